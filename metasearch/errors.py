@@ -1,0 +1,21 @@
+"""The ways in which a command stops early. Each message is written for the user."""
+
+
+class InputError(Exception):
+    """Bad input or configuration. The message names the cause and the cure."""
+
+
+class Stop(Exception):
+    """Work in progress must end, for a reason that says nothing about the design being scored."""
+
+
+class LimitReached(Stop):
+    """The next step does not fit in a limit."""
+
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"the {limit} limit was reached")
+        self.limit = limit
+
+
+class Paused(Stop):
+    """A provider is failing or the user interrupted. The run can be resumed."""
