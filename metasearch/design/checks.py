@@ -1,0 +1,89 @@
+"""Mistakes that can be found without running a design. The sandbox, not these checks, keeps it safe."""
+
+import ast
+import builtins
+import inspect
+import sys
+
+from metasearch.design.source import DesignError, definitions, global_symbols, parse
+
+_EXECUTING_NAMES = {"exec", "eval", "compile", "__import__", "__builtins__"}
+_EXECUTING_MODULES = {"builtins", "code", "codeop", "ctypes", "doctest", "importlib", "runpy", "subprocess", "timeit"}
+
+
+def check(source: str) -> None:
+    """Raise `DesignError` unless `source` could be a design."""
+    tree = parse(source)
+    if not any("workflow" in part.binds for part in definitions(source)):
+        raise DesignError("the code does not define workflow(ctx)")
+    if foreign := sorted(_imported(tree) - sys.stdlib_module_names):
+        raise DesignError(f"the code imports {', '.join(foreign)}, but a design may import only the standard library")
+    if undefined := _undefined_names(source, tree):
+        raise DesignError(f"the code uses {', '.join(undefined)} without defining or importing it")
+    _check_calls(tree)
+
+
+def runs_code(source: str) -> bool:
+    """Whether the design can execute text, such as code that a model wrote."""
+    tree = parse(source)
+    return bool(_imported(tree) & _EXECUTING_MODULES) or any(
+        (isinstance(node, ast.Name) and node.id in _EXECUTING_NAMES)
+        or (isinstance(node, ast.Attribute) and node.attr in ("python", "system", "popen"))
+        for node in ast.walk(tree)
+    )
+
+
+def _imported(tree: ast.Module) -> set[str]:
+    modules = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            modules.append("a relative module" if node.level else node.module or "")
+    return {module.partition(".")[0] for module in modules}
+
+
+def _undefined_names(source: str, tree: ast.Module) -> list[str]:
+    if any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
+        return []
+    symbols = global_symbols(source)
+    defined = {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
+    used = {symbol.get_name() for symbol in symbols if symbol.is_referenced()}
+    return sorted(name for name in used - defined - set(dir(builtins)) if not name.startswith("__"))
+
+
+def _check_calls(tree: ast.Module) -> None:
+    """Replacing one function often leaves its callers passing the old arguments."""
+    nodes = list(ast.walk(tree))
+    top = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    hidden = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    hidden |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    hidden |= {node.name for node in nodes if isinstance(node, ast.FunctionDef) and node not in tree.body}
+    entry = ast.Call(ast.Name("workflow"), [ast.Name("ctx")], [])
+    for call in [entry, *nodes]:
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            continue
+        function = top.get(call.func.id)
+        unpacks = any(isinstance(arg, ast.Starred) for arg in call.args) or any(not k.arg for k in call.keywords)
+        if function and function.name not in hidden and not function.decorator_list and not unpacks:
+            try:
+                _signature(function.args).bind(*call.args, **{str(keyword.arg): None for keyword in call.keywords})
+            except TypeError as error:
+                raise DesignError(f"the call {ast.unparse(call)} does not fit its definition: {error}") from None
+
+
+def _signature(args: ast.arguments) -> inspect.Signature:
+    parameter = inspect.Parameter
+    positional = [*args.posonlyargs, *args.args]
+    required = len(positional) - len(args.defaults)
+    found = [
+        parameter(arg.arg, parameter.POSITIONAL_OR_KEYWORD, default=parameter.empty if index < required else None)
+        for index, arg in enumerate(positional)
+    ]
+    if args.vararg:
+        found.append(parameter(args.vararg.arg, parameter.VAR_POSITIONAL))
+    for arg, default in zip(args.kwonlyargs, args.kw_defaults, strict=True):
+        found.append(parameter(arg.arg, parameter.KEYWORD_ONLY, default=None if default else parameter.empty))
+    if args.kwarg:
+        found.append(parameter(args.kwarg.arg, parameter.VAR_KEYWORD))
+    return inspect.Signature(found)

@@ -1,0 +1,52 @@
+"""A knob is a parameter of a top-level function with a `Literal` type and a default."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from metasearch.design.source import definitions, parse
+
+Value = str | int | float | bool | None
+
+
+@dataclass(frozen=True)
+class Knob:
+    name: str  # function.parameter
+    value: Value
+    choices: tuple[Value, ...]
+
+
+def knobs(source: str) -> list[Knob]:
+    return [knob for knob, _ in knob_defaults(part.node for part in definitions(source))]
+
+
+def set_knob(source: str, name: str, value: Value) -> str:
+    """`source` with one default changed and nothing else."""
+    default = next(node for knob, node in knob_defaults(parse(source).body) if knob.name == name)
+    lines = source.encode().splitlines(keepends=True)  # the parser counts columns in bytes
+    before = b"".join(lines[: default.lineno - 1]) + lines[default.lineno - 1][: default.col_offset]
+    end = default.end_lineno or default.lineno
+    after = lines[end - 1][default.end_col_offset :] + b"".join(lines[end:])
+    return f"{before.decode()}{value!r}{after.decode()}"
+
+
+def knob_defaults(statements: Iterable[ast.stmt]) -> Iterator[tuple[Knob, ast.expr]]:
+    """Each knob, with the node that holds its value."""
+    for function in statements:
+        if isinstance(function, ast.FunctionDef):
+            args = function.args
+            positional = zip(args.args[len(args.args) - len(args.defaults) :], args.defaults, strict=False)
+            for arg, default in [*positional, *zip(args.kwonlyargs, args.kw_defaults, strict=True)]:
+                hint = arg.annotation
+                if default and isinstance(hint, ast.Subscript) and ast.unparse(hint.value).endswith("Literal"):
+                    options = hint.slice.elts if isinstance(hint.slice, ast.Tuple) else [hint.slice]
+                    if values := _plain_values([default, *options]):
+                        yield Knob(f"{function.name}.{arg.arg}", values[0], values[1:]), default
+
+
+def _plain_values(nodes: list[ast.expr]) -> tuple[Value, ...]:
+    try:
+        values = tuple(ast.literal_eval(node) for node in nodes)
+    except (ValueError, TypeError):
+        return ()
+    return values if all(isinstance(value, Value) for value in values) else ()

@@ -1,0 +1,94 @@
+"""Find the final answer in a model's reply."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from decimal import Decimal
+
+_MARKER = re.compile(r"\banswer[*_]*\s*(?:is\b[*_]*\s*:?|[:=：])|^####(?= *-?\$?\d[\d,.]*$)", re.I | re.M)
+_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}")
+_NUMBER = re.compile(
+    r"(?P<minus>(?<![\w)])-)?[$€£]?(?<![\d.])"
+    r"(?P<value>(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\w)\.\d+)(?:[eE][-+]?\d{1,2}\b)?)"
+    r"(?:/(?P<divisor>[1-9]\d*)(?![\d.]\d))?"
+)
+
+
+@dataclass(frozen=True)
+class AnswerFormat:
+    """What kind of answer a task expects: a `number`, a `label` from a list, or `text`."""
+
+    kind: str = "text"
+    labels: tuple[str, ...] = ()
+
+    def extract(self, reply: str) -> str:
+        """The answer that `reply` gives, in a canonical spelling; empty if it gives none."""
+        stated = _stated_answer(reply)
+        if self.kind == "number":
+            return _numbers(_first_line(stated).rpartition("=")[2])[0] or _numbers(reply)[-1]
+        if self.kind == "label":
+            return self._label(stated or reply)
+        return stated or reply.strip()
+
+    def _label(self, text: str) -> str:
+        for line in (text.strip(), _first_line(text), text.strip().rpartition("\n")[2]):
+            for spelling in (str, _bare, plain):
+                same = [label for label in self.labels if spelling(label) == spelling(line) != ""]
+                if len(same) == 1:
+                    return same[0]
+        return self._only_mention(_first_line(text)) or self._only_mention(text)
+
+    def _only_mention(self, text: str) -> str:
+        """Naming several labels is no answer, or listing them all would always be right."""
+        rest, found = f" {plain(text)} ", []
+        for label in sorted(self.labels, key=len, reverse=True):
+            phrase = f" {plain(label)} "
+            if len(label) == 1:  # the label "A" is not the word "a"
+                mentioned = re.search(rf"(?<!\w){re.escape(label)}(?![\w+#])", text) is not None
+            else:
+                mentioned = phrase in rest and not phrase.isspace()
+            if mentioned:
+                found.append(label)
+                rest = rest.replace(phrase, " | ")
+        return found[0] if len(found) == 1 else ""
+
+
+def plain(text: str) -> str:
+    """Lower-case words with single spaces and no punctuation."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join("".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in text).split())
+
+
+def as_number(text: str) -> str:
+    """The canonical spelling of `text` if it is one number and nothing else; otherwise empty."""
+    text = text.strip().replace("−", "-").strip("%$€£ ").removeprefix("+")
+    return _numbers(text)[0] if _NUMBER.fullmatch(text) else ""
+
+
+def _bare(text: str) -> str:
+    return text.strip(" \t*`'\"$().<>").casefold()
+
+
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0]
+
+
+def _stated_answer(reply: str) -> str:
+    """What follows the last "Answer:", or else what is in the last box."""
+    parts = _MARKER.split(reply)
+    stated = parts[-1] if len(parts) > 1 else ""
+    boxes = _BOXED.findall(stated or reply)
+    return str(boxes[-1]) if boxes else stated.strip().strip("*`").strip()
+
+
+def _numbers(text: str) -> list[str]:
+    """Every number in `text`, or one empty string."""
+    text = re.sub(r"\\d?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", text.replace("−", "-").replace("{,}", ","))
+    found = []
+    for match in _NUMBER.finditer(text):
+        value = Decimal(match["value"][:200].replace(",", ""))
+        if match["divisor"]:
+            value /= Decimal(match["divisor"][:200])
+        digits = f"{value:f}".rstrip("0").rstrip(".") if "." in f"{value:f}" else f"{value:f}"
+        found.append(f"-{digits}" if match["minus"] and value else digits)
+    return found or [""]

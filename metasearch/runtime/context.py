@@ -1,0 +1,156 @@
+"""`ctx`: everything that a design can see and do."""
+
+import ast
+import contextvars
+import io
+import json
+import sys
+import types
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from metasearch.runtime.answers import AnswerFormat
+from metasearch.runtime.recall import Example
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAP_THREADS = 16
+SAMPLING_TEMPERATURE = 0.7
+PYTHON_STEPS = 2_000_000
+PYTHON_OUTPUT = 2_000
+
+
+class Host(Protocol):
+    """What stands behind `ctx`: the trusted process during a search, or litellm in an export."""
+
+    tools: Mapping[str, str]
+
+    def llm(self, request: dict[str, Any], position: str) -> str: ...
+
+    def recall(self, query: str, k: int) -> list[Example]: ...
+
+    def call(self, name: str, args: dict[str, Any]) -> str: ...
+
+
+@dataclass
+class _Branch:
+    """One line of execution. A call's position in it does not depend on which thread runs first."""
+
+    path: str = ""
+    maps: int = 0
+    requests: Counter[str] = field(default_factory=Counter)
+
+
+class Context:
+    def __init__(self, task: str, instructions: str, answers: AnswerFormat, host: Host) -> None:
+        self.task = task
+        self.instructions = instructions
+        self.tools = host.tools
+        self.done = False
+        self.state: dict[str, Any] = {}
+        self._answers = answers
+        self._host = host
+        self._root = _Branch()
+        self._branch: contextvars.ContextVar[_Branch] = contextvars.ContextVar("branch")
+
+    def llm(
+        self,
+        prompt: str | Sequence[Mapping[str, str]],
+        *,
+        system: str | None = None,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        model: str | None = None,
+    ) -> str:
+        """Make one model call and return the reply's text."""
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+        if system:
+            messages = [{"role": "system", "content": system}, *messages]
+        request = {
+            "messages": [{"role": message["role"], "content": message["content"]} for message in messages],
+            "temperature": None if temperature is None else float(temperature),
+            "max_tokens": max_tokens,
+            "model": model,
+        }
+        branch, text = self._branch.get(self._root), json.dumps(request)
+        branch.requests[text] += 1
+        return self._host.llm(request, f"{branch.path}#{branch.requests[text]}")
+
+    def sample(self, prompt: str | Sequence[Mapping[str, str]], n: int, **options: Any) -> list[str]:
+        """`n` independent replies to one prompt. Takes the options of `llm`."""
+        options.setdefault("temperature", SAMPLING_TEMPERATURE)
+        return self.map(lambda _: self.llm(prompt, **options), range(n))
+
+    def map(self, fn: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """`[fn(item) for item in items]`, concurrently."""
+        parent = self._branch.get(self._root)
+        parent.maps += 1
+        prefix = f"{parent.path}/{parent.maps}"
+
+        def in_branch(index: int, item: T) -> R:
+            self._branch.set(_Branch(f"{prefix}.{index}"))
+            return fn(item)
+
+        with ThreadPoolExecutor(MAP_THREADS) as pool:
+            futures = [pool.submit(in_branch, index, item) for index, item in enumerate(items)]
+            return [future.result() for future in futures]
+
+    def recall(self, query: str, k: int) -> list[Example]:
+        """The `k` training rows most like `query`, best first."""
+        return self._host.recall(query, k)
+
+    def call(self, name: str, /, **args: Any) -> str:
+        """Call one of the task's tools."""
+        return self._host.call(name, args)
+
+    def extract(self, reply: str) -> str:
+        """The answer in `reply`, as the scorer will read it."""
+        return self._answers.extract(reply)
+
+    def python(self, code: str) -> str:
+        """Run `code` in this process. Returns what it printed, its last value, or its error."""
+        output, tracer = io.StringIO(), sys.gettrace()
+        show = partial(print, file=output)
+        namespace = {"__name__": "__main__", "print": show}
+        try:
+            body = ast.parse(code).body
+            last = body[-1].value if body and isinstance(body[-1], ast.Expr) else None
+            sys.settrace(_step_limit(PYTHON_STEPS))
+            exec(compile(ast.Module(body[:-1] if last else body, []), "<python>", "exec"), namespace)
+            if last and (value := eval(compile(ast.Expression(last), "<python>", "eval"), namespace)) is not None:
+                show(value)
+        except (Exception, SystemExit) as error:
+            show(f"{type(error).__name__}: {error}")
+        finally:
+            sys.settrace(tracer)
+        return output.getvalue()[-PYTHON_OUTPUT:].strip()
+
+
+def _step_limit(steps: int) -> Callable[..., Any]:
+    """A trace function that ends an endless loop, so that it costs a tool call and not the episode."""
+
+    def count(*_: object) -> Callable[..., Any]:
+        nonlocal steps
+        steps -= 1
+        if steps < 0:
+            raise TimeoutError("the code ran for too long")
+        return count
+
+    return count
+
+
+def run_design(source: str, ctx: Context) -> str:
+    """Run a design in a namespace of its own, so that nothing carries over between inputs."""
+    name = "metasearch_design"
+    sys.modules.setdefault(name, types.ModuleType(name))  # dataclasses look their module up
+    namespace: dict[str, Any] = {"__name__": name}
+    exec(compile(source, "design.py", "exec", dont_inherit=True), namespace)
+    reply = namespace["workflow"](ctx)
+    if not isinstance(reply, str | int | float):
+        raise TypeError(f"workflow(ctx) must return text, not {type(reply).__name__}")
+    return str(reply)

@@ -1,0 +1,79 @@
+"""Examples, and lexical search over them."""
+
+import heapq
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from metasearch.runtime.answers import plain
+
+
+class Example(NamedTuple):
+    input: str
+    target: str
+    solution: str = ""
+
+
+def input_text(cells: Mapping[str, object], columns: Sequence[str]) -> str:
+    """A row's input as a design sees it: the bare cell, or one named line per column."""
+    if len(columns) == 1:
+        return str(cells[columns[0]])
+    return "\n".join(f"{column}: {cells[column]}" for column in columns if cells[column] != "")
+
+
+def input_key(text: str) -> str:
+    """Inputs with the same key are duplicates: they differ at most in case and spacing."""
+    return " ".join(text.casefold().split())
+
+
+class Memory:
+    """A frozen list of examples, searched by the cosine of TF-IDF vectors."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self.examples = examples
+        self._keys = [input_key(example.input) for example in examples]
+
+    def recall(self, query: str, k: int, *, asked: str) -> list[Example]:
+        """The `k` examples most like `query`, best first, leaving out any whose input is `asked`.
+
+        Ties keep the stored order, so an empty query gives the same examples every time.
+        """
+        similarity = [0.0] * len(self.examples)
+        for term, weight in _terms(query).items():
+            postings = self._index.get(term, [])
+            weight *= self._rarity(len(postings))
+            for row, row_weight in postings:
+                similarity[row] += weight * row_weight
+        hidden = input_key(asked)
+        rows = (row for row, key in enumerate(self._keys) if key != hidden)
+        return [self.examples[row] for row in heapq.nlargest(k, rows, key=similarity.__getitem__)]
+
+    def _rarity(self, rows_with_term: int) -> float:
+        return 1 + math.log((1 + len(self.examples)) / (1 + rows_with_term))
+
+    @cached_property
+    def _index(self) -> dict[str, list[tuple[int, float]]]:
+        vectors = [_terms(example.input) for example in self.examples]
+        counts = Counter(term for vector in vectors for term in vector)
+        index = defaultdict(list)
+        for row, vector in enumerate(vectors):
+            weights = {term: weight * self._rarity(counts[term]) for term, weight in vector.items()}
+            length = math.hypot(*weights.values())
+            for term, weight in weights.items():
+                index[term].append((row, weight / length))
+        return index
+
+
+def _terms(text: str) -> dict[str, float]:
+    """Words, word pairs and pieces of words. Pieces match inflections and scripts without spaces."""
+    words = plain(re.sub(r"\d+(?:[.,]\d+)*", "0", text)).split()  # a shared figure is rarely a shared problem
+    terms = Counter(words)
+    terms.update(f"{first} {second}" for first, second in pairwise(words))
+    for word in words:
+        size, marked = 4 if word.isascii() else 2, f"<{word}>"
+        terms.update(f"#{marked[start : start + size]}" for start in range(len(marked) - size + 1))
+    return {term: 1 + math.log(count) for term, count in terms.items()}

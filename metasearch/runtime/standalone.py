@@ -1,0 +1,109 @@
+"""Run a design outside a search, straight against litellm."""
+
+import argparse
+import inspect
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from metasearch.runtime.answers import AnswerFormat
+from metasearch.runtime.context import Context, run_design
+from metasearch.runtime.recall import Example, Memory, input_text
+from metasearch.runtime.wire import (
+    NO_KEY,
+    Wire,
+    bypass_proxy_for_loopback,
+    load_litellm,
+    missing_keys,
+    reply_text,
+    served_file,
+)
+
+Tools = Mapping[str, Callable[..., object]] | Iterable[Callable[..., object]]
+
+
+@dataclass(frozen=True)
+class Agent:
+    design: str
+    instructions: str
+    inputs: tuple[str, ...]
+    answers: AnswerFormat
+    memory: Memory
+    wire: Wire
+    embedded: str | None  # the name of the embedded model, if it was scored on one
+    runs_code: bool
+
+    def run(
+        self, task: str | Mapping[str, object], model: str | None, api_base: str | None, tools: Tools, allow_code: bool
+    ) -> str:
+        if self.runs_code and not allow_code:
+            raise PermissionError(
+                "This agent executes code that a model wrote, and nothing confines it here. "
+                "Pass allow_code=True (or --allow-code) to accept that."
+            )
+        text = (task if isinstance(task, str) else input_text(task, self.inputs)).strip()
+        functions = dict(tools) if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
+        host = DirectHost(*self._connect(model, api_base), self.memory, text, functions)
+        return self.answers.extract(run_design(self.design, Context(text, self.instructions, self.answers, host)))
+
+    def _connect(self, model: str | None, api_base: str | None) -> tuple[Wire, str | None]:
+        """Where to send calls, and a key if the provider's usual variable does not hold it."""
+        if model not in (None, self.embedded, self.wire.model):
+            wire = Wire(str(model), api_base, max(self.wire.max_tokens, Wire.max_tokens))
+        else:
+            wire = replace(self.wire, api_base=api_base or self.wire.api_base)
+            if self.embedded and served_file(self.embedded).exists():
+                served = json.loads(served_file(self.embedded).read_bytes())
+                if api_base in (None, served["api_base"]):
+                    bypass_proxy_for_loopback()
+                    return replace(wire, api_base=served["api_base"]), served["api_key"]
+            if self.embedded and not api_base:
+                raise ConnectionError(
+                    f"This agent was scored on the embedded model. Start that with `metasearch serve --model "
+                    f"{self.embedded}`, or name another with model= (or --model)."
+                )
+        return wire, NO_KEY if wire.api_base and missing_keys(wire.model) else None
+
+
+class DirectHost:
+    def __init__(
+        self, wire: Wire, key: str | None, memory: Memory, task: str, functions: dict[str, Callable[..., object]]
+    ) -> None:
+        self.tools: Mapping[str, str] = {name: inspect.getdoc(tool) or "" for name, tool in functions.items()}
+        self._wire, self._key, self._memory, self._task, self._functions = wire, key, memory, task, functions
+
+    def llm(self, request: dict[str, Any], position: str) -> str:
+        if request["model"] is not None:
+            raise RuntimeError(f"there is no model role {request['model']!r}")
+        litellm = load_litellm()
+        while True:
+            arguments = self._wire.arguments(request)
+            try:
+                return reply_text(litellm.completion(**arguments, api_key=self._key))
+            except litellm.BadRequestError as refusal:
+                if not self._wire.adapt(arguments, str(refusal)):
+                    raise RuntimeError(str(refusal)) from refusal
+
+    def recall(self, query: str, k: int) -> list[Example]:
+        return self._memory.recall(query, k, asked=self._task)
+
+    def call(self, name: str, args: dict[str, Any]) -> str:
+        if name not in self._functions:
+            raise RuntimeError(f"there is no tool {name!r}")
+        return str(self._functions[name](**args))
+
+
+def command_line(run: Callable[..., str]) -> None:
+    parser = argparse.ArgumentParser(description="Answer one input with this agent.")
+    parser.add_argument("input", help="the input, or - to read it from standard input")
+    parser.add_argument("--model", help="a litellm model to use in place of the one it was scored on")
+    parser.add_argument("--api-base", help="that model's address")
+    parser.add_argument("--allow-code", action="store_true", help="let the agent execute code that a model wrote")
+    options = vars(parser.parse_args())
+    text = options.pop("input")
+    try:
+        print(run(sys.stdin.read() if text == "-" else text, **options))
+    except Exception as error:
+        sys.exit(f"error: {error}")
