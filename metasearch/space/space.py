@@ -1,0 +1,133 @@
+"""Load modules, compose them into designs, and read a design's factors back."""
+
+import ast
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from metasearch import content
+from metasearch.design import Design, graft, knobs, merge
+from metasearch.design.knobs import knob_defaults
+from metasearch.design.source import definitions, digest, reachable, render
+
+SLOTS = ("workflow", "planning", "memory", "tools")
+NONE = "none"
+GUIDANCE = "GUIDANCE"
+
+# A slot's factor is its module's name, a knob's is its value's repr, and guidance's is a hash.
+Factors = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Module:
+    slot: str
+    name: str
+    source: str
+    cost: float = 1.0  # a first guess at its cost, as a multiple of going without
+    metrics: tuple[str, ...] = ()  # the only metrics that it can help, if it cannot help all
+
+
+class Space:
+    def __init__(self, frame: str, modules: list[Module]) -> None:
+        self._frame = frame
+        self._shared = {*SLOTS, *(name for part in definitions(frame) for name in part.binds)}
+        empty = [Module(slot, NONE, frame) for slot in SLOTS if slot != "workflow"]
+        self.modules = {
+            slot: {module.name: module for module in [*empty, *modules] if module.slot == slot} for slot in SLOTS
+        }
+        self._names = {self._fingerprint(m.source, m.slot): m.name for m in [*empty, *modules]}
+        self.baseline = Design(merge(frame, self.modules["workflow"]["direct"].source))
+
+    @classmethod
+    def load(cls, metric: str | None = None) -> "Space":
+        """The shipped modules; with `metric`, only those that can help such a task."""
+        root = content.folder("search_spaces")
+        frame = (root / "frame.py").read_text(encoding="utf-8")
+        modules = [
+            _read_module(slot, path, frame)
+            for slot in SLOTS
+            for path in sorted((root / ("workflows" if slot == "workflow" else slot)).glob("*.py"))
+        ]
+        return cls(frame, [m for m in modules if not metric or not m.metrics or metric in m.metrics])
+
+    def compose(self, choice: Mapping[str, str]) -> Design:
+        """The design with the named module in each slot. Slots left out stay as in the baseline."""
+        design = self.baseline
+        for slot, name in choice.items():
+            design = self.graft(design, self.modules[slot][name].source, slot)
+        return design
+
+    def graft(self, design: Design, donor: str, slot: str) -> Design:
+        """`design` with the donor's function for `slot`, or its guidance."""
+        return Design(graft(design.source, donor, slot, self._shared))
+
+    def edit(self, design: Design, *blocks: str) -> Design:
+        """`design` with the definitions in `blocks`, which may call on any part of the frame."""
+        return Design(merge(self._frame, design.source, *blocks))
+
+    def factors(self, design: Design) -> Factors:
+        """What a design is made of. Code that is no known module is named by its hash."""
+        found = {}
+        for slot in SLOTS:
+            mark = self._fingerprint(design.source, slot)
+            found[slot] = self._names.get(mark, f"new-{mark[:4]}") if mark else NONE
+        found |= {knob.name: repr(knob.value) for knob in knobs(design.source)}
+        if guidance(design):
+            found["guidance"] = digest([ast.Constant(guidance(design))])[:4]
+        return found
+
+    def cost_guess(self, factors: Mapping[str, str]) -> float:
+        """A design's cost as a multiple of the baseline's, before anything is measured."""
+        guess = 1.0
+        for slot in SLOTS:
+            module = self.modules[slot].get(factors[slot])
+            guess *= module.cost if module else 1.5
+        return guess
+
+    def _fingerprint(self, source: str, slot: str) -> str:
+        """A hash of a slot's function and its own helpers that ignores where the knobs stand."""
+        pool = definitions(source)
+        parts = reachable(pool, [part for part in pool if slot in part.binds], stop=self._shared)
+        nodes = [copy.deepcopy(part.node) for part in parts if not part.is_import]
+        for _, default in list(knob_defaults(nodes)):
+            for node in ast.walk(default):
+                if isinstance(node, ast.Constant):
+                    node.value = None
+        return digest(nodes) if nodes else ""
+
+
+def guidance(design: Design) -> str:
+    """The text that a design adds to the task's instructions."""
+    return str(constant(design.source, GUIDANCE, ""))
+
+
+def constant(source: str, name: str, default: Any) -> Any:
+    """The literal that `source` assigns to `name`, read without running anything."""
+    for part in definitions(source):
+        if name in part.binds and isinstance(part.node, ast.Assign):
+            try:
+                return ast.literal_eval(part.node.value)
+            except (ValueError, TypeError):
+                break
+    return default
+
+
+def describe(factors: Mapping[str, str]) -> str:
+    """A design in a few words, such as "direct + retrieved(k=3) + calculator"."""
+    words = []
+    for slot in SLOTS:
+        if factors.get(slot, NONE) != NONE:
+            name = f"{factors[slot]} {slot}" if factors[slot].startswith("new-") else factors[slot]
+            values = [value.strip("'") for key, value in factors.items() if key.startswith(f"{slot}.")]
+            words.append(f"{name}({', '.join(values)})" if values else name)
+    return " + ".join([*words, *([f"guidance {factors['guidance']}"] if "guidance" in factors else [])])
+
+
+def _read_module(slot: str, path: Path, frame: str) -> Module:
+    """A module file imports from the frame only to satisfy linters; in a design they share one file."""
+    text = path.read_text(encoding="utf-8")
+    own = [part for part in definitions(text) if not part.text.startswith("from search_spaces")]
+    rest = [part for part in definitions(frame) if slot not in part.binds]
+    return Module(slot, path.stem, render([*rest, *own]), constant(text, "COST", 1.0), constant(text, "METRICS", ()))
