@@ -1,0 +1,92 @@
+"""Guess which column is which, and how answers should be scored."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from metasearch.errors import InputError
+from metasearch.runtime.answers import as_number, plain
+from metasearch.tasks.tables import Table
+
+MAX_LABELS = 500
+
+# Earlier names win.
+LABEL_NAMES = ("label", "category", "intent", "class", "sentiment", "topic", "tag")
+TARGET_NAMES = (
+    *("target", "answer", "final answer", "correct answer", "expected", "expected output", "expected answer"),
+    *("ideal", "gold", "ground truth", "label text", "label name", "label", "output", "completion", "response"),
+    *("reference", *LABEL_NAMES, "summary", "translation", "result", "solution"),
+)
+SOLUTION_NAMES = ("solution", "worked solution", "rationale", "reasoning", "explanation", "working", "equation")
+INPUT_NAMES = (
+    *("input", "question", "prompt", "text", "query", "problem", "instruction", "message", "utterance", "sentence"),
+    *("context", "passage", "body", "subject line", "title", "review", "premise", "hypothesis", "document", "article"),
+)
+_CHOICES = re.compile(r"choices|options|(?:choice |option )?[a-e]|(?:choice|option) ?\d")
+_IDENTIFIER = re.compile(r"(?:.* )?(?:id|idx|index|uuid|no)|unnamed.*|split|")
+
+
+def column(table: Table, name: str, flag: str) -> str:
+    """The column that the user means by `name`, whatever its case."""
+    if name in table.columns:
+        return name
+    if plain(name) and (found := _first(table.columns, [plain(name)])):
+        return found
+    close = difflib.get_close_matches(name, table.columns, 1)
+    hint = f"Did you mean {flag} {close[0]!r}?" if close else f"Pass one of them to {flag}."
+    raise InputError(f"{table.name} has no column {name!r}. Its columns are {', '.join(table.columns)}. {hint}")
+
+
+def target_column(table: Table, taken: Sequence[str | None]) -> str:
+    free = [name for name in table.columns if name not in taken]
+    if len(table.columns) < 2 or not free:
+        raise InputError(
+            f"{table.name} needs a column of inputs and another of expected answers, but has only: "
+            f"{', '.join(table.columns)}. Add the missing column."
+        )
+    unnamed = [name for name in free if plain(name) not in INPUT_NAMES and not _IDENTIFIER.fullmatch(plain(name))]
+    return _first(free, TARGET_NAMES) or (unnamed or free)[-1]
+
+
+def solution_column(table: Table, taken: Sequence[str | None]) -> str | None:
+    return _first([name for name in table.columns if name not in taken], SOLUTION_NAMES)
+
+
+def input_columns(table: Table, taken: Sequence[str | None]) -> list[str]:
+    """Columns with the usual names of inputs; failing those, all but row numbers and other answers."""
+    free = [name for name in table.columns if name not in taken]
+    if any(plain(name) in INPUT_NAMES for name in free):
+        return [name for name in free if plain(name) in INPUT_NAMES or _CHOICES.fullmatch(plain(name))]
+    rest = [name for name in free if not _is_identifier(table, name) and plain(name) not in TARGET_NAMES]
+    if not free:
+        raise InputError(f"{table.name} has no column left for the input. Choose with --input and --target.")
+    return rest or free
+
+
+def metric(name: str, targets: Sequence[str]) -> str:
+    """The metric for the column `name`, which holds `targets`."""
+    distinct = {target.casefold() for target in targets}
+    named_label = any(word in LABEL_NAMES for word in plain(name).split())
+    if all(as_number(target) and not re.match(r"0\d", target) for target in distinct):
+        is_code = named_label or distinct == {"0", "1"}
+        return "label" if is_code and 1 < len(distinct) <= MAX_LABELS else "number"
+    words = fmean(len(target.split()) for target in targets)
+    if looks_like_labels(targets) or (named_label and 1 < len(distinct) <= MAX_LABELS and words <= 6):
+        return "label"
+    return "f1" if words > 3 else "exact"
+
+
+def looks_like_labels(targets: Sequence[str]) -> bool:
+    """Few, short and repeated."""
+    distinct = {target.casefold() for target in targets}
+    return 1 < len(distinct) <= min(MAX_LABELS, len(targets) / 3) and max(map(len, distinct)) <= 100
+
+
+def _first(columns: Sequence[str], names: Iterable[str]) -> str | None:
+    return next((found for name in names for found in columns if plain(found) == name), None)
+
+
+def _is_identifier(table: Table, name: str) -> bool:
+    counts_rows = [record[name] for record in table.records[:3]] in (["0", "1", "2"], ["1", "2", "3"])
+    return bool(_IDENTIFIER.fullmatch(plain(name))) or (name.isdigit() and counts_rows)

@@ -1,0 +1,144 @@
+"""From a data file or a task's name, and the user's flags, to a task."""
+
+import re
+import runpy
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from metasearch import content
+from metasearch.errors import InputError
+from metasearch.runtime.answers import as_number
+from metasearch.runtime.recall import input_text
+from metasearch.runtime.wire import well_formed
+from metasearch.tasks import infer
+from metasearch.tasks.scorers import SCORERS
+from metasearch.tasks.tables import Table, from_records, read_table
+from metasearch.tasks.task import Row, Task
+
+_WORKED_TARGET = re.compile(r"(.+)\n#### *(.+)", re.S)  # the working, then "#### 18"
+
+
+@dataclass(frozen=True)
+class TaskOptions:
+    """What the user said about the task. Whatever is left unsaid is inferred."""
+
+    data: str
+    inputs: list[str] = field(default_factory=list)
+    target: str | None = None
+    solution: str | None = None  # "none" for no column
+    metric: str | None = None
+    instructions: str | None = None
+    files: dict[str, str] = field(default_factory=dict)  # by split: train, validation, test
+
+    def anchored(self) -> "TaskOptions":
+        """These options with absolute paths."""
+        data = str(Path(self.data).absolute()) if Path(self.data).is_file() else self.data
+        return replace(self, data=data, files={name: str(Path(path).absolute()) for name, path in self.files.items()})
+
+
+def named_tasks() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(content.folder("evaluators").glob("*.py"))}
+
+
+def read_task(options: TaskOptions) -> Task:
+    if options.metric is not None and options.metric not in SCORERS:
+        raise InputError(f"There is no metric {options.metric!r}. Pass one of {', '.join(SCORERS)} to --metric.")
+    table, description = _source(options.data)
+    inputs, target, solution = _columns(table, options)
+    tables = {"": table} | {name: read_table(Path(path)) for name, path in options.files.items()}
+    parts = {name: _rows(part, inputs, target, solution) for name, part in tables.items()}
+    targets = [row.target for rows in parts.values() for row in rows]
+    metric = options.metric or infer.metric(target, targets)
+    labels = _labels(targets) if metric == "label" else {}
+    for name, rows in parts.items():
+        if metric == "number":
+            _check_numbers(tables[name], rows)
+        parts[name] = [row._replace(target=labels.get(row.target.casefold(), row.target)) for row in rows]
+    return Task(
+        name=Path(options.data).name,
+        rows=parts.pop(""),
+        inputs=tuple(inputs),
+        target=target,
+        solution=solution,
+        metric=metric,
+        description=well_formed(options.instructions or description or _description(metric)),
+        labels=tuple(sorted(labels.values())),
+        unused=tuple(name for name in table.columns if name not in (*inputs, target, solution)),
+        given=parts,
+    )
+
+
+def _source(data: str) -> tuple[Table, str]:
+    if data in named_tasks() and not Path(data).is_file():
+        defined = runpy.run_path(str(named_tasks()[data]))
+        records = ((f"example {number}", record) for number, record in enumerate(defined["examples"](), 1))
+        return from_records(data, records), defined["INSTRUCTIONS"]
+    if not Path(data).exists():
+        raise InputError(
+            f"There is no file {data}. Check the path, or name a built-in task: {', '.join(named_tasks())}."
+        )
+    return read_table(Path(data)), ""
+
+
+def _columns(table: Table, options: TaskOptions) -> tuple[list[str], str, str | None]:
+    inputs = list(dict.fromkeys(infer.column(table, name, "--input") for name in options.inputs))
+    solution = None
+    if options.solution is not None and options.solution != "none":
+        solution = infer.column(table, options.solution, "--solution")
+    if options.target is not None:
+        target = infer.column(table, options.target, "--target")
+    else:
+        target = infer.target_column(table, [*inputs, solution])
+    if target in inputs:
+        raise InputError(f"The column {target!r} cannot be both input and target. Change --input or --target.")
+    if options.solution is None:
+        solution = infer.solution_column(table, [*inputs, target])
+    ignored = infer.solution_column(table, [target])  # it gives the answer away, even when not wanted as a solution
+    return inputs or infer.input_columns(table, [target, solution, ignored]), target, solution
+
+
+def _rows(table: Table, inputs: list[str], target: str, solution: str | None) -> list[Row]:
+    own = {name: infer.column(table, name, "--target" if name == target else "--input") for name in (*inputs, target)}
+    rows = []
+    for record in table.records:
+        cells = {name: record[found] for name, found in own.items()}
+        rows.append(Row(input_text(cells, inputs), cells[target], record.get(solution or "", "")))
+    for what, missing in (
+        (f"target ({target})", [not row.target or row.target in ("NaN", "#N/A") for row in rows]),
+        (f"input ({', '.join(inputs)})", [not row.input for row in rows]),
+    ):
+        if places := [place for place, is_missing in zip(table.places, missing, strict=True) if is_missing]:
+            more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
+            raise InputError(
+                f"{table.name} has no {what} at {', '.join(places[:5])}{more}. "
+                "Fill in or remove those rows, or choose other columns with --input and --target."
+            )
+    worked = [match for row in rows if (match := _WORKED_TARGET.fullmatch(row.target))]
+    if len(worked) == len(rows):
+        return [Row(row.input, m[2].strip(), row.solution or m[1].strip()) for row, m in zip(rows, worked, strict=True)]
+    return rows
+
+
+def _labels(targets: list[str]) -> dict[str, str]:
+    """Each label's usual spelling, by its lower-case form: "Spam" and "spam" are one label."""
+    counts = Counter(targets)
+    labels = {text.casefold(): text for text in sorted(counts, key=lambda text: (counts[text], text))}
+    if len(labels) > infer.MAX_LABELS:
+        raise InputError(
+            f"{len(labels):,} labels are too many to list ({infer.MAX_LABELS} at most). Use --metric exact."
+        )
+    return labels
+
+
+def _check_numbers(table: Table, rows: list[Row]) -> None:
+    for place, row in zip(table.places, rows, strict=True):
+        if not as_number(row.target):
+            raise InputError(
+                f"{table.name}, {place}: the target {row.target[:40]!r} is not a number such as 1234.5. "
+                "Mend it, or choose another --metric."
+            )
+
+
+def _description(metric: str) -> str:
+    return {"label": "Classify the input.", "number": "Solve the problem."}.get(metric, "Respond to the input.")

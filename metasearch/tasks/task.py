@@ -1,0 +1,50 @@
+"""The task as the rest of the engine sees it."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from metasearch.runtime.answers import AnswerFormat
+from metasearch.runtime.recall import Example
+from metasearch.tasks.scorers import SCORERS
+
+Row = Example
+
+
+def fingerprint(rows: Iterable[Row]) -> str:
+    return hashlib.sha256(json.dumps(list(rows)).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    rows: list[Row]  # the data file's, in its order
+    inputs: tuple[str, ...]
+    target: str
+    solution: str | None
+    metric: str
+    description: str
+    labels: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()
+    given: dict[str, list[Row]] = field(default_factory=dict)  # splits from the user's own files
+
+    @cached_property
+    def answers(self) -> AnswerFormat:
+        return AnswerFormat(self.metric if self.metric in ("number", "label") else "text", self.labels)
+
+    @cached_property
+    def instructions(self) -> str:
+        """The same for every design, the baseline included."""
+        kind = {
+            "number": "The answer is a number.",
+            "label": f"The answer is one of: {'; '.join(self.labels)}.",
+            "exact": "The answer must be exact, with no added words.",
+            "f1": "Keep the answer to what was asked.",
+        }[self.metric]
+        return f'{self.description}\n{kind} End your reply with a line that starts with "Answer:".'
+
+    def score(self, reply: str, row: Row) -> float:
+        """From 0 to 1."""
+        return SCORERS[self.metric](self.answers.extract(reply), row.target)
