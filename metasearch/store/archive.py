@@ -1,0 +1,135 @@
+"""Read and write the archive."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from filelock import FileLock
+from sqlalchemy import URL, event
+from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
+from sqlmodel import Session, SQLModel, col, create_engine, select
+from sqlmodel.sql.expression import SelectOfScalar
+
+from metasearch.design import Design
+from metasearch.errors import InputError, Paused
+from metasearch.store.tables import Call, Charge, Episode, Run, Snapshot, StoredDesign, Trial, leader
+
+T = TypeVar("T")
+
+
+class Archive:
+    """The database in a runs folder. Safe to use from many threads."""
+
+    def __init__(self, folder: Path | str = "runs", *, create: bool = True) -> None:
+        self.folder = Path(folder)
+        path = self.folder / "archive.db"
+        if not create and not path.exists():
+            raise InputError(
+                f"There is no archive in {self.folder}. Run `metasearch search` first, or pass --runs-dir."
+            )
+        self._lock = threading.Lock()
+        self.engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 60})
+        event.listen(self.engine, "connect", _configure)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.folder / ".migrating"), self.engine.begin() as connection:
+                config = Config(attributes={"connection": connection})
+                config.set_main_option("script_location", "metasearch.store:migrations")
+                command.upgrade(config, "head")
+        except CommandError:
+            raise InputError(f"{path} was written by a newer metasearch. Upgrade to open it.") from None
+        except (OSError, DatabaseError) as error:
+            why = getattr(error, "orig", None) or getattr(error, "strerror", error)
+            raise InputError(f"Cannot open {path}: {why}. Pass another folder to --runs-dir.") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.engine.dispose()
+
+    def save(self, *rows: SQLModel) -> None:
+        """Insert or update, in one transaction."""
+        with self._session() as session:
+            for row in rows:
+                session.merge(row)
+            session.commit()
+
+    def add_design(self, design: Design) -> None:
+        self._add_once(StoredDesign(id=design.id, source=design.source))
+
+    def add_snapshot(self, key: str, rows: list[list[str]]) -> None:
+        self._add_once(Snapshot(id=key, rows=rows))
+
+    def snapshot(self, key: str) -> list[list[str]]:
+        return self._all(select(Snapshot).where(Snapshot.id == key))[0].rows
+
+    def call(self, key: str) -> Call | None:
+        with self._session() as session:
+            return session.get(Call, key)
+
+    def charges(self, run_id: str) -> list[Charge]:
+        return self._all(select(Charge).where(Charge.run_id == run_id))
+
+    def searches(self) -> list[Run]:
+        """Oldest first."""
+        return self._all(select(Run).where(Run.kind == "search").order_by(col(Run.created)))
+
+    def trials(self, run_id: str) -> list[Trial]:
+        return self._all(select(Trial).where(Trial.run_id == run_id).order_by(col(Trial.step)))
+
+    def episodes(self, run_id: str, design_id: str | None = None) -> list[Episode]:
+        query = select(Episode).where(Episode.run_id == run_id).order_by(col(Episode.position))
+        return self._all(query.where(Episode.design_id == design_id) if design_id else query)
+
+    def find(self, name: str | None) -> tuple[Run, Trial | None]:
+        """The search, or the design in its latest search, whose id starts with `name`; else the latest search."""
+        runs = {run.id: run for run in self.searches()}
+        if not runs:
+            raise InputError(f"The archive in {self.folder} holds no search yet. Run `metasearch search` first.")
+        if not name:
+            return list(runs.values())[-1], None
+        begins = col(Trial.design_id).startswith(name, autoescape=True)
+        trials = self._all(select(Trial).join(Run).where(begins).order_by(col(Run.created)))
+        found: dict[str | None, tuple[Run, Trial | None]] = {t.design_id: (runs[t.run_id], t) for t in trials}
+        found |= {key: (run, None) for key, run in runs.items() if key.startswith(name)}
+        if len(found) != 1:
+            problem = f"{len(found)} ids start with" if found else f"No run or design in {self.folder} has the id"
+            raise InputError(f"{problem} {name!r}. `metasearch archive list` shows the ids.")
+        return found.popitem()[1]
+
+    def find_design(self, name: str | None) -> tuple[Run, Trial]:
+        """As `find`, with a run standing for its leading design."""
+        run, trial = self.find(name)
+        trials = [trial] if trial else self.trials(run.id)
+        if not trials:
+            raise InputError(f"{run.id} has no design yet. Go on with `metasearch resume {run.id}`.")
+        return run, leader(trials)
+
+    def _add_once(self, row: SQLModel) -> None:
+        """Rows named by their content never change, whoever stored them first."""
+        with contextlib.suppress(IntegrityError), self._session() as session:
+            session.add(row)
+            session.commit()
+
+    def _all(self, query: SelectOfScalar[T]) -> list[T]:
+        with self._session() as session:
+            return list(session.exec(query))
+
+    @contextlib.contextmanager
+    def _session(self) -> Iterator[Session]:
+        try:
+            with self._lock, Session(self.engine, expire_on_commit=False) as session:
+                yield session
+        except OperationalError as error:
+            raise Paused(f"the archive in {self.folder} cannot be used: {error.orig}") from None
+
+
+def _configure(connection: Any, _: object) -> None:
+    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")

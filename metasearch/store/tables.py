@@ -1,0 +1,116 @@
+"""The schema. A change here needs a new file in migrations/versions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import JSON
+from sqlmodel import Field, SQLModel
+
+
+class StoredDesign(SQLModel, table=True):
+    __tablename__ = "design"
+
+    id: str = Field(primary_key=True)
+    source: str
+
+
+class Snapshot(SQLModel, table=True):
+    """The training rows that `ctx.recall` searched."""
+
+    id: str = Field(primary_key=True)
+    rows: list[list[str]] = Field(sa_type=JSON)
+
+
+class Run(SQLModel, table=True):
+    id: str = Field(primary_key=True)
+    kind: str  # search or evaluate
+    created: float
+    status: str = "running"  # then finished or paused
+    settings: dict[str, Any] = Field(sa_type=JSON)  # what the user asked for; never a key
+    task: dict[str, Any] = Field(sa_type=JSON)  # how the task was read, and a hash of each split
+    wire: dict[str, Any] = Field(sa_type=JSON)  # how the model was addressed
+    snapshot_id: str = Field(foreign_key="snapshot.id")
+    seconds: float = 0
+    stop_reason: str = ""  # why the search for designs ended
+    validation_rows: int | None = None
+    test_rows: int | None = None
+    test_openings: int = 0
+    result: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
+
+    def test_score(self, design_id: str | None) -> float | None:
+        """Only a finished search's winner and baseline have one."""
+        tested = (self.result.get(role, {}) for role in ("winner", "baseline"))
+        return next((entry["test_score"] for entry in tested if entry.get("id") == design_id), None)
+
+
+class Trial(SQLModel, table=True):
+    """One step of a search: a design's place in the tree, and how its race went."""
+
+    run_id: str = Field(primary_key=True, foreign_key="run.id")
+    step: int = Field(primary_key=True)
+    design_id: str | None = Field(default=None, foreign_key="design.id", index=True)
+    source: str = ""  # as scored; designs with one id may differ in layout and comments
+    parents: list[str] = Field(default_factory=list, sa_type=JSON)
+    operator: str
+    rationale: str = ""
+    factors: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
+    predicted: float | None = None
+    # racing, then: led (it took the lead), dropped, failed (it never ran) or cut (by a limit).
+    # A proposal that yielded no design is rejected.
+    status: str = "racing"
+    score: float | None = None  # the mean over its first `rows` validation rows
+    rows: int = 0
+    cost: float = 0  # per episode: dollars, or tokens if the model is free
+
+
+def leader(trials: Sequence[Trial]) -> Trial:
+    """The last of a run's trials to take the lead, or its baseline."""
+    return next((trial for trial in reversed(trials) if trial.status == "led"), trials[0])
+
+
+class Episode(SQLModel, table=True):
+    run_id: str = Field(primary_key=True, foreign_key="run.id")
+    design_id: str = Field(primary_key=True, foreign_key="design.id")
+    split: str = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    snapshot_id: str = Field(foreign_key="snapshot.id")
+    input: str
+    target: str
+    reply: str
+    answer: str  # as extracted from the reply
+    score: float
+    status: str  # ok, truncated, crashed, timeout or overrun
+    error: str
+    # What the episode takes when nothing is cached. Charges record what was really paid.
+    usd: float
+    tokens: int
+    seconds: float
+    trace: list[dict[str, Any]] = Field(sa_type=JSON)
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("ok", "truncated")
+
+
+class Call(SQLModel, table=True):
+    """The call cache."""
+
+    key: str = Field(primary_key=True)
+    text: str
+    truncated: bool
+    input_tokens: int
+    cached_tokens: int  # those of the input that the provider had cached
+    output_tokens: int
+    seconds: float
+
+
+class Charge(SQLModel, table=True):
+    """One request that the provider billed, or may have."""
+
+    id: int | None = Field(default=None, primary_key=True)
+    run_id: str = Field(foreign_key="run.id", index=True)
+    purpose: str  # episode or meta
+    model: str
+    usd: float
+    tokens: int
+    estimated: bool  # no usage came back, so this is the reservation
