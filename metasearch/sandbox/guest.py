@@ -1,0 +1,72 @@
+"""The inside of an episode: run the design, and ask the trusted process for everything else.
+
+The two sides exchange JSON objects, one per line. The guest sends `llm`, `recall` and `call`
+requests, each with an `id`, and ends with `answer` or `error`.
+"""
+
+import itertools
+import json
+import linecache
+import queue
+import random
+import threading
+import traceback
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+from metasearch.runtime.answers import AnswerFormat
+from metasearch.runtime.context import Context, run_design
+from metasearch.runtime.recall import Example
+
+
+class PipeHost:
+    def __init__(self, incoming: BinaryIO, outgoing: BinaryIO, tools: Mapping[str, str]) -> None:
+        self.tools = tools
+        self._incoming, self._outgoing = incoming, outgoing
+        self._ids = itertools.count()
+        self._waiting: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
+        self._sending = threading.Lock()
+        threading.Thread(target=self._deliver, daemon=True).start()
+
+    def llm(self, request: dict[str, Any], position: str) -> str:
+        return str(self._ask("llm", {"request": request, "position": position}))
+
+    def recall(self, query: str, k: int) -> list[Example]:
+        return [Example(*row) for row in self._ask("recall", {"query": query, "k": k})]
+
+    def call(self, name: str, args: dict[str, Any]) -> str:
+        return str(self._ask("call", {"name": name, "args": args}))
+
+    def send(self, message: dict[str, Any]) -> None:
+        with self._sending:
+            self._outgoing.write(json.dumps(message).encode() + b"\n")
+            self._outgoing.flush()
+
+    def _ask(self, kind: str, body: dict[str, Any]) -> Any:
+        number = next(self._ids)
+        inbox = self._waiting[number] = queue.SimpleQueue()
+        self.send({"kind": kind, "id": number, "body": body})
+        reply = inbox.get()
+        if "refusal" in reply:
+            raise RuntimeError(reply["refusal"])
+        return reply["value"]
+
+    def _deliver(self) -> None:
+        for line in self._incoming:
+            reply = json.loads(line)
+            self._waiting.pop(reply["id"]).put(reply)
+
+
+def run(incoming: BinaryIO, outgoing: BinaryIO) -> None:
+    job = json.loads(incoming.readline())
+    host = PipeHost(incoming, outgoing, job["tools"])
+    answers = AnswerFormat(job["answers"]["kind"], tuple(job["answers"]["labels"]))
+    linecache.cache["design.py"] = (0, None, job["source"].splitlines(keepends=True), "design.py")
+    random.seed(job["task"])
+    try:
+        answer = run_design(job["source"], Context(job["task"], job["instructions"], answers, host))
+        host.send({"kind": "answer", "body": answer})
+    except BaseException as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "design.py"]
+        where = "".join(f"line {frame.lineno}, in {frame.name}: {frame.line}\n" for frame in frames[-4:])
+        host.send({"kind": "error", "body": where + "".join(traceback.format_exception_only(error)).strip()[:1000]})
