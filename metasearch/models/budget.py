@@ -1,0 +1,121 @@
+"""A run's limits, and what has been spent against them."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+
+from metasearch.errors import InputError, LimitReached, Paused
+
+CALL_TIMEOUT = 600.0
+
+
+@dataclass(frozen=True)
+class Usage:
+    usd: float = 0
+    tokens: float = 0
+    seconds: float = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.usd + other.usd, self.tokens + other.tokens, self.seconds + other.seconds)
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self + other * -1
+
+    def __mul__(self, factor: float) -> "Usage":
+        return Usage(self.usd * factor, self.tokens * factor, self.seconds * factor)
+
+    def fit_in(self, room: "Usage") -> tuple[float, str]:
+        """How many times this fits in `room`, and the name of the limit that decides it."""
+        pairs = zip(astuple(room), astuple(self), ("budget", "token", "time"), strict=True)
+        return min((max(most, 0) / each if each > 0 else math.inf, name) for most, each, name in pairs)
+
+
+@dataclass(frozen=True)
+class Limits:
+    usd: float | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+    designs: int | None = None
+
+    def __post_init__(self) -> None:
+        for flag, value in zip(
+            ("--budget", "--max-total-tokens", "--time", "--max-designs"), astuple(self), strict=True
+        ):
+            if value is not None and not (0 < value < math.inf or (flag == "--budget" and value == 0)):
+                raise InputError(f"{flag} must be a number above zero, not {value}.")
+
+
+class Budget:
+    """Admits a call only if its worst case fits beside those in flight and the part that is set aside."""
+
+    def __init__(self, limits: Limits, started: float, spent: Usage | None = None) -> None:
+        """`started` is on the monotonic clock; `spent` is what a resumed run had used."""
+        self.limits = limits
+        self.set_aside = Usage()
+        # Calls stop starting this long before the time is up, so that those in flight can finish.
+        self._grace = min(15.0, (limits.seconds or 0) * 0.05)
+        closing = min(3.0, (limits.seconds or 0) * 0.1)
+        self.total = Usage(
+            math.inf if limits.usd is None else limits.usd,
+            limits.tokens or math.inf,
+            (limits.seconds or math.inf) - self._grace - closing,
+        )
+        self._started, self._paid = started, spent or Usage()
+        self._reserved: list[Usage] = []
+        self._pause: Paused | None = None
+        self._changed = threading.Condition()
+
+    @property
+    def spent(self) -> Usage:
+        return self._paid + Usage(seconds=time.monotonic() - self._started)
+
+    @property
+    def left(self) -> Usage:
+        return self.total - self.spent - self.set_aside
+
+    @property
+    def call_timeout(self) -> float:
+        return max(0.1, min(CALL_TIMEOUT, self.left.seconds + self._grace + self.set_aside.seconds / 4))
+
+    def pause(self, reason: Paused) -> None:
+        """Make every later `check` raise. Safe in a signal handler."""
+        self._pause = self._pause or reason
+
+    def check(self) -> None:
+        if self._pause:
+            raise Paused(*self._pause.args)
+        if self.left.seconds <= 0:
+            raise LimitReached("time")
+
+    def sleep(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (remaining := end - time.monotonic()) > 0:
+            self.check()
+            time.sleep(min(remaining, 0.1))
+
+    @contextlib.contextmanager
+    def reserve(self, worst: Usage) -> Iterator[None]:
+        """Hold `worst` for the length of the block, first waiting for other calls to settle if need be."""
+        with self._changed:
+            while True:
+                self.check()
+                times, limit = worst.fit_in(self.left - sum(self._reserved, Usage()))
+                if times >= 1:
+                    break
+                if not self._reserved:
+                    raise LimitReached(limit)
+                self._changed.wait(0.1)
+            self._reserved.append(worst)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._reserved.remove(worst)
+                self._changed.notify_all()
+
+    def charge(self, usage: Usage) -> None:
+        with self._changed:
+            self._paid += usage

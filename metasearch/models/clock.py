@@ -1,0 +1,31 @@
+"""Divide wall time among overlapping jobs, so that their shares add up to the time that they took together."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+
+class SharedClock:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._jobs = 0
+        self._share = 0.0  # of a job that had been running from the start
+        self._read_at = time.monotonic()
+
+    @contextlib.contextmanager
+    def job(self) -> Iterator[Callable[[], float]]:
+        """Yields a function that gives this job's share so far."""
+        start = self._advance(1)
+        try:
+            yield lambda: self._advance(0) - start
+        finally:
+            self._advance(-1)
+
+    def _advance(self, change: int) -> float:
+        with self._lock:
+            now = time.monotonic()
+            self._share += (now - self._read_at) / max(self._jobs, 1)
+            self._read_at = now
+            self._jobs += change
+            return self._share

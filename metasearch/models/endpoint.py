@@ -1,0 +1,121 @@
+"""Turn the user's model flags into something callable, refusing before any spend what could not work."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from metasearch.errors import InputError
+from metasearch.runtime.wire import NO_KEY, Wire, load_litellm, missing_keys
+
+REASONING_MAX_TOKENS = 8192
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    name: str = "local"
+    api_base: str | None = None
+    price: tuple[float, float] | None = None  # USD per million input and output tokens
+
+    @property
+    def embedded(self) -> bool:
+        return self.name == "local" or self.name.startswith("local:") or self.name.lower().endswith(".gguf")
+
+    def anchored(self) -> "ModelOptions":
+        """These options with an absolute path, if they name a file."""
+        if not self.name.lower().endswith(".gguf"):
+            return self
+        return replace(self, name=str(Path(self.name.removeprefix("local:")).expanduser().absolute()))
+
+
+@dataclass
+class Endpoint:
+    name: str
+    wire: Wire
+    identity: str  # replies are shared between runs only under the same identity
+    price: tuple[float, float]
+    listed: bool = False  # priced by litellm's table, which knows of cached tokens and tiers
+    embedded: bool = False
+    api_key: str | None = field(default=None, repr=False)  # None leaves litellm to read the environment
+
+    @property
+    def free(self) -> bool:
+        return not any(self.price)
+
+    def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0, usage: Any = None) -> float:
+        if not self.listed:
+            return (input_tokens * self.price[0] + output_tokens * self.price[1]) / 1e6
+        litellm = load_litellm()
+        usage = usage or litellm.Usage(
+            prompt_tokens=input_tokens,
+            completion_tokens=output_tokens,
+            total_tokens=input_tokens + output_tokens,
+            prompt_tokens_details={"cached_tokens": cached_tokens},
+        )
+        counts = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
+        return float(sum(litellm.cost_per_token(self.wire.model, usage_object=usage, **counts)))
+
+
+def parse_price(text: str | None, flag: str) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        first, second = (float(part.strip().removeprefix("$")) for part in text.split(","))
+        if 0 <= first < math.inf and 0 <= second < math.inf:
+            return first, second
+    except ValueError:
+        pass
+    raise InputError(f"{flag} {text!r} is not IN,OUT in USD per million tokens. For example: {flag} 0.15,0.60")
+
+
+def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
+    """`flags` is how this model's flags start: -- or --meta-."""
+    if options.api_base:
+        _check_address(options.api_base, f"{flags}api-base")
+    litellm, name = load_litellm(), options.name
+    try:
+        bare, provider, *_ = litellm.get_llm_provider(name)
+    except litellm.BadRequestError:
+        if not options.api_base:
+            raise InputError(
+                f"litellm does not know which provider serves {name!r}. "
+                f"Write it as PROVIDER/MODEL, such as {flags}model openai/gpt-4o-mini, or use `local`."
+            ) from None
+        bare, provider, name = name, "openai", f"openai/{name}"
+    missing = missing_keys(name)
+    if missing and not options.api_base:
+        raise InputError(f"There is no key for {name}. Set {' or '.join(missing)}, or use {flags}model local.")
+    entries: list[dict[str, Any]] = [litellm.model_cost.get(key, {}) for key in (f"{provider}/{bare}", bare)]
+    entry = next((found for found in entries if found.get("litellm_provider", "").startswith(provider)), {})
+    price = options.price or _listed_price(entry)
+    if price is None:
+        raise InputError(
+            f"The price of {name} is unknown, so no budget could be kept. "
+            f"Pass {flags}price IN,OUT in USD per million tokens, or {flags}price 0,0 if it is free."
+        )
+    wire = Wire(name, options.api_base)
+    if entry.get("supports_reasoning"):
+        wire.max_tokens = REASONING_MAX_TOKENS
+    identity = f"{options.api_base or ''} {name}"
+    listed = options.price is None and any(price)
+    return Endpoint(options.name, wire, identity, price, listed, api_key=NO_KEY if missing else None)
+
+
+def _listed_price(entry: dict[str, Any]) -> tuple[float, float] | None:
+    price = entry.get("input_cost_per_token"), entry.get("output_cost_per_token")
+    if price[0] is None or price[1] is None:
+        return None
+    return round(price[0] * 1e6, 9), round(price[1] * 1e6, 9)
+
+
+def _check_address(address: str, flag: str) -> None:
+    try:
+        url = urlsplit(address)
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InputError(f"{flag} must be a URL such as http://127.0.0.1:8000/v1.")
+    if url.username or url.password:
+        raise InputError(f"{flag} is stored with the run, so it may hold no password. Use the provider's key variable.")
