@@ -1,0 +1,1 @@
+"""Scoring designs: episodes, racing and statistics."""

@@ -1,0 +1,126 @@
+"""Run designs on rows, each episode once, and store each as it ends."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import count, takewhile
+
+from joblib import Parallel, delayed
+
+from metasearch.design import Design
+from metasearch.evaluation.services import Services
+from metasearch.models.budget import Budget, Usage
+from metasearch.models.clock import SharedClock
+from metasearch.models.endpoint import Endpoint
+from metasearch.models.gateway import Gateway
+from metasearch.runtime.recall import Memory
+from metasearch.sandbox.host import Sandbox
+from metasearch.store import Archive, Episode, Run
+from metasearch.tasks import Row, Task
+
+
+@dataclass
+class Evaluator:
+    task: Task
+    rows: Mapping[str, Sequence[Row]]  # by split; "train" is also the memory
+    run: Run
+    archive: Archive
+    sandbox: Sandbox
+    gateway: Gateway
+    endpoint: Endpoint
+    budget: Budget
+    workers: int
+    on_progress: Callable[[int, int], None]
+    _episodes: dict[tuple[str, str, int], Episode] = field(default_factory=dict)
+    _clock: SharedClock = field(default_factory=SharedClock)
+
+    def __post_init__(self) -> None:
+        self.memory = Memory(self.rows["train"])
+        for episode in self.archive.episodes(self.run.id):
+            self._keep(episode)
+
+    def episodes(self, design: Design, split: str, rows: int) -> list[Episode]:
+        """The design's episodes on the split's first rows, running those that are missing."""
+        self.complete([design], split, rows)
+        return self.finished(design, split)[:rows]
+
+    def finished(self, design: Design, split: str) -> list[Episode]:
+        """The episodes so far, up to the first row that has none."""
+        keys = ((design.id, split, position) for position in count())
+        return [self._episodes[key] for key in takewhile(self._episodes.__contains__, keys)]
+
+    def complete(self, designs: Sequence[Design], split: str, rows: int) -> None:
+        """Run the missing episodes, row by row. After a `Stop`, those that had ended are kept."""
+        positions = range(min(rows, len(self.rows[split])))
+        jobs = {(design.id, split, position): design for position in positions for design in designs}
+        missing = [(design, key[2]) for key, design in jobs.items() if key not in self._episodes]
+        if not missing:
+            return
+        for design in designs:
+            self.archive.add_design(design)
+        errors: list[Exception] = []
+
+        def attempt(design: Design, position: int) -> None:
+            try:
+                if not errors:
+                    self._keep(self._run(design, split, position))
+            except Exception as error:  # raised below: joblib would not wait for the other episodes
+                errors.append(error)
+
+        self.on_progress(len(jobs) - len(missing), len(jobs))
+        pool = Parallel(n_jobs=self.workers, backend="threading", batch_size=1, return_as="generator_unordered")
+        for done, _ in enumerate(pool(delayed(attempt)(*job) for job in missing), len(jobs) - len(missing) + 1):
+            if not errors:
+                self.on_progress(done, len(jobs))
+        if errors:
+            raise errors[0]
+
+    def cost(self, episodes: Sequence[Episode]) -> float:
+        """Dollars per episode, or tokens if the model is free."""
+        usage = mean_usage(episodes)
+        return usage.tokens if self.endpoint.free else usage.usd
+
+    def _keep(self, episode: Episode) -> None:
+        self._episodes[episode.design_id, episode.split, episode.position] = episode
+
+    def _run(self, design: Design, split: str, position: int) -> Episode:
+        self.budget.check()
+        row = self.rows[split][position]
+        services = Services(self.gateway, self.endpoint, self.memory, row.input)
+        job = {
+            "source": design.source,
+            "task": row.input,
+            "instructions": self.task.instructions,
+            "answers": asdict(self.task.answers),
+            "tools": {},
+        }
+        with self._clock.job() as seconds:
+            outcome = self.sandbox.run(job, services, self.budget.check)
+            own_seconds = seconds()
+        replies = [reply for _, reply in services.calls]
+        score = self.task.score(outcome.answer, row) if outcome.status == "ok" else 0.0
+        cut_off = outcome.status == "ok" and score < 1 and any(reply.truncated for reply in replies[-1:])
+        episode = Episode(
+            run_id=self.run.id,
+            design_id=design.id,
+            split=split,
+            position=position,
+            snapshot_id=self.run.snapshot_id,
+            input=row.input,
+            target=row.target,
+            reply=outcome.answer,
+            answer=self.task.answers.extract(outcome.answer),
+            score=score,
+            status="truncated" if cut_off else outcome.status,
+            error=outcome.error,
+            usd=sum(reply.usage.usd for reply in replies),
+            tokens=int(sum(reply.usage.tokens for reply in replies)),
+            seconds=own_seconds + sum(reply.usage.seconds for reply in replies if reply.cached),
+            trace=services.trace,
+        )
+        self.archive.save(episode)
+        return episode
+
+
+def mean_usage(episodes: Sequence[Episode]) -> Usage:
+    total = sum((Usage(episode.usd, episode.tokens, episode.seconds) for episode in episodes), Usage())
+    return total * (1 / max(len(episodes), 1))

@@ -1,0 +1,43 @@
+"""The interval behind the verdict."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, fmean
+from typing import NamedTuple
+
+
+class Interval(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def paired_interval(first: Sequence[float], second: Sequence[float]) -> Interval:
+    """A 95% interval for the mean of `first - second`, for scores from 0 to 1 on the same rows.
+
+    One imagined win and one imagined loss join the sample (the adjustment of Bonett and Price for
+    paired proportions), and the quantile is Student's. Unlike a bootstrap or a plain t interval, it
+    keeps its width when a few rows happen to agree: five wins in five rows are not a gain.
+    """
+    differences = [a - b for a, b in zip(first, second, strict=True)]
+    mean = fmean(differences)
+    if len(differences) < 3:
+        return Interval(mean, -1.0, 1.0)
+    padded = [*differences, 1.0, -1.0]
+    centre = fmean(padded)
+    error = math.sqrt(fmean((value - centre) ** 2 for value in padded) / len(padded))
+    margin = _student_975(len(differences) - 1) * error
+    return Interval(mean, max(-1.0, min(centre - margin, mean)), min(1.0, max(centre + margin, mean)))
+
+
+def _student_975(freedom: int) -> float:
+    """The Cornish-Fisher expansion, within 1% from two degrees of freedom."""
+    z = NormalDist().inv_cdf(0.975)
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return float(sum(term / freedom**power for power, term in enumerate(terms)))

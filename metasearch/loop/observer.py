@@ -1,0 +1,33 @@
+"""How a run reports on itself. The defaults ignore everything."""
+
+from metasearch.loop.settings import Settings
+from metasearch.models.budget import Budget, Usage
+from metasearch.models.endpoint import Endpoint
+from metasearch.store import Trial
+from metasearch.tasks import Splits, Task
+
+
+class Observer:
+    def notice(self, message: str) -> None:
+        """Something that the user should know. May be called from any thread."""
+
+    def task_read(self, task: Task, splits: Splits | None) -> None:
+        """Nothing has been spent yet."""
+
+    def started(self, settings: Settings, executor: Endpoint, meta: Endpoint | None, budget: Budget) -> None:
+        """The models are ready. `budget` can be read at any time."""
+
+    def sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
+        """The baseline has been measured. The test's figures follow the leader's cost from here on."""
+
+    def working(self, activity: str) -> None:
+        """A new step has begun."""
+
+    def progress(self, done: int, total: int) -> None:
+        """Episodes of the current batch."""
+
+    def judged(self, trial: Trial, leader: Trial) -> None:
+        """A step of the search has ended."""
+
+    def stopped(self, reason: str) -> None:
+        """No more designs will be tried; the test comes next."""

@@ -1,0 +1,100 @@
+"""Open the test rows once, and say how the winner compares with the direct prompt."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+from metasearch.design import Design
+from metasearch.errors import LimitReached
+from metasearch.evaluation.evaluator import Evaluator, mean_usage
+from metasearch.evaluation.statistics import paired_interval
+from metasearch.loop import sizing
+from metasearch.loop.session import Session
+from metasearch.models.budget import Usage
+from metasearch.space import describe
+from metasearch.store import Episode, Trial
+from metasearch.tasks import Row
+
+NO_MODEL_SAMPLE = 200
+
+
+def run_test(session: Session, winner: Trial, baseline: Trial, pair: Usage) -> None:
+    """Both designs go through the test rows together, so a limit that cuts in leaves whole pairs."""
+    evaluator = session.evaluator
+    run, budget = evaluator.run, evaluator.budget
+    budget.set_aside = Usage()
+    if run.test_rows is None:
+        pair *= 0.5 if winner is baseline else 1
+        run.test_rows = sizing.final_test_rows(budget.total, budget.left, pair, len(evaluator.rows["test"]))
+        run.test_openings += 1
+        session.save()
+    with contextlib.suppress(LimitReached):
+        evaluator.complete([Design(winner.source), Design(baseline.source)], "test", run.test_rows)
+
+
+def result(evaluator: Evaluator, trials: Sequence[Trial], winner: Trial) -> dict[str, Any]:
+    """The run's JSON. A run that has not finished shows nothing of the test rows."""
+    run, finished = evaluator.run, evaluator.run.status == "finished"
+    ours, theirs = (evaluator.finished(Design(t.source), "test") if finished else [] for t in (winner, trials[0]))
+    rows = min(len(ours), len(theirs))
+    ours, theirs = ours[:rows], theirs[:rows]
+    gain: dict[str, float | None] = {"mean": None, "low": None, "high": None}
+    if rows and winner is trials[0]:
+        gain = dict.fromkeys(gain, 0.0)
+    elif rows:
+        gain = paired_interval([e.score for e in ours], [e.score for e in theirs])._asdict()
+    charges = evaluator.archive.charges(run.id)
+    earlier = [other for other in evaluator.archive.searches() if other.id != run.id and other.test_openings]
+    return {
+        "run": run.id,
+        "status": run.status,
+        "stop_reason": run.stop_reason,
+        "verdict": ("gain" if (gain["low"] or 0) > 0 else "no_clear_gain") if finished else None,
+        "gain": gain,
+        "winner": _contender(winner, ours),
+        "baseline": _contender(trials[0], theirs),
+        "no_model": _no_model(evaluator, rows),
+        "test_rows": rows,
+        "test_openings": run.test_openings,
+        "other_runs_on_test": sum(other.task["splits"]["test"] == run.task["splits"]["test"] for other in earlier),
+        "designs": sum(trial.score is not None for trial in trials),
+        "calls": len(charges),
+        "tokens": sum(charge.tokens for charge in charges),
+        "spent_usd": round(sum(charge.usd for charge in charges), 10),
+        "estimated_usd": round(sum(charge.usd for charge in charges if charge.estimated), 10),
+        "seconds": round(evaluator.budget.spent.seconds, 1),
+    }
+
+
+def _contender(trial: Trial, test: Sequence[Episode]) -> dict[str, Any]:
+    usage = mean_usage(test)
+    return {
+        "id": trial.design_id,
+        "description": describe(trial.factors),
+        "test_score": fmean(episode.score for episode in test) if test else None,
+        "validation_score": trial.score,
+        "validation_rows": trial.rows,
+        "usd_per_input": usage.usd,
+        "tokens_per_input": usage.tokens,
+        "failed": sum(episode.failed for episode in test),
+        "truncated": sum(episode.status == "truncated" for episode in test),
+    }
+
+
+def _no_model(evaluator: Evaluator, rows: int) -> dict[str, Any] | None:
+    """For labels: the better on validation of two rules that call no model, on the winner's test rows."""
+    if evaluator.task.metric != "label" or not rows:
+        return None
+    commonest = Counter(row.target for row in evaluator.rows["train"]).most_common(1)[0][0]
+    rules: dict[str, Callable[[str], str]] = {
+        "nearest training row": lambda text: evaluator.memory.recall(text, 1, asked=text)[0].target,
+        "most common label": lambda _: commonest,
+    }
+
+    def accuracy(name: str, sample: Sequence[Row]) -> float:
+        return fmean(rules[name](row.input) == row.target for row in sample)
+
+    name = max(rules, key=lambda name: accuracy(name, evaluator.rows["validation"][:NO_MODEL_SAMPLE]))
+    return {"description": name, "test_score": accuracy(name, evaluator.rows["test"][:rows])}

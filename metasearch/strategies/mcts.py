@@ -1,0 +1,73 @@
+"""The default strategy: the tree picks a parent, a bandit picks an operator, the value model picks a child."""
+
+from dataclasses import replace
+from itertools import takewhile
+from random import Random
+
+from metasearch.space import Space
+from metasearch.store import Trial
+from metasearch.strategies import operators
+from metasearch.strategies.history import History, Proposal
+from metasearch.strategies.meta_agent import MetaAgent
+from metasearch.strategies.tree import build_tree, select
+from metasearch.strategies.value_model import Prediction, ValueModel
+from metasearch.strategies.warmup import warm_up
+
+# Imagined (successes, failures) with which each operator starts.
+PRIORS = {"meta": (2, 1), "guidance": (1, 3), "swap": (1, 1), "knob": (1, 1), "crossover": (1, 2)}
+COST_AVERSION = 1.0  # children are ranked by expected gain / cost ** COST_AVERSION
+BACKOFF = 3
+
+
+class Mcts:
+    def __init__(self, space: Space, meta: MetaAgent) -> None:
+        self._space, self._meta = space, meta
+
+    def ask(self, history: History, rng: Random) -> Proposal | None:
+        model = ValueModel(self._space, history.scored)
+        proposal = warm_up(self._space, history, rng) or self._expand(history, model, rng)
+        if proposal is None or proposal.design is None:
+            return proposal
+        return replace(proposal, predicted=self._predict(model, proposal).score)
+
+    def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
+        chosen = select(build_tree(history.scored, model.estimates))
+        best = max(estimate.score for estimate in model.estimates.values())
+
+        def promise(child: Proposal) -> float:
+            prediction = self._predict(model, child)
+            return float(prediction.expected_gain(best) / prediction.cost**COST_AVERSION)
+
+        # Any other design stands in if the chosen one has no edit left.
+        others = sorted(history.scored, key=lambda trial: -model.estimates[trial.design_id].score)
+        for parent in [chosen, *others]:
+            for operator in self._operators(history, rng):
+                if operator == self._meta.operator:
+                    return self._meta.propose(parent, history, rng)
+                if children := operators.children(operator, self._space, parent, history):
+                    rng.shuffle(children)
+                    return max(children, key=promise)
+        return None
+
+    def _operators(self, history: History, rng: Random) -> list[str]:
+        """The operators in order of preference, by Thompson sampling. The meta-agent has the first turn."""
+        meta = self._meta.operator
+        attempts = [trial for trial in history.trials if trial.operator == meta]
+        if not attempts:
+            return [meta]
+        draws = {}
+        for operator in [*operators.OPERATORS, *([] if _resting(attempts, history) else [meta])]:
+            results = [trial.status == "led" for trial in history.trials if trial.operator == operator]
+            wins, losses = PRIORS[operator]
+            draws[operator] = rng.betavariate(wins + sum(results), losses + len(results) - sum(results))
+        return sorted(draws, key=draws.__getitem__, reverse=True)
+
+    def _predict(self, model: ValueModel, proposal: Proposal) -> Prediction:
+        assert proposal.design
+        return model.predict(self._space.factors(proposal.design), proposal.design.source)
+
+
+def _resting(attempts: list[Trial], history: History) -> bool:
+    """After each useless reply in a row, the meta-agent sits out BACKOFF times as many steps."""
+    streak = len(list(takewhile(lambda trial: trial.status in ("rejected", "failed"), reversed(attempts))))
+    return bool(streak) and len(history.trials) - attempts[-1].step <= BACKOFF**streak

@@ -1,0 +1,93 @@
+"""What the meta-model is told. Only training rows are ever quoted; validation appears as mean scores."""
+
+from collections.abc import Sequence
+
+from metasearch.space import describe
+from metasearch.store import Episode, Trial
+from metasearch.strategies.history import History
+from metasearch.tasks import Row, Task
+
+SYSTEM = """\
+You design LLM agents. An agent is one Python file whose workflow(ctx) returns the reply to one input. \
+You are given a task, a parent agent and its record, and you write a child that scores higher on unseen inputs. \
+Between equal scores the agent that uses fewer tokens wins.
+
+ctx offers:
+- ctx.task: the input, as text. ctx.instructions: the task's description and answer format.
+- ctx.llm(prompt, *, system=None, temperature=None, max_tokens=None) -> str: one call to the executor model. \
+prompt is text, or a list of {"role", "content"} messages.
+- ctx.sample(prompt, n) -> list[str]: n independent replies. ctx.map(fn, items) -> list: runs fn concurrently.
+- ctx.recall(query, k): the k training rows most like query, best first, each with .input, .target and .solution \
+(which may be empty). An empty query gives a fixed set.
+- ctx.extract(reply) -> str: the answer that the scorer will read from a reply; empty if it finds none.
+- ctx.python(code) -> str: runs code and returns what it printed.
+- ctx.state: a dict that lasts for one input.
+
+Rules:
+- Import only the standard library. There is no network, no subprocess and no file to read.
+- One input may take 64 model calls and 30 seconds of computation.
+- Return text that ends with "Answer: ..." or that is the bare answer.
+- Do not copy training rows or their answers into the code: the agent is scored on other rows.
+- A keyword parameter such as k: Literal[2, 4, 8] = 4 is a knob, which the search will tune for you.
+
+Reply with a few sentences on what goes wrong and why your change helps, then one fenced python block. \
+Its top-level definitions replace the parent's of the same name and the rest are kept, \
+so write only what changes, with the imports that it needs."""
+
+FOCUS = {
+    "workflow": "the workflow: which calls are made, and how their replies are combined",
+    "planning": "planning: what is worked out before the answering call",
+    "memory": "memory: which training rows are shown, and how",
+    "tools": "tools: what code does for the model, or checks in its reply",
+    "guidance": "GUIDANCE: the advice added to the instructions",
+}
+
+
+def brief(task: Task, executor: str, parent: Trial, history: History, traces: Sequence[Episode], focus: str) -> str:
+    others = [trial for trial in history.scored if trial is not parent]
+    best = sorted(others, key=lambda trial: (trial.status == "led", trial.score or 0), reverse=True)[:5]
+    tried = [trial for trial in history.children(parent) if trial.design_id and trial.operator != "warmup"][-8:]
+    shown = sorted(traces, key=lambda episode: episode.score)[:3]
+    sections = {
+        "Task": f"{_clip(task.instructions, 4000)}\n\nMetric: {task.metric}. Executor model: {executor}.",
+        "Parent": f"{_record(parent)}\n\n```python\n{parent.source}```",
+        "The parent on training rows": "\n\n".join(map(_trace, shown)),
+        "Edits already tried on this parent": "\n".join(f"- {_clip(t.rationale, 300)}: {_score(t)}" for t in tried),
+        "Other good agents": "\n".join(f"- {_record(trial)}" for trial in best),
+        "Your turn": f"Write one child. Unless the evidence points elsewhere, change {FOCUS[focus]}.",
+    }
+    return "\n\n".join(f"# {title}\n{text}" for title, text in sections.items() if text)
+
+
+def repair(error: str) -> str:
+    return f"That cannot be used: {_clip(error, 1500)}\n\nSend the whole corrected python block again."
+
+
+def guidance_request(task: Task, examples: Sequence[Row]) -> str:
+    """Short and plain, for a very small model."""
+    shown = "\n\n".join(f"Input: {_clip(row.input, 300)}\nCorrect answer: {_clip(row.target, 100)}" for row in examples)
+    return f"{_clip(task.description, 500)}\n\n{shown}\n\nWrite one sentence of general advice for tasks like these."
+
+
+def _record(trial: Trial) -> str:
+    return f"{describe(trial.factors)}: {_score(trial)}"
+
+
+def _score(trial: Trial) -> str:
+    return "not scored" if trial.score is None else f"{trial.score:.2f} on {trial.rows} validation rows"
+
+
+def _trace(episode: Episode) -> str:
+    calls = episode.trace if len(episode.trace) <= 3 else [*episode.trace[:2], episode.trace[-1]]
+    lines = [f"Input: {_clip(episode.input, 1200)}"]
+    for call in calls:
+        sent = call["messages"][-1]["content"].replace(episode.input, "<the input>")
+        lines.append(f"Call ending with: {_clip(sent, 400)}")
+        lines.append(f"Reply{' (cut off)' if call['truncated'] else ''}: {_clip(call['reply'], 800)}")
+    lines.append(f"Error: {_clip(episode.error, 600)}" if episode.failed else f"Read as: {_clip(episode.answer, 200)}")
+    lines.append(f"Target: {_clip(episode.target, 400)} (score {episode.score:.2f})")
+    return "\n".join(lines)
+
+
+def _clip(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-most // 2 :]}"

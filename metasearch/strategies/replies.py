@@ -1,0 +1,33 @@
+"""Read a meta-agent's reply: a rationale and fenced Python."""
+
+import re
+import textwrap
+
+from metasearch.design import DesignError
+from metasearch.design.source import definitions
+
+_FENCE = re.compile(r"^( *)(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n`]*\n(.*?)^\1\2[ \t]*$", re.M | re.S)
+
+
+def read_reply(text: str) -> tuple[str, list[str]]:
+    """The rationale, and the blocks that define something, in order. Usage examples are left out."""
+    text = text.replace("\r\n", "\n")
+    fenced = [match[4] for match in _FENCE.finditer(text) if match[3].lower() in ("", "py", "python", "python3")]
+    blocks, error = [], DesignError("the reply has no fenced python block that defines anything")
+    for block in map(textwrap.dedent, fenced):
+        try:
+            parts = definitions(block)
+        except DesignError as problem:
+            if re.search(r"^def ", block, re.M):
+                raise
+            error = problem
+            continue
+        if any(part.binds for part in parts) and not any(_calls_workflow(part.uses, part.text) for part in parts):
+            blocks.append(block)
+    if not blocks:
+        raise error
+    return " ".join(_FENCE.sub("", text).split())[:2000], blocks
+
+
+def _calls_workflow(uses: tuple[str, ...], text: str) -> bool:
+    return "ctx" in uses and "workflow" in uses and "def " not in text
