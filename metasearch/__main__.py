@@ -1,0 +1,3 @@
+from metasearch.cli.main import main
+
+main()

@@ -1,0 +1,106 @@
+"""`metasearch archive`: what past searches tried."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from metasearch.cli import flags
+from metasearch.cli.terminal import console, new_table, one_line, percent, show_fields, show_json, show_table, text
+
+if TYPE_CHECKING:
+    from metasearch.store import Run, Trial
+
+app = typer.Typer(help="Look at the designs that searches have tried.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_designs(
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's.")] = None,
+    runs_dir: flags.RunsDir = flags.RUNS,
+    json: flags.Json = False,
+) -> None:
+    """List the designs of every search, in the order in which they were tried."""
+    from metasearch.store import Archive
+
+    entries = []
+    if run or (runs_dir / "archive.db").exists():
+        with Archive(runs_dir, create=False) as archive:
+            for search in [archive.find(run)[0]] if run else archive.searches():
+                entries += [_entry(search, trial) for trial in archive.trials(search.id) if trial.score is not None]
+    if json:
+        return show_json(entries)
+    if not entries:
+        return console().print(text(f"No designs in {runs_dir} yet. Try: metasearch search orders --time 5m"))
+    table = new_table("run", "id", "operator", ">score", ">rows", ">test", "design")
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    for entry in entries:
+        figures = percent(entry["score"]), str(entry["rows"]), percent(entry["test_score"])
+        name = entry["run"], entry["id"][:8], entry["operator"]
+        table.add_row(*name, *figures, text(entry["description"]), style="bold green" if entry["winner"] else "")
+    show_table(console(), table)
+    console().print("\nscore is on the first `rows` validation rows; only winner and baseline are tested.", style="dim")
+
+
+@app.command()
+def show(
+    name: Annotated[str | None, typer.Argument(metavar="[DESIGN|RUN]", help="An id, or its start.")] = None,
+    runs_dir: flags.RunsDir = flags.RUNS,
+    json: flags.Json = False,
+) -> None:
+    """Show a design with its source, or a run's leading design. Default: the latest run's."""
+    from rich.syntax import Syntax
+
+    entry = _details(name, runs_dir)
+    if json:
+        return show_json(entry)
+    tested = "" if entry["test_score"] is None else f"; {percent(entry['test_score'])} on test"
+    fields = {
+        "Design": f"{entry['id']}: {entry['description']}",
+        "Run": f"{entry['run']} on {entry['task']} with {entry['model']}",
+        "Made by": " from ".join(filter(None, [entry["operator"], " and ".join(entry["parents"])])),
+        "Why": one_line(entry["rationale"], 2000),
+        "Score": f"{percent(entry['score'])} on {entry['rows']} validation rows ({entry['status']}){tested}",
+        "Error": entry["error"],
+    }
+    out = console()
+    show_fields(out, fields)
+    out.print()
+    source = text(entry["source"]).plain
+    out.print(Syntax(source, "python", theme="ansi_dark").highlight(source), soft_wrap=True, end="")
+
+
+def _details(name: str | None, runs_dir: Path) -> dict[str, Any]:
+    from metasearch.store import Archive
+
+    with Archive(runs_dir, create=False) as archive:
+        run, trial = archive.find_design(name)
+        errors = [episode.error for episode in archive.episodes(run.id, trial.design_id) if episode.failed]
+    return _entry(run, trial) | {
+        "task": run.task["name"],
+        "model": run.settings["model"]["name"],
+        "rationale": trial.rationale,
+        "factors": trial.factors,
+        "error": errors[0] if errors else None,
+        "source": trial.source,
+    }
+
+
+def _entry(run: "Run", trial: "Trial") -> dict[str, Any]:
+    from metasearch.space import describe
+
+    return {
+        "id": trial.design_id,
+        "run": run.id,
+        "parents": trial.parents,
+        "operator": trial.operator,
+        "description": describe(trial.factors),
+        "status": trial.status,
+        "score": trial.score,
+        "rows": trial.rows,
+        "predicted": trial.predicted,
+        "cost": trial.cost,
+        "test_score": run.test_score(trial.design_id),
+        "winner": run.status == "finished" and run.result["winner"]["id"] == trial.design_id,
+    }

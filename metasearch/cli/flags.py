@@ -1,0 +1,59 @@
+"""Flags that several commands share, and their parsing."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from metasearch.errors import InputError
+
+
+def _flag(name: str, metavar: str, panel: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+Data = Annotated[str, typer.Argument(metavar="DATA|TASK", help="A CSV, TSV, JSON or JSONL file, or the task `orders`.")]
+Inputs = Annotated[list[str] | None, _flag("--input", "COL", "Task", "An input column. Repeat it for several.")]
+Target = Annotated[str | None, _flag("--target", "COL", "Task", "The column of expected answers.")]
+Solution = Annotated[str | None, _flag("--solution", "COL", "Task", "A column of worked solutions, or `none`.")]
+Metric = Annotated[str | None, _flag("--metric", "NAME", "Task", "exact, label, number or f1.")]
+Instructions = Annotated[str | None, _flag("--instructions", "TEXT", "Task", "What the task is, in your words.")]
+Validation = Annotated[str | None, _flag("--validation", "FILE", "Task", "Your own validation rows.")]
+Test = Annotated[str | None, _flag("--test", "FILE", "Task", "Your own test rows.")]
+Train = Annotated[str | None, _flag("--train", "FILE", "Task", "Rows for memory. Default: the file's other rows.")]
+
+Model = Annotated[str, _flag("--model", "M", "Models", "A litellm name, local (default), local:REPO or a .gguf file.")]
+ApiBase = Annotated[str | None, _flag("--api-base", "URL", "Models", "The model's address.")]
+Price = Annotated[str | None, _flag("--price", "IN,OUT", "Models", "USD per million tokens. Default: litellm's list.")]
+MetaModel = Annotated[
+    str | None, _flag("--meta-model", "M", "Models", "The model that writes designs. Default: --model.")
+]
+MetaApiBase = Annotated[str | None, _flag("--meta-api-base", "URL", "Models", "Its address. Default: --api-base.")]
+MetaPrice = Annotated[str | None, _flag("--meta-price", "IN,OUT", "Models", "Its price. Default: --price.")]
+Concurrency = Annotated[int | None, _flag("--concurrency", "N", "Models", "Calls in flight. Default: 8; local 4.")]
+
+Budget = Annotated[float | None, _flag("--budget", "USD", "Limits", "The most to spend. Default: 5 if priced.")]
+Time = Annotated[str | None, _flag("--time", "10m", "Limits", "The longest that the whole run may take.")]
+MaxTokens = Annotated[int | None, _flag("--max-total-tokens", "N", "Limits", "The most tokens, in and out.")]
+MaxDesigns = Annotated[int | None, _flag("--max-designs", "N", "Limits", "The most designs, the baseline included.")]
+
+Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the search and sampled replies, not the splits.")]
+RunsDir = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the archive.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on standard output.")]
+
+RUNS = Path("runs")
+
+
+def seconds(text: str | None) -> float | None:
+    """A duration such as 90s, 10m or 1h30m."""
+    if text is None:
+        return None
+    part = r"(\d+(?:\.\d+)?) *(h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) *"
+    if not re.fullmatch(f"(?:{part})+", text.strip().lower()):
+        raise InputError(f"--time {text!r} is not a duration. Give its unit, as in 90s, 10m or 1h30m.")
+    return sum(float(size) * {"h": 3600, "m": 60, "s": 1}[unit[0]] for size, unit in re.findall(part, text.lower()))
+
+
+def files(**paths: str | None) -> dict[str, str]:
+    return {split: path for split, path in paths.items() if path is not None}

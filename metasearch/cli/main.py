@@ -1,0 +1,223 @@
+"""The commands."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from metasearch import __version__
+from metasearch.cli import STARTED, archive, flags, results
+from metasearch.cli.terminal import console, show_fields, show_json, text
+from metasearch.errors import InputError, Paused
+
+EXIT_BAD_INPUT, EXIT_PAUSED = 2, 3
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(_: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_version)] = False) -> None:
+    """Find the LLM agent that does your task best, within a budget. Try: metasearch search orders --time 5m"""
+
+
+@app.command()
+def search(
+    data: flags.Data,
+    inputs: flags.Inputs = None,
+    target: flags.Target = None,
+    solution: flags.Solution = None,
+    metric: flags.Metric = None,
+    instructions: flags.Instructions = None,
+    validation: flags.Validation = None,
+    test: flags.Test = None,
+    model: flags.Model = "local",
+    api_base: flags.ApiBase = None,
+    price: flags.Price = None,
+    meta_model: flags.MetaModel = None,
+    meta_api_base: flags.MetaApiBase = None,
+    meta_price: flags.MetaPrice = None,
+    concurrency: flags.Concurrency = None,
+    budget: flags.Budget = None,
+    time: flags.Time = None,
+    max_total_tokens: flags.MaxTokens = None,
+    max_designs: flags.MaxDesigns = None,
+    strategy: Annotated[str, typer.Option(metavar="NAME", help="mcts or random.")] = "mcts",
+    seed: flags.Seed = 0,
+    runs_dir: flags.RunsDir = flags.RUNS,
+    json: flags.Json = False,
+) -> None:
+    """Search for the best agent, test it against the direct prompt, and export it."""
+    from metasearch import api
+    from metasearch.cli.progress import Progress
+    from metasearch.loop.settings import Settings, model_pair
+    from metasearch.models.budget import Limits
+    from metasearch.models.endpoint import ModelOptions, parse_price
+    from metasearch.tasks import TaskOptions
+
+    own_splits = flags.files(validation=validation, test=test)
+    executor, meta = model_pair(
+        ModelOptions(model, api_base, parse_price(price, "--price")),
+        ModelOptions(meta_model or model, meta_api_base, parse_price(meta_price, "--meta-price")),
+    )
+    settings = Settings(
+        task=TaskOptions(data, inputs or [], target, solution, metric, instructions, own_splits),
+        model=executor,
+        meta=meta,
+        limits=Limits(budget, max_total_tokens, flags.seconds(time), max_designs),
+        strategy=strategy,
+        seed=seed,
+        concurrency=concurrency,
+    )
+    with Progress() as progress:
+        result = api.search(settings, runs_dir, progress, STARTED)
+    _finish_search(result, runs_dir, json)
+
+
+@app.command()
+def resume(
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the latest.")] = None,
+    runs_dir: flags.RunsDir = flags.RUNS,
+    json: flags.Json = False,
+) -> None:
+    """Go on with a paused search, or print a finished one's result."""
+    from metasearch import api
+    from metasearch.cli.progress import Progress
+
+    with Progress() as progress:
+        result = api.resume(run, runs_dir, progress)
+    _finish_search(result, runs_dir, json)
+
+
+def _finish_search(result: dict[str, Any], runs_dir: Path, json: bool) -> None:
+    results.show_search(console(stderr=json), result, runs_dir)
+    _finish(result, json)
+
+
+def _finish(result: dict[str, Any], json: bool) -> None:
+    if json:
+        show_json(result)
+    if result.get("status") == "paused":
+        raise typer.Exit(EXIT_PAUSED)
+
+
+@app.command()
+def inspect(
+    data: flags.Data,
+    inputs: flags.Inputs = None,
+    target: flags.Target = None,
+    solution: flags.Solution = None,
+    metric: flags.Metric = None,
+    instructions: flags.Instructions = None,
+    validation: flags.Validation = None,
+    test: flags.Test = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=0, help="How many rows to show.")] = 5,
+    json: flags.Json = False,
+) -> None:
+    """Show how a file is read and split. Calls no model."""
+    from metasearch.cli import reading
+    from metasearch.tasks import TaskOptions, read_task, split
+
+    own_splits = flags.files(validation=validation, test=test)
+    task = read_task(TaskOptions(data, inputs or [], target, solution, metric, instructions, own_splits))
+    try:
+        splits, no_splits = split(task), ""
+    except InputError as error:
+        splits, no_splits = None, str(error)
+    if json:
+        return show_json(reading.inspection(task, splits, limit))
+    reading.show_inspection(console(), task, splits, no_splits, limit)
+
+
+@app.command()
+def evaluate(
+    design: Annotated[str, typer.Argument(metavar="DESIGN|AGENT.py", help="An id, a design file or an export.")],
+    data: flags.Data,
+    train: flags.Train = None,
+    inputs: flags.Inputs = None,
+    target: flags.Target = None,
+    solution: flags.Solution = None,
+    metric: flags.Metric = None,
+    instructions: flags.Instructions = None,
+    model: flags.Model = "local",
+    api_base: flags.ApiBase = None,
+    price: flags.Price = None,
+    concurrency: flags.Concurrency = None,
+    budget: flags.Budget = None,
+    time: flags.Time = None,
+    max_total_tokens: flags.MaxTokens = None,
+    seed: flags.Seed = 0,
+    runs_dir: flags.RunsDir = flags.RUNS,
+    json: flags.Json = False,
+) -> None:
+    """Score one design on every row of a file."""
+    from metasearch import api
+    from metasearch.cli.progress import Progress
+    from metasearch.loop.settings import Settings
+    from metasearch.models.budget import Limits
+    from metasearch.models.endpoint import ModelOptions, parse_price
+    from metasearch.tasks import TaskOptions
+
+    settings = Settings(
+        task=TaskOptions(data, inputs or [], target, solution, metric, instructions, flags.files(train=train)),
+        model=ModelOptions(model, api_base, parse_price(price, "--price")),
+        limits=Limits(budget, max_total_tokens, flags.seconds(time)),
+        seed=seed,
+        concurrency=concurrency,
+    )
+    with Progress() as progress:
+        result = api.evaluate(design, settings, runs_dir, progress, STARTED)
+    results.show_evaluation(console(stderr=json), result)
+    _finish(result, json)
+
+
+@app.command()
+def export(
+    name: Annotated[str | None, typer.Argument(metavar="[RUN|DESIGN]", help="Default: the latest winner.")] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.py", help="Where to.")] = Path("agent.py"),
+    runs_dir: flags.RunsDir = flags.RUNS,
+    json: flags.Json = False,
+) -> None:
+    """Write a design as a Python module that needs only litellm."""
+    from metasearch import api
+
+    result = api.export(name, output, runs_dir)
+    results.show_export(console(stderr=json), result)
+    _finish(result, json)
+
+
+@app.command()
+def serve(
+    model: Annotated[str, typer.Option(metavar="M", help="local, local:REPO or a .gguf file.")] = "local",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 0,
+    json: flags.Json = False,
+) -> None:
+    """Serve the embedded model on loopback, for exports, until Ctrl-C."""
+    from metasearch.models.embedded import serve_until_stopped
+
+    out = console(stderr=json)
+
+    def announce(address: dict[str, str]) -> None:
+        show_fields(out, {"Model": address["model"], "Address": address["api_base"], "Key": address["api_key"]})
+        out.print("Your exports on this machine find it by themselves. Ctrl-C stops it.")
+        if json:
+            show_json(address)
+
+    serve_until_stopped(model, port, lambda note: out.print(text(note)), announce)
+
+
+app.add_typer(archive.app, name="archive")
+
+
+def main() -> None:
+    try:
+        app(prog_name="metasearch")
+    except (InputError, Paused) as error:
+        console(stderr=True).print(text("error: ", "bold red") + text(error), soft_wrap=True)
+        sys.exit(EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_PAUSED)

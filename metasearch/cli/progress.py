@@ -1,0 +1,126 @@
+"""A run's progress, on standard error: a line per design, over a live status line on a terminal."""
+
+from typing import Self
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+
+from metasearch.cli.reading import show_task
+from metasearch.cli.terminal import console, count, dollars, duration, one_line, percent, show_fields, text
+from metasearch.loop.observer import Observer
+from metasearch.loop.settings import Settings
+from metasearch.models.budget import Budget, Usage
+from metasearch.models.endpoint import Endpoint
+from metasearch.models.weights import DEFAULT_REPO
+from metasearch.space import describe
+from metasearch.store import Trial
+from metasearch.tasks import Splits, Task
+
+_OUTCOMES = {"led": ("leads", "bold green"), "failed": ("failed", "red"), "rejected": ("no design", "yellow")}
+
+
+class Progress(Observer):
+    def __init__(self) -> None:
+        self._out = console(stderr=True)
+        self._budget: Budget | None = None
+        self._leader: Trial | None = None
+        self._activity, self._batch = "Starting", ""
+        self._spinner = Spinner("dots", style="cyan")
+        self._live = Live(get_renderable=self._status, console=self._out, transient=True, redirect_stdout=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def notice(self, message: str) -> None:
+        show_fields(self._out, {"Note": text(message, "yellow")})
+
+    def task_read(self, task: Task, splits: Splits | None) -> None:
+        show_task(self._out, task, splits)
+
+    def started(self, settings: Settings, executor: Endpoint, meta: Endpoint | None, budget: Budget) -> None:
+        self._budget, limits = budget, budget.limits
+        given = [
+            limits.usd is not None and dollars(limits.usd),
+            limits.seconds and duration(limits.seconds),
+            limits.tokens and count(limits.tokens, "token"),
+            limits.designs and count(limits.designs, "design"),
+        ]
+        writer = meta and (_model(meta) if meta is not executor else "the same model")
+        if meta and meta.embedded:
+            writer = f"{writer}, which only rewrites instructions; --meta-model adds code writing"
+        show_fields(
+            self._out, {"Model": _model(executor), "Meta": writer, "Limits": ", ".join(map(str, filter(None, given)))}
+        )
+        if self._out.is_terminal:
+            self._live.start()
+
+    def sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
+        limits = self._budget and self._budget.limits
+        assert limits
+        kept = [
+            set_aside.usd and dollars(set_aside.usd),
+            limits.seconds and duration(set_aside.seconds),
+            limits.tokens and count(round(set_aside.tokens), "token"),
+        ]
+        aside = f", with {' and '.join(map(str, filter(None, kept)))} set aside" if any(kept) else ""
+        show_fields(
+            self._out, {"Samples": f"up to {validation_rows} validation rows; about {test_rows} test rows{aside}"}
+        )
+        self._out.print(f"\n{'id':<8}  {'operator':<9}  score  rows  {'outcome':<9}  design", style="dim")
+
+    def working(self, activity: str) -> None:
+        self._activity, self._batch = activity, ""
+
+    def progress(self, done: int, total: int) -> None:
+        self._batch = f"  {done}/{total}"
+
+    def judged(self, trial: Trial, leader: Trial) -> None:
+        self._leader = leader
+        outcome, style = _OUTCOMES.get(trial.status, (trial.status, "dim"))
+        line = text(
+            f"{(trial.design_id or '')[:8]:<8}  {trial.operator:<9}  {percent(trial.score):>5}  {trial.rows:>4}  "
+        )
+        line += text(f"{outcome:<9}  ", style)
+        line += one_line(describe(trial.factors) or trial.rationale, 100, "" if trial.status == "led" else "dim")
+        if not self._out.is_terminal:
+            line += text(f"  [{self._totals()}]")
+        self._out.print(line, no_wrap=True, overflow="ellipsis")
+
+    def stopped(self, reason: str) -> None:
+        self._out.print(text(f"\nThe search is over: {reason}. Opening the test rows."))
+
+    def _status(self) -> RenderableType:
+        self._spinner.update(text=one_line(self._activity, self._out.width - 14) + text(self._batch, "dim"))
+        return Group(text(""), self._spinner, text(f"  {self._totals()}", "bold"))
+
+    def _totals(self) -> str:
+        if not self._budget:
+            return ""
+        spent, limits = self._budget.spent, self._budget.limits
+        parts = [f"best {percent(self._leader.score)} on validation"] if self._leader else []
+        parts.append(
+            count(int(spent.tokens), "token")
+            if limits.usd is None
+            else f"{dollars(spent.usd)} of {dollars(limits.usd)}"
+        )
+        parts.append(
+            f"{duration(limits.seconds - spent.seconds)} left"
+            if limits.seconds
+            else f"{duration(spent.seconds)} so far"
+        )
+        return " · ".join(parts)
+
+
+def _model(endpoint: Endpoint) -> str:
+    if endpoint.embedded:
+        return (
+            f"local ({DEFAULT_REPO.partition('/')[2]} on this machine, free)"
+            if endpoint.name == "local"
+            else endpoint.name
+        )
+    price = "free" if endpoint.free else f"${endpoint.price[0]:g} in, ${endpoint.price[1]:g} out per million tokens"
+    return f"{endpoint.name} ({price})"

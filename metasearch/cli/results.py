@@ -1,0 +1,95 @@
+"""What a finished command prints."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from metasearch.cli.terminal import command, count, dollars, duration, new_table, percent, show_fields, show_table, text
+
+
+def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
+    out.print()
+    if result["status"] == "finished":
+        out.print(text(_verdict(result), "bold green" if result["verdict"] == "gain" else "bold yellow"))
+        out.print()
+        if result["test_rows"]:
+            _show_scores(out, result)
+        for caveat in _caveats(result):
+            out.print(text(f"{caveat}\n", "yellow"))
+        design = result["winner"]["id"][:8]
+        steps = [f"archive show {design}", f"export {result['run']} -o agent.py"]
+    else:
+        out.print(text(f"Paused: {result['stop_reason']}. Nothing that was paid for is lost.\n", "bold yellow"))
+        steps = [f"resume {result['run']}"]
+    work = f"{count(result['designs'], 'design')}, {count(result['calls'], 'call')}, {count(result['tokens'], 'token')}"
+    fields = {"Run": f"{result['run']}: {work}, {dollars(result['spent_usd'])}, {duration(result['seconds'])}"}
+    show_fields(out, fields | {"Module": result.get("export")})
+    for index, step in enumerate(steps):
+        out.print(
+            text(f"{'' if index else 'Next':<10}", "bold") + text(command(step, runs_dir), "cyan"), soft_wrap=True
+        )
+
+
+def _verdict(result: dict[str, Any]) -> str:
+    if not result["test_rows"]:
+        return "No clear gain: the limits ran out before a test row was scored. Raise them and search again."
+    if result["winner"]["id"] == result["baseline"]["id"]:
+        return "No clear gain: no design beat the direct prompt on validation."
+    mean, low, high = (f"{100 * result['gain'][key]:+.0f}" for key in ("mean", "low", "high"))
+    start = "Gain" if result["verdict"] == "gain" else "No clear gain"
+    rows = count(result["test_rows"], "test row")
+    return f"{start}: {mean} points over the direct prompt on {rows} (95% interval {low} to {high})."
+
+
+def _show_scores(out: Console, result: dict[str, Any]) -> None:
+    priced = bool(result["baseline"]["usd_per_input"])
+    table = new_table("", ">test", ">per 1,000 inputs" if priced else ">tokens per input", "design")
+    for role in ("winner", "baseline"):
+        entry = result[role]
+        cost = dollars(entry["usd_per_input"] * 1000) if priced else f"{entry['tokens_per_input']:,.0f}"
+        table.add_row(role, percent(entry["test_score"]), cost, text(entry["description"]))
+    if plain := result["no_model"]:
+        table.add_row("no model", percent(plain["test_score"]), "0", plain["description"])
+    show_table(out, table)
+    out.print()
+
+
+def _caveats(result: dict[str, Any]) -> list[str]:
+    found = []
+    if result["no_model"] and result["no_model"]["test_score"] >= result["winner"]["test_score"]:
+        found.append(f"With no model, the {result['no_model']['description']} did at least as well as the winner.")
+    for role in dict.fromkeys(
+        ["winner" if result["winner"]["id"] != result["baseline"]["id"] else "baseline", "baseline"]
+    ):
+        if rows := result[role]["truncated"]:
+            found.append(f"The {role} lost {count(rows, 'test row')} with its reply cut off at the output limit.")
+        if rows := result[role]["failed"]:
+            found.append(f"The {role} crashed or overran on {count(rows, 'test row')}, scored as zero.")
+    if runs := result["other_runs_on_test"]:
+        found.append(f"{count(runs, 'other run')} opened these test rows too. The best of several runs is partly luck.")
+    if result["estimated_usd"]:
+        found.append(f"{dollars(result['estimated_usd'])} of the spend is the worst case of calls that gave no usage.")
+    return ["\n".join(found)] if found else []
+
+
+def show_evaluation(out: Console, result: dict[str, Any]) -> None:
+    score = "No score" if result["score"] is None else f"Score {result['score']:.1%}"
+    line = f"{score} on {count(result['rows'], 'row')}: {result['failed']} failed, {result['truncated']} cut off."
+    out.print(text(f"\n{line} Spent {dollars(result['spent_usd'])}.", "bold"))
+    for error, rows in result["errors"].items():
+        out.print(text(f"{count(rows, 'row')}: {error}", "red"))
+    if result["unscored"]:
+        why = f"{count(result['unscored'], 'row')} not scored: {result['stop_reason']}."
+        out.print(text(f"{why} Run the command again to go on; finished calls are cached.", "yellow"))
+
+
+def show_export(out: Console, result: dict[str, Any]) -> None:
+    memory = f", with {count(result['training_rows'], 'training row')} as its memory" if result["training_rows"] else ""
+    out.print(text(f"Wrote design {result['design']} to {result['path']}{memory}."))
+    if result["embedded"]:
+        model = "" if result["embedded"] == "local" else f" --model {shlex.quote(result['embedded'])}"
+        out.print(text("Start its model in another terminal:  ") + text(f"metasearch serve{model}", "cyan"))
+    flag = " --allow-code" if result["runs_code"] else ""
+    out.print(text("Run it:  ") + text(f'python {shlex.quote(result["path"])}{flag} "your input"', "cyan"))

@@ -1,0 +1,82 @@
+"""Printing. Text from users and models goes through `text`, so it can carry neither markup nor escape codes."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from metasearch.cli.flags import RUNS
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Output that goes to a file or a pipe is not folded to a terminal's width."""
+    found = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not found.is_terminal:
+        found.width = 200
+    return found
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", str(value)), style)
+
+
+def one_line(value: object, most: int, style: str = "") -> Text:
+    flat = " ".join(str(value).split())
+    return text(flat if len(flat) <= most else f"{flat[: most - 1]}…", style)
+
+
+def show_fields(out: Console, fields: dict[str, object]) -> None:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", width=8)
+    grid.add_column(overflow="fold")
+    for name, value in fields.items():
+        if value:
+            grid.add_row(name, value if isinstance(value, Text) else text(value))
+    show_table(out, grid)
+
+
+def show_table(out: Console, table: Table) -> None:
+    """Without the trailing spaces that rich pads rows with."""
+    for segments in out.render_lines(table, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
+
+
+def new_table(*columns: str) -> Table:
+    """A column whose name starts with > holds figures."""
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for name in columns:
+        table.add_column(name.lstrip(">"), justify="right" if name.startswith(">") else "left", overflow="fold")
+    return table
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def command(words: str, runs_dir: Path) -> str:
+    """A command for the user to type next."""
+    return f"metasearch {words}" + ("" if runs_dir == RUNS else f" --runs-dir {shlex.quote(str(runs_dir))}")
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or round(amount, 2) == amount else f"${amount:.4f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    return f"{minutes}m {rest:02d}s" if minutes and rest else f"{minutes}m" if minutes else f"{rest}s"
+
+
+def percent(score: float | None) -> str:
+    return "-" if score is None else f"{score:.0%}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
