@@ -11,7 +11,6 @@ from metasearch.design.source import definitions, render
 from metasearch.errors import InputError
 from metasearch.models.endpoint import ModelOptions
 from metasearch.runtime.wire import Wire
-from metasearch.space import describe
 from metasearch.store import Archive, Run, Trial
 
 MARK = "# Exported by metasearch"
@@ -107,7 +106,7 @@ AGENT = Agent(
 def _header(run: Run, trial: Trial, model: ModelOptions, rows: int) -> str:
     score, direct = run.test_score(trial.design_id), run.result.get("baseline", {}).get("test_score")
     lines = [
-        f"Design {trial.design_id} of {run.id}: {describe(trial.factors)!r}",
+        f"Design {trial.design_id} of {run.id}: {trial.description!r}",
         f"Task {run.task['name']!r}, model {model.name!r}.",
         "It was not scored on the test rows."
         if score is None

@@ -88,14 +88,12 @@ def _details(name: str | None, runs_dir: Path) -> dict[str, Any]:
 
 
 def _entry(run: "Run", trial: "Trial") -> dict[str, Any]:
-    from metasearch.space import describe
-
     return {
         "id": trial.design_id,
         "run": run.id,
         "parents": trial.parents,
         "operator": trial.operator,
-        "description": describe(trial.factors),
+        "description": trial.description,
         "status": trial.status,
         "score": trial.score,
         "rows": trial.rows,

@@ -13,7 +13,6 @@ from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Usage
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.weights import DEFAULT_REPO
-from metasearch.space import describe
 from metasearch.store import Trial
 from metasearch.tasks import Splits, Task
 
@@ -70,7 +69,6 @@ class Progress(Observer):
         show_fields(
             self._out, {"Samples": f"up to {validation_rows} validation rows; about {test_rows} test rows{aside}"}
         )
-        self._out.print(f"\n{'id':<8}  {'operator':<9}  score  rows  {'outcome':<9}  design", style="dim")
 
     def working(self, activity: str) -> None:
         self._activity, self._batch = activity, ""
@@ -79,13 +77,15 @@ class Progress(Observer):
         self._batch = f"  {done}/{total}"
 
     def judged(self, trial: Trial, leader: Trial) -> None:
+        if not self._leader:
+            self._out.print(f"\n{'id':<8}  {'operator':<9}  score  rows  {'outcome':<9}  design", style="dim")
         self._leader = leader
         outcome, style = _OUTCOMES.get(trial.status, (trial.status, "dim"))
         line = text(
             f"{(trial.design_id or '')[:8]:<8}  {trial.operator:<9}  {percent(trial.score):>5}  {trial.rows:>4}  "
         )
         line += text(f"{outcome:<9}  ", style)
-        line += one_line(describe(trial.factors) or trial.rationale, 100, "" if trial.status == "led" else "dim")
+        line += one_line(trial.description or trial.rationale, 100, "" if trial.status == "led" else "dim")
         if not self._out.is_terminal:
             line += text(f"  [{self._totals()}]")
         self._out.print(line, no_wrap=True, overflow="ellipsis")

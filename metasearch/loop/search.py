@@ -14,7 +14,7 @@ from metasearch.loop import sizing
 from metasearch.loop.observer import Observer
 from metasearch.loop.session import Session
 from metasearch.models.budget import Usage
-from metasearch.space import Space, describe
+from metasearch.space import Space
 from metasearch.store import Episode, Trial
 from metasearch.strategies import History, Proposal, Strategy
 
@@ -86,18 +86,16 @@ class Search:
         self._observer.working("Measuring the baseline")
         self._budget.set_aside = Usage(*(limit / 2 if limit < math.inf else 0 for limit in astuple(total)))
         baseline.status = "led"
-        try:
-            self._score(baseline, max(racing.FIRST_ROWS, min(self._evaluator.workers, 8)))
-        finally:
-            self._conclude(baseline)
+        self._evaluator.archive.save(baseline)
+        self._score(baseline, max(racing.FIRST_ROWS, min(self._evaluator.workers, 8)))
         available = len(self._evaluator.rows["validation"])
         self._run.validation_rows = sizing.validation_rows(total, mean_usage(self._validated(baseline)), available)
-        self._session.save()
         self._observer.sized(self._run.validation_rows, *self._planned_test(baseline))
+        self._conclude(baseline)
 
     def _race(self, challenger: Trial, leader: Trial) -> None:
         sample = self._run.validation_rows or 0
-        self._observer.working(f"Racing {describe(challenger.factors)}")
+        self._observer.working(f"Racing {challenger.description}")
         for rows in racing.rungs(sample):
             if rows > racing.rungs(sample)[0] and not self._can_go_on(challenger, rows):
                 challenger.status = "cut"
@@ -157,7 +155,7 @@ class Search:
         if design := proposal.design:
             self._evaluator.archive.add_design(design)
             trial.design_id, trial.source, trial.factors = design.id, design.source, self._space.factors(design)
-            trial.status = "racing"
+            trial.description, trial.status = self._space.describe(trial.factors), "racing"
         self._evaluator.archive.save(trial)
         self.trials.append(trial)
 

@@ -13,7 +13,6 @@ from metasearch.evaluation.statistics import paired_interval
 from metasearch.loop import sizing
 from metasearch.loop.session import Session
 from metasearch.models.budget import Usage
-from metasearch.space import describe
 from metasearch.store import Episode, Trial
 from metasearch.tasks import Row
 
@@ -72,7 +71,7 @@ def _contender(trial: Trial, test: Sequence[Episode]) -> dict[str, Any]:
     usage = mean_usage(test)
     return {
         "id": trial.design_id,
-        "description": describe(trial.factors),
+        "description": trial.description,
         "test_score": fmean(episode.score for episode in test) if test else None,
         "validation_score": trial.score,
         "validation_rows": trial.rows,

@@ -1,5 +1,5 @@
 """The hierarchical space: a workflow, a module in each slot, then knobs and guidance."""
 
-from metasearch.space.space import NONE, SLOTS, Factors, Module, Space, describe
+from metasearch.space.space import NONE, SLOTS, Factors, Module, Space
 
-__all__ = ["NONE", "SLOTS", "Factors", "Module", "Space", "describe"]
+__all__ = ["NONE", "SLOTS", "Factors", "Module", "Space"]

@@ -78,6 +78,22 @@ class Space:
             found["guidance"] = digest([ast.Constant(guidance(design))])[:4]
         return found
 
+    def describe(self, factors: Mapping[str, str]) -> str:
+        """A design in a few words, such as "direct + retrieved(k=5) + calculator". Only moved knobs are named."""
+        words = []
+        for slot in SLOTS:
+            module = self.modules[slot].get(factors[slot])
+            usual = {knob.name: repr(knob.value) for knob in knobs(module.source)} if module else {}
+            moved = [
+                name.partition(".")[2] + "=" + value.strip("'")
+                for name, value in factors.items()
+                if name.startswith(f"{slot}.") and value != usual.get(name)
+            ]
+            if factors[slot] != NONE:
+                title = module.name if module else f"{factors[slot]} {slot}"
+                words.append(f"{title}({', '.join(moved)})" if moved else title)
+        return " + ".join([*words, *([f"guidance {factors['guidance']}"] if "guidance" in factors else [])])
+
     def cost_guess(self, factors: Mapping[str, str]) -> float:
         """A design's cost as a multiple of the baseline's, before anything is measured."""
         guess = 1.0
@@ -112,17 +128,6 @@ def constant(source: str, name: str, default: Any) -> Any:
             except (ValueError, TypeError):
                 break
     return default
-
-
-def describe(factors: Mapping[str, str]) -> str:
-    """A design in a few words, such as "direct + retrieved(k=3) + calculator"."""
-    words = []
-    for slot in SLOTS:
-        if factors.get(slot, NONE) != NONE:
-            name = f"{factors[slot]} {slot}" if factors[slot].startswith("new-") else factors[slot]
-            values = [value.strip("'") for key, value in factors.items() if key.startswith(f"{slot}.")]
-            words.append(f"{name}({', '.join(values)})" if values else name)
-    return " + ".join([*words, *([f"guidance {factors['guidance']}"] if "guidance" in factors else [])])
 
 
 def _read_module(slot: str, path: Path, frame: str) -> Module:

@@ -54,6 +54,7 @@ class Trial(SQLModel, table=True):
     operator: str
     rationale: str = ""
     factors: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
+    description: str = ""
     predicted: float | None = None
     # racing, then: led (it took the lead), dropped, failed (it never ran) or cut (by a limit).
     # A proposal that yielded no design is rejected.

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from metasearch.space import describe
 from metasearch.store import Episode, Trial
 from metasearch.strategies.history import History
 from metasearch.tasks import Row, Task
@@ -70,7 +69,7 @@ def guidance_request(task: Task, examples: Sequence[Row]) -> str:
 
 
 def _record(trial: Trial) -> str:
-    return f"{describe(trial.factors)}: {_score(trial)}"
+    return f"{trial.description}: {_score(trial)}"
 
 
 def _score(trial: Trial) -> str:

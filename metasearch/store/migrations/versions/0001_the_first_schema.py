@@ -113,6 +113,7 @@ def upgrade() -> None:
         sa.Column("operator", sa.String(), nullable=False),
         sa.Column("rationale", sa.String(), nullable=False),
         sa.Column("factors", sa.JSON(), nullable=False),
+        sa.Column("description", sa.String(), nullable=False),
         sa.Column("predicted", sa.Float(), nullable=True),
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("score", sa.Float(), nullable=True),
