@@ -1,0 +1,67 @@
+"""Limits hold for a whole search, and leave room for its test."""
+
+import pytest
+
+from metasearch.loop import sizing
+from metasearch.models.budget import Usage
+from tests import letters
+from tests.loopback import Answer
+
+
+@pytest.mark.parametrize("budget", [0.01, 0.05, 0.3])
+def test_the_bill_stays_within_the_budget_and_the_test_is_paid_for(cli, server, models, data, budget):
+    server.script = letters.world(lambda request: "No code here.")
+
+    result = cli("search", data, *models, "--budget", budget, "--concurrency", 16, "--json").json
+
+    assert budget / 2 < server.bill <= budget
+    assert result["spent_usd"] == pytest.approx(server.bill, abs=1e-9)
+    assert (result["status"], result["stop_reason"]) == ("finished", "the budget limit was reached")
+    assert result["test_rows"] >= 15
+
+
+def test_the_token_limit_holds(cli, models, data):
+    result = cli("search", data, *models, "--max-total-tokens", 15_000, "--json").json
+
+    assert 5_000 < result["tokens"] <= 15_000
+    assert result["test_rows"] >= 15
+
+
+def test_time_ends_a_search_that_nothing_else_would(cli, server, worker, data):
+    server.script = lambda request: Answer(letters.worker(request), seconds=0.05)
+
+    result = cli("search", data, *worker, "--strategy", "random", "--time", "12s", "--json").json
+
+    assert (result["status"], result["stop_reason"]) == ("finished", "the time limit was reached")
+    assert result["test_rows"] > 0
+
+
+def test_a_costly_meta_model_counts_against_the_budget_of_a_free_executor(cli, server, data):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 4000}  # $0.13
+    server.script = letters.world(lambda request: Answer("No code here.", usage=usage))
+    flags = ["--model", "openai/worker", "--api-base", server.url, "--price", "0,0"]
+    flags += ["--meta-model", "openai/writer", "--meta-price", "10,30"]
+
+    result = cli("search", data, *flags, "--budget", 0.35, "--max-designs", 8, "--json").json
+
+    assert len(server.to("writer")) == 2
+    assert result["spent_usd"] == pytest.approx(0.26)
+
+
+def test_a_free_model_gets_a_time_limit_unless_it_has_another(cli, server, data):
+    flags = ["--model", "openai/worker", "--api-base", server.url, "--price", "0,0", "--meta-model", "openai/writer"]
+
+    assert "Limits    10m\n" in cli("search", data, *flags).err
+    assert "Limits    2 designs\n" in cli("search", data, *flags, "--max-designs", 2).err
+
+
+def test_samples_shrink_with_the_limits():
+    episode, rich, poor = Usage(usd=0.001), Usage(usd=100), Usage(usd=0.4)
+
+    assert sizing.validation_rows(rich, episode, available=5000) == 200
+    assert sizing.validation_rows(rich, episode, available=30) == 30
+    assert sizing.validation_rows(poor, episode, available=5000) == 50
+    assert sizing.planned_test(rich, episode * 2, available=5000)[0] == 400
+    rows, set_aside = sizing.planned_test(poor, episode * 2, available=5000)
+    assert rows == 58
+    assert rows * 0.002 < set_aside.usd < 0.2

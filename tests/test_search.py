@@ -1,0 +1,145 @@
+"""The whole loop, through real litellm against a scripted server."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from metasearch.store import Archive
+from metasearch.strategies import STRATEGIES
+from metasearch.tasks import TaskOptions, read_task, split
+from tests import letters
+from tests.conftest import KEY
+from tests.loopback import text_of
+
+
+def test_a_design_that_only_the_meta_model_can_write_wins_and_the_spend_is_the_servers_bill(cli, server, models, data):
+    result = cli("search", data, *models, "--max-designs", 8, "--json").json
+
+    winner = cli("archive", "show", result["winner"]["id"], "--json").json
+    assert winner["operator"] == "meta"
+    assert '"-".join' in winner["source"]
+    assert (result["status"], result["verdict"], result["test_openings"]) == ("finished", "gain", 1)
+    assert result["winner"]["test_score"] == 1
+    assert 0 < result["gain"]["low"] < result["gain"]["mean"] < result["gain"]["high"]
+    assert result["gain"]["mean"] == pytest.approx(1 - result["baseline"]["test_score"])
+    assert server.to("writer")
+    assert result["calls"] == len(server.requests)
+    assert result["spent_usd"] == pytest.approx(server.bill, abs=1e-9)
+    assert json.loads(Path("runs", result["run"], "result.json").read_text()) == result
+
+
+def test_without_the_meta_model_nothing_in_that_world_gains(cli, server, models, data):
+    result = cli("search", data, *models, "--strategy", "random", "--max-designs", 8, "--json").json
+
+    assert result["verdict"] == "no_clear_gain"
+    assert result["winner"]["id"] == result["baseline"]["id"]
+    assert not server.to("writer")
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_every_strategy_fills_the_design_limit_with_distinct_designs(cli, server, models, data, strategy):
+    result = cli("search", data, *models, "--strategy", strategy, "--max-designs", 6, "--json").json
+
+    listed = cli("archive", "list", "--json").json
+    assert result["designs"] == len({entry["id"] for entry in listed}) == 6
+    assert listed[0]["operator"] == "baseline"
+    assert [entry["id"] for entry in listed if entry["winner"]] == [result["winner"]["id"]]
+    for index, entry in enumerate(listed):
+        assert entry["run"] == result["run"]
+        assert 0 <= entry["score"] <= 1
+        assert set(entry["parents"]) <= {earlier["id"] for earlier in listed[:index]}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_one_seed_gives_one_search_whatever_the_hash_seed(server, models, data, strategy):
+    def search(hash_seed):
+        server.requests.clear()
+        command = [sys.executable, "-m", "metasearch", "search", data, *models, "--strategy", strategy, "--json"]
+        command += ["--max-designs", "7", "--runs-dir", hash_seed]
+        subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, check=True, capture_output=True)
+        with Archive(hash_seed) as archive:
+            trials = archive.trials(archive.searches()[0].id)
+        return [(t.design_id, t.parents, t.status, t.score) for t in trials], sorted(map(json.dumps, server.requests))
+
+    assert search("1") == search("2")
+
+
+def test_the_callers_random_state_is_untouched(cli, models, data):
+    before = random.getstate()
+    cli("search", data, *models, "--max-designs", 4)
+    assert random.getstate() == before
+
+
+def test_held_out_rows_reach_neither_the_meta_model_nor_memory(cli, server, models, data):
+    cli("search", data, *models, "--max-designs", 10)
+
+    splits = split(read_task(TaskOptions(str(data))))
+    held_out = {row.input.split()[-1] for row in (*splits.validation, *splits.test)}
+    assert any(row.input in text_of(server.to("writer")[0]) for row in splits.train)
+    assert not any(word in text_of(request) for request in server.to("writer") for word in held_out)
+    assert any(len(request["messages"]) > 4 for request in server.to("worker")), "no design used memory"
+    for request in server.to("worker"):
+        assert {word for word in held_out if word in text_of(request)} <= {letters.asked_word(request)}
+
+
+def test_test_rows_are_seen_last_and_only_by_winner_and_baseline(cli, server, models, data):
+    result = cli("search", data, *models, "--max-designs", 6, "--json").json
+
+    sealed = {row.input.split()[-1] for row in split(read_task(TaskOptions(str(data)))).test}
+    opened = [request["model"] == "worker" and letters.asked_word(request) in sealed for request in server.requests]
+    assert opened == sorted(opened)
+    with Archive() as archive:
+        tested = {episode.design_id for episode in archive.episodes(result["run"]) if episode.split == "test"}
+    assert tested == {result["winner"]["id"], result["baseline"]["id"]}
+
+
+def test_a_second_run_is_told_that_the_test_rows_were_opened_before(cli, models, data):
+    cli("search", data, *models, "--max-designs", 2)
+    second = cli("search", data, *models, "--max-designs", 2, "--seed", 1, "--json")
+
+    assert second.json["other_runs_on_test"] == 1
+    assert "opened these test rows too" in second.err
+
+
+def test_luck_on_validation_is_not_reported_as_a_gain(cli, server, worker, data):
+    coin = random.Random(0)
+    server.script = lambda request: f"Answer: {letters.asked_word(request).count('r') + coin.randrange(2)}"
+
+    arguments = ["--strategy", "random", "--max-designs", 10, "--concurrency", 1, "--json"]
+    assert cli("search", data, *worker, *arguments).json["verdict"] == "no_clear_gain"
+
+
+def test_labels_are_listed_to_the_baseline_and_a_no_model_baseline_is_shown(cli, server, worker, tmp_path):
+    topics = {"billing": "invoice charge refund", "delivery": "parcel courier late", "login": "password locked out"}
+    rows = [{"text": f"{words} ticket {n}", "label": label} for label, words in topics.items() for n in range(16)]
+    server.script = lambda request: "billing"
+
+    finished = cli("search", letters.write_csv(tmp_path / "t.csv", rows), *worker, "--max-designs", 1, "--json")
+
+    assert "billing; delivery; login" in text_of(server.requests[0])
+    assert finished.json["baseline"]["test_score"] == pytest.approx(1 / 3)
+    assert finished.json["no_model"] == {"description": "nearest training row", "test_score": 1}
+    assert "did at least as well as the winner" in finished.err
+
+
+def test_the_key_is_sent_and_written_nowhere(cli, server, models, data, tmp_path):
+    finished = [cli("search", data, *models, "--max-designs", 4), cli("export"), cli("archive", "show")]
+
+    assert server.keys == {KEY}
+    assert not any(KEY in each.out + each.err for each in finished)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_the_result_names_the_next_command_and_that_command_works(cli, models, data):
+    finished = cli("search", data, *models, "--max-designs", 4, "--runs-dir", "elsewhere")
+
+    assert "Limits    $5.00, 4 designs" in finished.err
+    assert finished.out.strip().startswith("Gain: +")
+    commands = [line.partition("metasearch ")[2].split() for line in finished.out.splitlines() if "metasearch " in line]
+    assert "def workflow" in cli(*commands[0]).out
+    assert "Wrote design" in cli(*commands[1]).out
