@@ -1,0 +1,191 @@
+"""Money, the call cache and provider faults, one call at a time."""
+
+import contextlib
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from metasearch.errors import LimitReached, Paused
+from metasearch.models.budget import Budget, Limits
+from metasearch.models.endpoint import ModelOptions, hosted_endpoint
+from metasearch.models.gateway import Gateway, RequestRefused
+from metasearch.store import Archive, Run
+from tests.conftest import KEY
+from tests.loopback import Answer, Failure, Loopback
+
+
+@pytest.fixture
+def connect(server):
+    """A gateway to the scripted server, as a run of its own in one shared archive."""
+    with Archive() as archive:
+        archive.add_snapshot("none", [])
+        names = itertools.count()
+
+        def connected(usd=5.0, seed=0, model="openai/worker", price=(1, 2), url=server.url):
+            run = Run(id=str(next(names)), kind="search", created=0, settings={}, task={}, wire={}, snapshot_id="none")
+            archive.save(run)
+            budget, notices = Budget(Limits(usd), time.monotonic()), []
+            gateway = Gateway(archive, run.id, budget, seed=seed, concurrency=16, notify=notices.append)
+            endpoint = hosted_endpoint(ModelOptions(model, url, price))
+
+            def ask(text="Hello", temperature=0.0, position="#1", max_tokens=100):
+                messages = [{"role": "user", "content": text}]
+                request = {"messages": messages, "temperature": temperature, "max_tokens": max_tokens, "model": None}
+                return gateway.complete(endpoint, request, position, "episode")
+
+            return SimpleNamespace(ask=ask, budget=budget, notices=notices)
+
+        server.script = lambda request: f"reply {len(server.requests)}"
+        yield connected
+
+
+def test_calls_in_flight_cannot_pass_the_budget_together(server, connect):
+    server.script = lambda request: Answer("ok", usage={"prompt_tokens": 0, "completion_tokens": 15_000}, seconds=0.2)
+    run = connect(usd=0.10)
+
+    def attempt(number):
+        with contextlib.suppress(LimitReached):
+            return run.ask(str(number), max_tokens=15_000)
+
+    with ThreadPoolExecutor(16) as pool:
+        assert sum(map(bool, pool.map(attempt, range(16)))) == 3
+    assert server.bill == run.budget.spent.usd == pytest.approx(0.09)
+
+
+def test_a_call_that_does_not_fit_waits_for_others_to_settle(server, connect):
+    run = connect(usd=0.05)
+    with ThreadPoolExecutor(8) as pool:
+        assert len(list(pool.map(lambda number: run.ask(str(number), max_tokens=15_000), range(8)))) == 8
+
+
+def test_a_listed_model_is_priced_by_litellm_with_its_cached_tokens(server, connect):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 900}}
+    server.script = lambda request: Answer("ok", usage=usage)
+    run = connect(model="openai/gpt-4o-mini", price=None)
+
+    first, again = run.ask(), run.ask()
+
+    expected = (100 * 0.15 + 900 * 0.075 + 100 * 0.60) / 1e6
+    assert first.usage.usd == again.usage.usd == run.budget.spent.usd == pytest.approx(expected)
+
+
+def test_a_reply_without_usage_is_counted_at_its_worst_case(server, connect):
+    server.script = lambda request: Answer("ok", usage={})
+    run = connect()
+
+    run.ask(max_tokens=1000)
+
+    assert run.budget.spent.usd >= 1000 * 2 / 1e6
+    assert "no token counts" in run.notices[0]
+
+
+def test_samples_are_independent_and_a_rerun_gets_the_same_ones_free(server, connect):
+    def samples(run):
+        return [run.ask(temperature=0.8, position=f"/1.{index}#1").text for index in range(5)]
+
+    first, rerun = samples(connect()), connect()
+    assert len(set(first)) == 5
+    assert samples(rerun) == first
+    assert (len(server.requests), rerun.budget.spent.usd) == (5, 0)
+    assert not set(samples(connect(seed=1))) & set(first)
+
+
+def test_greedy_calls_are_shared_between_seeds_but_not_between_servers(server, connect):
+    other = Loopback(lambda request: "elsewhere")
+    try:
+        assert connect(seed=1).ask().text == connect(seed=2).ask().text == "reply 1"
+        assert connect(url=other.url).ask().text == "elsewhere"
+    finally:
+        other.stop()
+
+
+def test_identical_calls_in_flight_are_sent_once(server, connect):
+    server.script = lambda request: Answer("ok", seconds=0.2)
+    run = connect()
+    with ThreadPoolExecutor(8) as pool:
+        assert {reply.text for reply in pool.map(lambda _: run.ask(), range(8))} == {"ok"}
+    assert len(server.requests) == 1
+
+
+def test_a_rate_limit_is_waited_out_as_told_and_costs_nothing(server, connect, monkeypatch):
+    failures = iter([Failure(429, "Rate limit reached.", {"Retry-After": "7"})] * 2)
+    server.script = lambda request: next(failures, "ok")
+    run, waits = connect(), []
+    monkeypatch.setattr(run.budget, "sleep", waits.append)
+
+    assert run.ask().text == "ok"
+    assert waits == [7, 7]
+    assert run.budget.spent.usd == pytest.approx(server.bill)
+
+
+@pytest.mark.parametrize(
+    ("failure", "requests", "named"),
+    [
+        (Failure(401, f"Incorrect API key provided: {KEY}"), 1, "the key was refused"),
+        (Failure(404, "No such model."), 1, "check the model's name"),
+        (Failure(429, "You exceeded your current quota: insufficient_quota"), 1, "no quota or credit left"),
+        (Failure(503, "Overloaded."), 4, "Overloaded"),
+    ],
+)
+def test_a_provider_that_cannot_work_pauses_the_run(server, connect, failure, requests, named):
+    server.script = lambda request: failure
+    run = connect()
+
+    with pytest.raises(Paused, match=named) as pause:
+        run.ask()
+    with pytest.raises(Paused):
+        run.ask("another")
+
+    assert KEY not in str(pause.value)
+    assert (len(server.requests), run.budget.spent.usd) == (requests, 0)
+
+
+def test_an_address_where_nothing_listens_costs_nothing(connect):
+    gone = Loopback(None)
+    gone.stop()
+    run = connect(url=gone.url)
+
+    with pytest.raises(Paused, match="nothing answers at its address"):
+        run.ask()
+    assert run.budget.spent.usd == 0
+
+
+def test_a_prompt_that_is_too_long_is_the_senders_fault(server, connect):
+    server.script = lambda request: Failure(400, "This model's maximum context length is 8 tokens.")
+    with pytest.raises(RequestRefused):
+        connect().ask()
+
+
+def test_refused_parameters_are_adapted_once_and_the_output_limit_stays(server, connect):
+    def fussy(request):
+        if "max_tokens" in request:
+            return Failure(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+        if "temperature" in request:
+            return Failure(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+        return "ok"
+
+    server.script = fussy
+    run = connect(model="openai/team-prod")
+
+    assert [run.ask(text).text for text in "ab"] == ["ok", "ok"]
+    assert len(server.requests) == 4
+    assert server.requests[-1]["max_completion_tokens"] == 100
+    assert len(run.notices) == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "text", "truncated"),
+    [
+        (Answer("<think>maybe 12</think>15"), "15", False),
+        (Answer("<think>maybe 12", "length"), "", True),
+        (Answer(None, "length"), "", True),
+        (Answer("half a pair \ud83d"), "half a pair ?", False),
+    ],
+)
+def test_reasoning_is_no_part_of_a_reply(server, connect, answer, text, truncated):
+    server.script = lambda request: answer
+    reply = connect().ask()
+    assert (reply.text, reply.truncated) == (text, truncated)

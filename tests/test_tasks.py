@@ -1,0 +1,174 @@
+"""Reading files, guessing their columns, and splitting their rows."""
+
+import json
+import random
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from metasearch.errors import InputError
+from metasearch.tasks import Row, TaskOptions, read_task, split
+from tests.letters import write_csv
+
+ROWS = [Row('Café, "au lait"\nplease', "007"), Row("NA", "null?"), Row("=1+1", "0")]
+CSV = 'question,answer\n"Café, ""au lait""\nplease",007\nNA,null?\n=1+1,0\n'
+RECORDS = [{"question": row.input, "answer": row.target} for row in ROWS]
+JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+
+
+def read(name, content, **options):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_task(TaskOptions(name, **options))
+
+
+def task_of(records, **options):
+    return read_task(TaskOptions(str(write_csv("t.csv", records)), **options))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("plain.csv", CSV),
+        ("excel.csv", CSV.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("windows.csv", CSV.encode("cp1252")),
+        ("semicolons.csv", CSV.replace('",', '";').replace("n,", "n;").replace("A,", "A;").replace("1,", "1;")),
+        ("titled.csv", f"Exported examples,\n\n{CSV},\n\n"),
+        ("unicode.txt", 'question\tanswer\n"Café, ""au lait""\nplease"\t007\nNA\tnull?\n=1+1\t0'.encode("utf-16")),
+        ("list.json", json.dumps(RECORDS, indent=2)),
+        ("wrapped.json", json.dumps({"version": 1, "data": RECORDS})),
+        ("lines.jsonl", JSONL),
+        ("notepad.JSONL", (JSONL + "\n").replace("\n", "\r\n").encode("utf-8-sig")),
+    ],
+)
+def test_every_way_of_saving_gives_the_same_rows(name, content):
+    assert read(name, content).rows == ROWS
+
+
+def test_json_numbers_keep_their_spelling():
+    assert [row.target for row in read("t.json", '[{"q": "a", "a": 1.10}, {"q": "b", "a": 0}]').rows] == ["1.10", "0"]
+
+
+def test_a_quotation_mark_in_a_tsv_is_text():
+    assert read("t.tsv", 'q\ta\n"Hi" she said\tx\nsay "no\ty\n').rows == [Row('"Hi" she said', "x"), Row('say "no', "y")]
+
+
+def test_a_file_without_a_header_loses_no_row():
+    assert [row.input for row in read("t.csv", "two and two,4\nthree and one,4\nfive,5\n").rows][0:1] == ["two and two"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "named"),
+    [
+        ("t.csv", "", "no rows"),
+        ("t.csv", "question,answer\n", "no rows"),
+        ("t.csv", "question\nwhy\n", "needs a column of inputs and another"),
+        ("t.csv", 'q,a\nx,y\n"open,z\nv,w\n', "line 3: a quotation mark is never closed"),
+        ("t.csv", "q,a\nx,y\nv,w\none, two,z\n", "line 4: 3 cells under 2 columns"),
+        ("t.csv", "q,a,a\nx,y,z\n", "more than one column named 'a'"),
+        ("t.csv", "q,a\nx,0\ny,\nz,NaN\n", r"no target \(a\) at line 3, line 4"),
+        ("t.jsonl", '{"q": "w", "a": 0}\n{"q": "x", "a": null}\n\n{"q": "y", "a": NaN}\n{"q": "z"}', "2, line 4, line 5"),
+        ("t.jsonl", '{"q": "w", "a": 0}\n{"q": oops}\n', "line 2: not valid JSON"),
+        ("t.json", "[1, 2]", "item 1: expected an object"),
+        ("t.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a text file"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_place_and_the_cause(name, content, named):
+    with pytest.raises(InputError, match=named):
+        read(name, content)
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ("id question answer", (("question",), "answer", None)),
+        ("Answer Question Explanation", (("Question",), "Answer", "Explanation")),
+        ("context question source answer", (("context", "question"), "answer", None)),
+        ("problem solution", (("problem",), "solution", None)),
+        ("row_id german english", (("german",), "english", None)),
+        ("label text", (("text",), "label", None)),
+    ],
+)
+def test_columns_are_inferred(columns, expected):
+    task = task_of([{name: f"{name} {row}" for name in columns.split()} for row in range(4)])
+    assert (task.inputs, task.target, task.solution) == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "targets", "metric"),
+    [
+        ("answer", ["12", "1,250", "-0.5"], "number"),
+        ("answer", ["yes", "No", "no", "YES", "no", "yes"], "label"),
+        ("label", ["0", "1", "2"], "label"),
+        ("answer", ["Paris", "New York", "Rome"], "exact"),
+        ("answer", ["01234", "90210", "10001"], "exact"),
+        ("answer", ["the fox jumped over it", "a hen sat on the wall", "it rained all day long"], "f1"),
+    ],
+)
+def test_the_metric_is_inferred(column, targets, metric):
+    assert task_of([{"text": f"t{row}", column: target} for row, target in enumerate(targets)]).metric == metric
+
+
+def test_flags_override_every_guess():
+    records = [{"question": "q", "answer": "1", "solution": "s", "Note": "n", "extra": "e"}]
+    task = task_of(records, inputs=["note", "question"], target="extra", solution="none", metric="f1", instructions="Do.")
+
+    assert task.rows == [Row("Note: n\nquestion: q", "e")]
+    assert (task.metric, task.instructions[:4]) == ("f1", "Do.\n")
+
+
+def test_a_solution_column_never_becomes_an_input():
+    assert task_of([{"x": "1 + 1", "rationale": "so 2", "answer": "2"}], solution="none").inputs == ("x",)
+
+
+def test_working_before_a_final_marker_is_the_solution():
+    assert task_of([{"question": "q", "answer": "2 * 9 = 18\n#### 18"}]).rows == [Row("q", "18", "2 * 9 = 18")]
+
+
+def labelled(count=200):
+    return [{"text": f"message {row}", "label": "rare" if row % 10 == 0 else f"kind {row % 3}"} for row in range(count)]
+
+
+def test_splits_are_disjoint_stratified_and_independent_of_row_order():
+    splits = split(task_of(labelled()))
+    parts = (splits.train, splits.validation, splits.test)
+
+    assert [len(part) for part in parts] == [100, 50, 50]
+    assert len({row.input for part in parts for row in part}) == 200
+    assert [Counter(row.target for row in part)["rare"] for part in parts] == [10, 5, 5]
+    assert {row.target for row in splits.test[:12]} == {"rare", "kind 0", "kind 1", "kind 2"}
+    assert split(task_of(random.Random(0).sample(labelled(), 200))) == splits
+
+
+def test_splits_do_not_depend_on_the_metric():
+    assert split(task_of(labelled(), metric="exact")) == split(task_of(labelled()))
+
+
+def test_duplicate_inputs_stay_in_one_split():
+    splits = split(task_of([*labelled(40), *({**row, "text": row["text"].upper()} for row in labelled(40))]))
+    for part in (splits.train, splits.validation, splits.test):
+        assert set(Counter(row.input.lower() for row in part).values()) == {2}
+
+
+def test_the_users_own_test_rows_are_kept_whole_and_out_of_training():
+    own = write_csv("own.csv", labelled(20))
+    splits = split(task_of(labelled(80), files={"test": own}))
+
+    assert {row.input for row in splits.test} == {row["text"] for row in labelled(20)}
+    assert (len(splits.train), len(splits.validation), splits.overlap) == (40, 20, 20)
+
+
+def test_the_demo_task_is_found_from_any_folder_and_its_solutions_are_right():
+    task = read_task(TaskOptions("orders"))
+
+    assert (len(task.rows), task.metric, task.solution) == (400, "number", "solution")
+    assert all(eval(row.solution) == int(row.target) for row in task.rows)
+
+
+def test_public_data_sets_are_read_without_flags(shared_data):
+    banking = read_task(TaskOptions(str(shared_data / "banking77" / "banking20.csv")))
+    svamp = read_task(TaskOptions(str(shared_data / "svamp" / "SVAMP.json")))
+
+    assert (len(banking.rows), banking.metric, len(banking.labels)) == (600, "label", 20)
+    assert (svamp.inputs, svamp.target, svamp.solution) == (("Body", "Question"), "Answer", "Equation")
+    assert (len(svamp.rows), svamp.metric) == (1000, "number")
