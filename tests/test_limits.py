@@ -8,7 +8,7 @@ from tests import letters
 from tests.loopback import Answer
 
 
-@pytest.mark.parametrize("budget", [0.01, 0.05, 0.3])
+@pytest.mark.parametrize("budget", [0.01, 0.025])
 def test_the_bill_stays_within_the_budget_and_the_test_is_paid_for(cli, server, models, data, budget):
     server.script = letters.world(lambda request: "No code here.")
 

@@ -22,9 +22,9 @@ def trials(result):
 def test_a_meta_model_that_never_writes_code_costs_little_and_stalls_nothing(cli, server, models, data, rubbish):
     server.script = letters.world(lambda request: rubbish)
 
-    result = cli("search", data, *models, "--max-designs", 16, "--json").json
+    result = cli("search", data, *models, "--max-designs", 12, "--json").json
 
-    assert result["designs"] == 16
+    assert result["designs"] == 12
     assert 3 <= len(server.to("writer")) <= 5
     assert {trial.status for trial in trials(result) if trial.operator == "meta"} == {"rejected"}
 

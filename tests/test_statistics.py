@@ -75,6 +75,11 @@ def test_clear_winners_are_rarely_dropped():
     assert sum(decision == "led" for decision, _ in simulated_races(0.8, 0.4)) > 0.9 * 300
 
 
+def test_a_challenger_gets_to_the_rows_that_a_strong_leader_misses():
+    assert race([1.0] * 60, [1.0] * 50 + [0.0] * 10) == ("led", 60)
+    assert race([1.0] * 60, [1.0] * 60) == ("dropped", 5)
+
+
 def test_an_equal_score_leads_only_if_it_is_cheaper():
     scores = [1.0, 0.0, 1.0] * 4
     assert [race(scores, scores, ratio)[0] for ratio in (0.25, 1, 4)] == ["led", "dropped", "dropped"]

@@ -37,6 +37,8 @@ def judge(
         return "led" if lead > handicap * sample else "dropped"
     if sum(challenger) + sample - rows <= sum(leader) + handicap * sample:
         return "dropped"
+    if sum(challenger) == sum(leader[:rows]) == rows:
+        return "racing"  # only rows that the leader misses can show a better design
     chance = chance_of_winning(challenger, leader, sample, cost_ratio)
     if chance > CLEAR_LEAD and rows >= len(leader):
         return "led"

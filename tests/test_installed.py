@@ -1,0 +1,58 @@
+"""The wheel holds everything, and the real embedded model answers through it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+import zipfile
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+
+from metasearch.runtime.wire import served_file
+from tests import letters
+from tests.conftest import ROOT
+
+
+def test_the_wheel_has_one_package_and_searches_without_the_checkout(server, worker, tmp_path):
+    with zipfile.ZipFile(next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path)))) as wheel:
+        assert {name.split("/")[0] for name in wheel.namelist() if ".dist-info" not in name} == {"metasearch"}
+        wheel.extractall("site")
+    server.script = lambda request: "Answer: 1"
+    # -S skips the editable install's path file.
+    paths = os.pathsep.join([str(tmp_path / "site"), *(path for path in sys.path if path.endswith("site-packages"))])
+    command = [sys.executable, "-S", "-m", "metasearch", "search", "orders", *worker, "--max-designs", "2", "--json"]
+
+    finished = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True)
+
+    assert finished.returncode == 0, finished.stderr
+    assert json.loads(finished.stdout)["designs"] == 2
+
+
+@pytest.mark.embedded
+def test_the_embedded_model_searches_and_serves_the_export(cli):
+    capitals = "France Paris,Italy Rome,Spain Madrid,Japan Tokyo,Egypt Cairo,Peru Lima,Cuba Havana,Russia Moscow"
+    capitals += ",China Beijing,Greece Athens,Norway Oslo,Kenya Nairobi"
+    rows = [{"question": f"Capital of {pair.split()[0]}?", "answer": pair.split()[1]} for pair in capitals.split(",")]
+
+    finished = cli("search", letters.write_csv("capitals.csv", rows), "--max-designs", 2, "--json")
+
+    assert "--meta-model adds code writing" in finished.err
+    assert (finished.json["designs"], finished.json["spent_usd"], finished.json["test_rows"]) == (2, 0, 3)
+    shutil.copy(finished.json["export"], "agent.py")
+    ask = [sys.executable, "agent.py", "Capital of Germany?"]
+    with subprocess.Popen([sys.executable, "-m", "metasearch", "serve", "--json"], stdout=subprocess.PIPE) as serve:
+        try:
+            address = json.loads(b"".join(iter(serve.stdout.readline, b"}\n")) + b"}")
+            assert served_file("local").stat().st_mode & 0o077 == 0
+            with pytest.raises(urllib.error.HTTPError, match="401"):
+                urllib.request.urlopen(f"{address['api_base']}/chat/completions", b"{}")
+            assert "Berlin" in subprocess.run(ask, capture_output=True, text=True).stdout
+        finally:
+            serve.terminate()
+    with pytest.raises(urllib.error.URLError, match="refused"):
+        urllib.request.urlopen(f"{address['api_base']}/models")
+    assert "metasearch serve" in subprocess.run(ask, capture_output=True, text=True).stderr

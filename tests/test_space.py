@@ -1,0 +1,146 @@
+"""The shipped modules do what their names say, in any combination."""
+
+import itertools
+import sys
+
+import pytest
+
+from metasearch.design import Design, check, knobs, runs_code, set_knob
+from metasearch.design.checks import _imported, parse
+from metasearch.runtime.answers import AnswerFormat
+from metasearch.runtime.context import Context, run_design
+from metasearch.runtime.recall import Example, Memory
+from metasearch.space import SLOTS, Space
+from tests.conftest import ROOT
+
+SPACE = Space.load()
+TASK = "What do 12 red mugs cost?"
+EXAMPLES = [
+    Example("How old is the ship?", "40", "2020 - 1980"),
+    Example("What do 7 red mugs cost?", "21", "7 * 3"),
+    Example("what do 12 RED mugs  cost?", "36", "12 * 3"),
+    Example("What do lamps weigh?", "2"),
+]
+
+
+class ScriptedHost:
+    def __init__(self, script):
+        self.tools, self.script, self.prompts, self.positions = {}, script, [], []
+
+    def llm(self, request, position):
+        self.prompts.append("\n".join(message["content"] for message in request["messages"]))
+        self.positions.append((repr(request), position))
+        return self.script(self.prompts[-1], position)
+
+    def recall(self, query, k):
+        return Memory(EXAMPLES).recall(query, k, asked=TASK)
+
+
+def run(design, script):
+    host, answers = ScriptedHost(script), AnswerFormat("number")
+    design = SPACE.compose(design) if isinstance(design, dict) else design
+    return answers.extract(run_design(design.source, Context(TASK, "INSTRUCTIONS", answers, host))), host
+
+
+@pytest.mark.parametrize("workflow", SPACE.modules["workflow"])
+def test_any_module_fits_any_workflow(workflow):
+    for names in itertools.product([workflow], *(SPACE.modules[slot] for slot in SLOTS[1:])):
+        choice = dict(zip(SLOTS, names, strict=True))
+        design = SPACE.compose(choice)
+        check(design.source)
+
+        answer, host = run(design, lambda prompt, _: "Which price?\n```python\nprint(6)\n```\n12 * 3\nAnswer: 36")
+
+        assert answer == "36"
+        assert len(set(host.positions)) == len(host.positions) <= 64
+        assert {slot: SPACE.factors(design)[slot] for slot in SLOTS} == choice
+        answering = [prompt for prompt in host.prompts if "Answer: 21" in prompt]
+        assert bool(answering) == (choice["memory"] != "none")
+        assert any("Plan:" in prompt for prompt in host.prompts) == (choice["planning"] != "none")
+        assert runs_code(design.source) == (choice["tools"] == "python")
+
+
+def test_every_knob_value_runs_and_keeps_its_modules_name():
+    for slot, modules in SPACE.modules.items():
+        for name in modules:
+            source = SPACE.compose({slot: name}).source
+            for knob, value in ((knob, value) for knob in knobs(source) for value in knob.choices):
+                design = Design(set_knob(source, knob.name, value))
+                factors = SPACE.factors(design)
+                assert (factors[slot], factors[knob.name]) == (name, repr(value))
+                assert run(design, lambda *_: "Answer: 5")[0] == "5"
+
+
+def test_a_design_has_one_id_however_it_was_reached():
+    detour = SPACE.compose({"tools": "python", "workflow": "debate", "memory": "retrieved"})
+    for slot, name in (("workflow", "direct"), ("tools", "calculator")):
+        detour = SPACE.graft(detour, SPACE.modules[slot][name].source, slot)
+
+    assert detour.id == SPACE.compose({"memory": "retrieved", "tools": "calculator"}).id
+    assert SPACE.describe(SPACE.factors(detour)) == "direct + retrieved + calculator"
+
+
+def test_the_baseline_is_one_call_with_the_tasks_instructions():
+    assert run(SPACE.baseline, lambda *_: "36")[1].prompts == [f"INSTRUCTIONS\n{TASK}"]
+
+
+def test_self_consistency_takes_the_majority_of_answers_and_not_of_texts():
+    replies = {"/1.0#1": "Answer: 1", "/1.1#1": "It is 2.", "/1.2#1": "Answer: 2.0"}
+    assert run({"workflow": "self_consistency"}, lambda _, position: replies[position])[0] == "2"
+
+
+@pytest.mark.parametrize(("criticism", "expected"), [("CORRECT", "1"), ("You miscounted.", "2")])
+def test_self_refine_revises_only_after_criticism(criticism, expected):
+    replies = iter(["Answer: 1", criticism, "Answer: 2"])
+    assert run({"workflow": "self_refine"}, lambda *_: next(replies))[0] == expected
+
+
+def test_debaters_read_each_other_and_the_last_round_decides():
+    answer, host = run({"workflow": "debate"}, lambda _, position: f"I am {position}.\nAnswer: {position[1]}")
+
+    assert answer == "2"
+    assert [prompt.count("I am /1.") for prompt in host.prompts] == [0, 0, 0, 3, 3, 3]
+
+
+def test_retrieved_memory_puts_the_nearest_row_last_and_never_the_row_itself():
+    prompt = run({"memory": "retrieved"}, lambda *_: "")[1].prompts[0]
+
+    assert prompt.endswith(f"What do 7 red mugs cost?\n7 * 3\nAnswer: 21\n{TASK}")
+    assert "36" not in prompt
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("(12 + 3) * 47 = 700\nAnswer: 700", "705"),
+        ("12 × $1,200 ÷ 5", "2880"),
+        ("1 / 0\nAnswer: 3", "3"),
+        ("9 ** 9 ** 9 ** 9\nAnswer: 3", "3"),
+    ],
+)
+def test_the_calculator_corrects_arithmetic_and_runs_nothing_else(reply, expected):
+    assert run({"tools": "calculator"}, lambda *_: reply)[0] == expected
+
+
+def test_the_python_tool_shows_the_model_its_output():
+    def script(prompt, _):
+        return "Answer: 7" if "printed:\n5050" in prompt else "```python\nprint(sum(range(101)))\n```"
+
+    assert run({"tools": "python"}, script)[0] == "7"
+
+
+def test_modules_that_cannot_help_a_metric_are_left_out():
+    assert list(Space.load("label").modules["tools"]) == ["none"]
+
+
+def test_the_runtime_that_exports_carry_needs_only_the_standard_library_and_litellm():
+    imported = set().union(*(_imported(parse(path.read_text())) for path in ROOT.glob("metasearch/runtime/*.py")))
+    assert imported - sys.stdlib_module_names == {"litellm", "metasearch"}
+
+
+def test_the_designs_that_ship_are_valid():
+    paths = list(ROOT.glob("archive/*.py"))
+    assert paths
+    for path in paths:
+        check(path.read_text())
+        assert run(Design(path.read_text()), lambda *_: "Answer: 5")[0] == "5"

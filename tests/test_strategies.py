@@ -1,0 +1,127 @@
+"""The tree, the value model and the operators, on made-up scores."""
+
+from random import Random
+from types import SimpleNamespace
+
+import pytest
+
+from metasearch.space import SLOTS, Space
+from metasearch.store import Trial
+from metasearch.strategies import STRATEGIES, History, Proposal, operators
+from metasearch.strategies.tree import build_tree, select
+from metasearch.strategies.value_model import Prediction, ValueModel
+from metasearch.strategies.warmup import warm_up
+
+SPACE = Space.load("number")
+USELESS_META = SimpleNamespace(operator="meta", propose=lambda parent, *_: Proposal(None, "meta", (parent.design_id,)))
+
+
+def trial(design, score, rows=40, operator="swap", parents=(), step=0, status="dropped"):
+    design = SPACE.compose(design) if isinstance(design, dict) else design
+    record = {"design_id": design.id, "source": design.source, "factors": SPACE.factors(design), "cost": 1}
+    return Trial(
+        run_id="r", step=step, operator=operator, parents=list(parents), score=score, rows=rows, status=status, **record
+    )
+
+
+def node(name, parent=None, status="dropped"):
+    return Trial(run_id="r", step=0, design_id=name, parents=[parent] if parent else [], operator="swap", status=status)
+
+
+def test_scores_are_backed_up_to_the_root_and_a_failure_counts_as_zero():
+    scores = {"root": 0.2, "a": 0.4, "a1": 0.9, "b": 0.3}
+    trials = [node("root"), node("a", "root"), node("a1", "a"), node("b", "root"), node("broken", "b", "failed")]
+
+    root = build_tree(trials, {name: Prediction(score, 0.05, 1) for name, score in scores.items()})
+
+    a, b = root.children
+    assert (root.visits, root.best, root.total) == (5, 0.9, pytest.approx(1.8))
+    assert (a.visits, a.best, b.visits, b.total, b.children) == (2, 0.9, 2, 0.3, [])
+    assert select(root).design_id == "a1"
+
+
+@pytest.mark.parametrize(("uncertainty", "chosen"), [(0.02, "known"), (0.3, "unsure")])
+def test_the_descent_turns_to_a_worse_design_only_if_it_is_uncertain(uncertainty, chosen):
+    estimates = {"root": (0.1, 0.02), "known": (0.6, 0.02), "unsure": (0.5, uncertainty)}
+    trials = [node("root"), node("known", "root"), node("unsure", "root")]
+
+    tree = build_tree(trials, {name: Prediction(*estimate, 1) for name, estimate in estimates.items()})
+    assert select(tree).design_id == chosen
+
+
+def test_the_value_model_carries_a_modules_effect_to_unseen_designs():
+    scored = [
+        trial({"workflow": workflow, "memory": memory}, 0.8 if memory == "retrieved" else 0.2)
+        for workflow in ("direct", "chain_of_thought", "self_refine")
+        for memory in ("none", "retrieved")
+    ]
+    model = ValueModel(SPACE, scored)
+
+    def predict(**choice):
+        design = SPACE.compose(choice)
+        return model.predict(SPACE.factors(design), design.source)
+
+    assert predict(workflow="debate", memory="retrieved").score > predict(workflow="debate").score + 0.25
+    assert predict(workflow="debate", tools="python").uncertainty > 2 * predict().uncertainty
+    assert predict(workflow="debate").cost > 2 * predict().cost
+
+
+def test_a_score_from_few_rows_is_believed_less():
+    def estimate(rows):
+        lucky = trial({"memory": "fixed"}, 1.0, rows)
+        return ValueModel(SPACE, [trial({}, 0.3), trial({"tools": "python"}, 0.3), lucky]).estimates[lucky.design_id]
+
+    assert estimate(4).score < estimate(100).score - 0.15
+    assert estimate(4).uncertainty > 2 * estimate(100).uncertainty
+
+
+def test_each_operator_changes_one_thing():
+    parent = trial({"memory": "retrieved"}, 0.5)
+    invented = trial(SPACE.edit(SPACE.baseline, "def planning(ctx):\n    return 'Count first.'"), 0.6)
+    history = History([parent, invented])
+
+    def changes(operator):
+        found = [SPACE.factors(child.design) for child in operators.children(operator, SPACE, parent, history)]
+        return [{name: value for name, value in each.items() if parent.factors.get(name, value) != value} for each in found]
+
+    assert len(changes("swap")) == sum(len(modules) - 1 for modules in SPACE.modules.values())
+    assert all(len(change.keys() & set(SLOTS)) == 1 for change in changes("swap"))
+    assert {"memory.k": "8"} in changes("knob")
+    assert all(len(change) == 1 for change in changes("knob"))
+    assert {"planning": invented.factors["planning"]} in changes("crossover")
+
+
+def test_warm_up_ends_at_a_third_of_a_limit():
+    assert warm_up(SPACE, History([trial({}, 0)], used=0.3), Random(0)).operator == "warmup"
+    assert warm_up(SPACE, History([trial({}, 0)], used=0.4), Random(0)) is None
+
+
+def simulate(name, seed, steps):
+    """A search in which retrieved memory and the calculator help only together."""
+    strategy, trials = STRATEGIES[name](SPACE, USELESS_META), [trial({}, 0.1, operator="baseline", status="led")]
+    for step in range(1, steps):
+        proposal = strategy.ask(History(list(trials)), Random(f"{seed} {step}"))
+        if proposal.design is None:
+            trials.append(Trial(run_id="r", step=step, operator=proposal.operator, status="rejected"))
+            continue
+        factors = SPACE.factors(proposal.design)
+        score = 0.9 if (factors["memory"], factors["tools"]) == ("retrieved", "calculator") else 0.1
+        trials.append(trial(proposal.design, score, 40, proposal.operator, proposal.parents, step))
+    return trials
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_every_strategy_is_repeatable_and_never_repeats_a_design(name):
+    ids = [each.design_id for each in simulate(name, 0, 12) if each.design_id]
+
+    assert len(set(ids)) == len(ids) > 8
+    assert ids == [each.design_id for each in simulate(name, 0, 12) if each.design_id]
+    assert ids != [each.design_id for each in simulate(name, 1, 12) if each.design_id]
+
+
+def test_mcts_finds_a_pair_that_helps_only_together_and_builds_on_it():
+    trials = simulate("mcts", 0, 18)
+
+    assert [each.operator for each in trials[1:8]] == [*["warmup"] * 6, "meta"]
+    later = [each.score for each in trials[8:] if each.design_id]
+    assert later.count(0.9) >= 0.8 * len(later)
