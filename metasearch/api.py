@@ -47,7 +47,7 @@ def _search(run: Run | None, settings: Settings, runs_dir: Path, observer: Obser
         raise InputError(f"{settings.task.data} has changed since {run.id} began. Restore it, or start a new search.")
     observer.task_read(task, splits)
     run = run or new_run("search", settings, task, rows)
-    with Archive(runs_dir) as archive, open_session(run, settings, task, rows, archive, observer, started) as session:
+    with open_session(run, settings, task, rows, runs_dir, observer, started) as session:
         space = Space.load(task.metric)
         strategy = STRATEGIES[settings.strategy](space, MetaAgent(session.meta, space, session.evaluator))
         loop = Search(session, space, strategy, settings.seed, observer)
@@ -63,7 +63,7 @@ def _search(run: Run | None, settings: Settings, runs_dir: Path, observer: Obser
         run.result = verdict.result(session.evaluator, loop.trials, loop.leader) | extra
         session.save()
         if run.status == "finished":
-            write_module(archive, run, loop.leader, Path(extra["export"]))
+            write_module(session.evaluator.archive, run, loop.leader, Path(extra["export"]))
             (runs_dir / run.id / "result.json").write_text(json.dumps(run.result, indent=2) + "\n")
     return run.result
 
@@ -77,7 +77,8 @@ def evaluate(name: str, settings: Settings, runs_dir: Path, observer: Observer, 
     if "train" not in task.given:
         observer.notice("Memory is the file's other rows. Pass --train FILE to give it rows of its own.")
     run, stopped = new_run("evaluate", settings, task, rows), None
-    with Archive(runs_dir) as archive, open_session(run, settings, task, rows, archive, observer, started) as session:
+    with open_session(run, settings, task, rows, runs_dir, observer, started) as session:
+        archive = session.evaluator.archive
         observer.working(f"Scoring {design.id}")
         try:
             session.evaluator.complete([design], "all", len(task.rows))

@@ -65,7 +65,10 @@ class Loopback(ThreadingHTTPServer):
             "model": request["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": answer.finish_reason}],
         }
-        counted = {"prompt_tokens": len(text_of(request)) // 4 + 3, "completion_tokens": len(answer.text or "") // 4 + 1}
+        counted = {
+            "prompt_tokens": len(text_of(request)) // 4 + 3,
+            "completion_tokens": len(answer.text or "") // 4 + 1,
+        }
         usage, price = answer.usage or counted, PRICES.get(request["model"], (0, 0))
         with self.lock:
             self.bill += (usage["prompt_tokens"] * price[0] + usage["completion_tokens"] * price[1]) / 1e6

@@ -14,7 +14,7 @@ from tests import letters
 from tests.loopback import text_of
 
 AWKWARD = "quote ''' \"\"\" back\\slash \x1b[31m {braces} \u2028 é"
-WITH_MEMORY_AND_VOTES = f'''```python
+WITH_MEMORY_AND_VOTES = f"""```python
 GUIDANCE = {AWKWARD!r}
 
 def planning(ctx):
@@ -25,7 +25,7 @@ def memory(ctx, messages):
 
 def workflow(ctx):
     return majority(ctx, ctx.map(lambda _: answer(ctx, opening(ctx), 0.6), range(3)))
-```'''
+```"""
 # Importing any of these fails, as it would where only litellm is installed.
 WITHOUT_METASEARCH = "import sys; sys.modules.update(dict.fromkeys(['metasearch', 'search_spaces', 'sqlmodel']))"
 
@@ -63,7 +63,9 @@ def test_the_export_sends_the_same_requests_and_gives_the_same_answers(cli, serv
 def test_an_export_runs_as_a_script_and_can_be_evaluated(cli, server, models, worker, data):
     result = search_with(cli, server, models, data, letters.SPELLING_REPLY)
 
-    script = subprocess.run([sys.executable, result["export"], "Count each r in terror"], capture_output=True, text=True)
+    script = subprocess.run(
+        [sys.executable, result["export"], "Count each r in terror"], capture_output=True, text=True
+    )
     evaluation = cli("evaluate", result["export"], data, *worker, "--json").json
 
     assert (script.stdout, script.stderr) == ("3\n", "")

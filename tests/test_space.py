@@ -64,10 +64,10 @@ def test_every_knob_value_runs_and_keeps_its_modules_name():
     for slot, modules in SPACE.modules.items():
         for name in modules:
             source = SPACE.compose({slot: name}).source
-            for knob, value in ((knob, value) for knob in knobs(source) for value in knob.choices):
-                design = Design(set_knob(source, knob.name, value))
+            for setting, value in [(knob.name, value) for knob in knobs(source) for value in knob.choices]:
+                design = Design(set_knob(source, setting, value))
                 factors = SPACE.factors(design)
-                assert (factors[slot], factors[knob.name]) == (name, repr(value))
+                assert (factors[slot], factors[setting]) == (name, repr(value))
                 assert run(design, lambda *_: "Answer: 5")[0] == "5"
 
 

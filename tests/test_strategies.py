@@ -82,7 +82,9 @@ def test_each_operator_changes_one_thing():
 
     def changes(operator):
         found = [SPACE.factors(child.design) for child in operators.children(operator, SPACE, parent, history)]
-        return [{name: value for name, value in each.items() if parent.factors.get(name, value) != value} for each in found]
+        return [
+            {name: value for name, value in each.items() if parent.factors.get(name, value) != value} for each in found
+        ]
 
     assert len(changes("swap")) == sum(len(modules) - 1 for modules in SPACE.modules.values())
     assert all(len(change.keys() & set(SLOTS)) == 1 for change in changes("swap"))

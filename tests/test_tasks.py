@@ -6,9 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from metasearch.errors import InputError
 from metasearch.tasks import Row, TaskOptions, read_task, split
+from metasearch.tasks.tables import read_text
 from tests.letters import write_csv
 
 ROWS = [Row('Café, "au lait"\nplease', "007"), Row("NA", "null?"), Row("=1+1", "0")]
@@ -45,16 +48,26 @@ def test_every_way_of_saving_gives_the_same_rows(name, content):
     assert read(name, content).rows == ROWS
 
 
+@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\r\ufeff")))
+@example("\x1b[31m \u2028 é" * 50)
+def test_utf8_is_never_taken_for_another_encoding(text):
+    Path("t.txt").write_bytes(text.encode())
+    assert read_text(Path("t.txt")) == text
+
+
 def test_json_numbers_keep_their_spelling():
     assert [row.target for row in read("t.json", '[{"q": "a", "a": 1.10}, {"q": "b", "a": 0}]').rows] == ["1.10", "0"]
 
 
 def test_a_quotation_mark_in_a_tsv_is_text():
-    assert read("t.tsv", 'q\ta\n"Hi" she said\tx\nsay "no\ty\n').rows == [Row('"Hi" she said', "x"), Row('say "no', "y")]
+    assert read("t.tsv", 'q\ta\n"Hi" she said\tx\nsay "no\ty\n').rows == [
+        Row('"Hi" she said', "x"),
+        Row('say "no', "y"),
+    ]
 
 
 def test_a_file_without_a_header_loses_no_row():
-    assert [row.input for row in read("t.csv", "two and two,4\nthree and one,4\nfive,5\n").rows][0:1] == ["two and two"]
+    assert read("t.csv", "two and two,4\nfive,5\n").rows == [Row("two and two", "4"), Row("five", "5")]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +80,11 @@ def test_a_file_without_a_header_loses_no_row():
         ("t.csv", "q,a\nx,y\nv,w\none, two,z\n", "line 4: 3 cells under 2 columns"),
         ("t.csv", "q,a,a\nx,y,z\n", "more than one column named 'a'"),
         ("t.csv", "q,a\nx,0\ny,\nz,NaN\n", r"no target \(a\) at line 3, line 4"),
-        ("t.jsonl", '{"q": "w", "a": 0}\n{"q": "x", "a": null}\n\n{"q": "y", "a": NaN}\n{"q": "z"}', "2, line 4, line 5"),
+        (
+            "t.jsonl",
+            '{"q": "w", "a": 0}\n{"q": "x", "a": null}\n\n{"q": "y", "a": NaN}\n{"q": "z"}',
+            "2, line 4, line 5",
+        ),
         ("t.jsonl", '{"q": "w", "a": 0}\n{"q": oops}\n', "line 2: not valid JSON"),
         ("t.json", "[1, 2]", "item 1: expected an object"),
         ("t.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a text file"),
@@ -111,7 +128,9 @@ def test_the_metric_is_inferred(column, targets, metric):
 
 def test_flags_override_every_guess():
     records = [{"question": "q", "answer": "1", "solution": "s", "Note": "n", "extra": "e"}]
-    task = task_of(records, inputs=["note", "question"], target="extra", solution="none", metric="f1", instructions="Do.")
+    task = task_of(
+        records, inputs=["note", "question"], target="extra", solution="none", metric="f1", instructions="Do."
+    )
 
     assert task.rows == [Row("Note: n\nquestion: q", "e")]
     assert (task.metric, task.instructions[:4]) == ("f1", "Do.\n")

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -70,17 +71,17 @@ def open_session(
     settings: Settings,
     task: Task,
     rows: Mapping[str, Sequence[Row]],
-    archive: Archive,
+    runs_dir: Path,
     observer: Observer,
     started: float,
 ) -> Iterator[Session]:
     """`started` is when the user's clock began, on `time.monotonic`."""
-    searching = run.kind == "search"
+    searching, resuming = run.kind == "search", bool(run.wire)
     needs_meta = searching and settings.strategy != "random"
     options = {"--": settings.model, "--meta-": (needs_meta and settings.meta) or settings.model}
     with contextlib.ExitStack() as stack:
-        if searching and run.wire:
-            stack.enter_context(_sole_owner(archive, run))
+        if resuming:
+            stack.enter_context(_sole_owner(runs_dir, run))
         endpoints = {}
         for flags, model in sorted(options.items(), key=lambda item: item[1].embedded):  # refuse before downloading
             if model not in endpoints:
@@ -92,13 +93,14 @@ def open_session(
         executor, meta = endpoints[options["--"]], endpoints[options["--meta-"]]
         sandbox = stack.enter_context(Sandbox())
         load_litellm()  # now, so that its seconds are not taken for the first episode's
-        charges = archive.charges(run.id)
-        spent = Usage(sum(charge.usd for charge in charges), sum(charge.tokens for charge in charges))
-        budget = Budget(_with_defaults(settings.limits, executor, meta, searching), started - run.seconds, spent)
-        if not run.wire:
+        budget = Budget(_with_defaults(settings.limits, executor, meta, searching), started - run.seconds)
+        if not resuming:
             _check_room(budget, executor, task, 2 if searching else 1)
-            if searching:
-                stack.enter_context(_sole_owner(archive, run))
+        archive = stack.enter_context(Archive(runs_dir))
+        if searching and not resuming:
+            stack.enter_context(_sole_owner(runs_dir, run))
+        for charge in archive.charges(run.id):
+            budget.charge(Usage(charge.usd, charge.tokens))
         concurrency = settings.calls_in_flight
         gateway = Gateway(archive, run.id, budget, seed=settings.seed, concurrency=concurrency, notify=observer.notice)
         evaluator = Evaluator(
@@ -136,10 +138,10 @@ def _check_room(budget: Budget, executor: Endpoint, task: Task, calls: int) -> N
 
 
 @contextlib.contextmanager
-def _sole_owner(archive: Archive, run: Run) -> Iterator[None]:
-    (archive.folder / run.id).mkdir(exist_ok=True)
+def _sole_owner(runs_dir: Path, run: Run) -> Iterator[None]:
+    (runs_dir / run.id).mkdir(exist_ok=True)
     try:
-        held = FileLock(archive.folder / run.id / ".lock").acquire(timeout=0)
+        held = FileLock(runs_dir / run.id / ".lock").acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another process is running {run.id}. Wait for it, or stop it first.") from None
     with held:

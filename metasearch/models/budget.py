@@ -51,8 +51,8 @@ class Limits:
 class Budget:
     """Admits a call only if its worst case fits beside those in flight and the part that is set aside."""
 
-    def __init__(self, limits: Limits, started: float, spent: Usage | None = None) -> None:
-        """`started` is on the monotonic clock; `spent` is what a resumed run had used."""
+    def __init__(self, limits: Limits, started: float) -> None:
+        """`started` is on the monotonic clock."""
         self.limits = limits
         self.set_aside = Usage()
         # Calls stop starting this long before the time is up, so that those in flight can finish.
@@ -63,7 +63,7 @@ class Budget:
             limits.tokens or math.inf,
             (limits.seconds or math.inf) - self._grace - closing,
         )
-        self._started, self._paid = started, spent or Usage()
+        self._started, self._paid = started, Usage()
         self._reserved: list[Usage] = []
         self._pause: Paused | None = None
         self._changed = threading.Condition()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from metasearch.errors import InputError
 from metasearch.runtime.wire import well_formed
@@ -34,10 +34,10 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, language_threshold=10).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup if data else ""
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
-    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_table(path: Path) -> Table:
