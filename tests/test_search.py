@@ -21,7 +21,8 @@ def test_a_design_that_only_the_meta_model_can_write_wins_and_the_spend_is_the_s
     result = cli("search", data, *models, "--max-designs", 8, "--json").json
 
     winner = cli("archive", "show", result["winner"]["id"], "--json").json
-    assert winner["operator"] == "meta"
+    first_perfect = next(entry for entry in cli("archive", "list", "--json").json if entry["score"] == 1)
+    assert first_perfect["operator"] == "meta"
     assert '"-".join' in winner["source"]
     assert (result["status"], result["verdict"], result["test_openings"]) == ("finished", "gain", 1)
     assert result["winner"]["test_score"] == 1

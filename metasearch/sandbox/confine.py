@@ -108,6 +108,7 @@ def _syscall_filter() -> seccomp.SyscallFilter:
     # Threads only. clone3's flags cannot be inspected; told that it is missing, libc uses clone.
     rules.add_rule(seccomp.ALLOW, "clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
     rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "clone3")
+    rules.add_rule(seccomp.ERRNO(errno.ENOTTY), "ioctl")  # the refusal after which Python tries fcntl
     return rules
 
 
