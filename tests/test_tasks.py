@@ -126,6 +126,33 @@ def test_the_metric_is_inferred(column, targets, metric):
     assert task_of([{"text": f"t{row}", column: target} for row, target in enumerate(targets)]).metric == metric
 
 
+@pytest.mark.parametrize(
+    ("written", "read_as"),
+    [
+        (["1.234,5", "2,25", "1\xa0000", "-7"], ["1234.5", "2.25", "1000", "-7"]),
+        (["1,234", "2,250", "7"], ["1,234", "2,250", "7"]),
+        (["１２．５", "3"], ["１２．５", "3"]),
+    ],
+)
+def test_numbers_are_read_as_spreadsheets_spell_them(written, read_as):
+    task = task_of([{"text": f"t{row}", "answer": target} for row, target in enumerate(written)])
+    assert (task.metric, [row.target for row in task.rows]) == ("number", read_as)
+
+
+def test_a_stray_word_among_numbers_is_reported_and_does_not_change_the_metric():
+    records = [{"text": f"t{row}", "answer": "#DIV/0!" if row == 3 else row} for row in range(20)]
+
+    with pytest.raises(InputError, match="line 5: the target '#DIV/0!' is not a number"):
+        task_of(records)
+    assert task_of(records, metric="exact").rows[3].target == "#DIV/0!"
+
+
+def test_spellings_of_one_label_are_merged():
+    targets = ["café", "café", "Cafe\u0301", "café.", "ｃａｆé", "top up", "top up", "top\xa0up"]
+    task = task_of([{"text": f"t{row}", "label": target} for row, target in enumerate(targets)])
+    assert Counter(row.target for row in task.rows) == {"café": 5, "top up": 3}
+
+
 def test_flags_override_every_guess():
     records = [{"question": "q", "answer": "1", "solution": "s", "Note": "n", "extra": "e"}]
     task = task_of(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 _MARKER = re.compile(r"\banswer[*_]*\s*(?:is\b[*_]*\s*:?|[:=：])|^####(?= *-?\$?\d[\d,.]*$)", re.I | re.M)
+_SIGNS = str.maketrans("−－．", "--.")
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}")
 _NUMBER = re.compile(
     r"(?P<minus>(?<![\w)])-)?[$€£]?(?<![\d.])"
@@ -61,7 +62,7 @@ def plain(text: str) -> str:
 
 def as_number(text: str) -> str:
     """The canonical spelling of `text` if it is one number and nothing else; otherwise empty."""
-    text = text.strip().replace("−", "-").strip("%$€£ ").removeprefix("+")
+    text = text.strip().translate(_SIGNS).strip("%$€£ ").removeprefix("+")
     return _numbers(text)[0] if _NUMBER.fullmatch(text) else ""
 
 
@@ -83,7 +84,7 @@ def _stated_answer(reply: str) -> str:
 
 def _numbers(text: str) -> list[str]:
     """Every number in `text`, or one empty string."""
-    text = re.sub(r"\\d?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", text.replace("−", "-").replace("{,}", ","))
+    text = re.sub(r"\\d?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", text.translate(_SIGNS).replace("{,}", ","))
     found = []
     for match in _NUMBER.finditer(text):
         value = Decimal(match["value"][:200].replace(",", ""))

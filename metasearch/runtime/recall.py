@@ -3,6 +3,7 @@
 import heapq
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -26,8 +27,8 @@ def input_text(cells: Mapping[str, object], columns: Sequence[str]) -> str:
 
 
 def input_key(text: str) -> str:
-    """Inputs with the same key are duplicates: they differ at most in case and spacing."""
-    return " ".join(text.casefold().split())
+    """Inputs with the same key are duplicates: they differ at most in case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 class Memory:

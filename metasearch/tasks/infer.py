@@ -7,6 +7,7 @@ from statistics import fmean
 
 from metasearch.errors import InputError
 from metasearch.runtime.answers import as_number, plain
+from metasearch.runtime.recall import input_key
 from metasearch.tasks.tables import Table
 
 MAX_LABELS = 500
@@ -24,6 +25,7 @@ INPUT_NAMES = (
     *("context", "passage", "body", "subject line", "title", "review", "premise", "hypothesis", "document", "article"),
 )
 _CHOICES = re.compile(r"choices|options|(?:choice |option )?[a-e]|(?:choice|option) ?\d")
+_DECIMAL_COMMA = re.compile(r"-?(?:[1-9]\d{0,2}(?:[.\s]\d{3})+|\d+)(?:,\d+)?")
 _IDENTIFIER = re.compile(r"(?:.* )?(?:id|idx|index|uuid|no)|unnamed.*|split|")
 
 
@@ -66,9 +68,11 @@ def input_columns(table: Table, taken: Sequence[str | None]) -> list[str]:
 
 def metric(name: str, targets: Sequence[str]) -> str:
     """The metric for the column `name`, which holds `targets`."""
-    distinct = {target.casefold() for target in targets}
+    distinct = set(map(label_key, targets))
     named_label = any(word in LABEL_NAMES for word in plain(name).split())
-    if all(as_number(target) and not re.match(r"0\d", target) for target in distinct):
+    # A few words among numbers are stray cells, which the number metric then reports by line.
+    numbers = fmean(bool(as_number(target)) for target in targets)
+    if numbers >= 0.9 and not any(re.match(r"0\d", target) for target in distinct):
         is_code = named_label or distinct == {"0", "1"}
         return "label" if is_code and 1 < len(distinct) <= MAX_LABELS else "number"
     words = fmean(len(target.split()) for target in targets)
@@ -77,9 +81,19 @@ def metric(name: str, targets: Sequence[str]) -> str:
     return "f1" if words > 3 else "exact"
 
 
+def label_key(target: str) -> str:
+    """Targets with the same key, such as "Spam" and "spam.", are one label."""
+    return input_key(target).removesuffix(".")
+
+
+def decimal_commas(targets: Sequence[str]) -> bool:
+    """Whether these are numbers such as 1.234,5, of which at least one can be read in no other way."""
+    return all(map(_DECIMAL_COMMA.fullmatch, targets)) and not all(map(as_number, targets))
+
+
 def looks_like_labels(targets: Sequence[str]) -> bool:
     """Few, short and repeated."""
-    distinct = {target.casefold() for target in targets}
+    distinct = set(map(label_key, targets))
     return 1 < len(distinct) <= min(MAX_LABELS, len(targets) / 3) and max(map(len, distinct)) <= 100
 
 

@@ -49,12 +49,16 @@ def read_task(options: TaskOptions) -> Task:
     tables = {"": table} | {name: read_table(Path(path)) for name, path in options.files.items()}
     parts = {name: _rows(part, inputs, target, solution) for name, part in tables.items()}
     targets = [row.target for rows in parts.values() for row in rows]
+    may_be_numbers = options.metric == "number" or not (options.metric or infer.looks_like_labels(targets))
+    if may_be_numbers and infer.decimal_commas(targets):
+        parts = {name: [_with_decimal_point(row) for row in rows] for name, rows in parts.items()}
+        targets = [row.target for rows in parts.values() for row in rows]
     metric = options.metric or infer.metric(target, targets)
     labels = _labels(targets) if metric == "label" else {}
     for name, rows in parts.items():
         if metric == "number":
             _check_numbers(tables[name], rows)
-        parts[name] = [row._replace(target=labels.get(row.target.casefold(), row.target)) for row in rows]
+        parts[name] = [row._replace(target=labels.get(infer.label_key(row.target), row.target)) for row in rows]
     return Task(
         name=Path(options.data).name,
         rows=parts.pop(""),
@@ -120,10 +124,14 @@ def _rows(table: Table, inputs: list[str], target: str, solution: str | None) ->
     return rows
 
 
+def _with_decimal_point(row: Row) -> Row:
+    return row._replace(target=re.sub(r"[.\s]", "", row.target).replace(",", "."))
+
+
 def _labels(targets: list[str]) -> dict[str, str]:
-    """Each label's usual spelling, by its lower-case form: "Spam" and "spam" are one label."""
+    """Each label's usual spelling, by its key."""
     counts = Counter(targets)
-    labels = {text.casefold(): text for text in sorted(counts, key=lambda text: (counts[text], text))}
+    labels = {infer.label_key(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
     if len(labels) > infer.MAX_LABELS:
         raise InputError(
             f"{len(labels):,} labels are too many to list ({infer.MAX_LABELS} at most). Use --metric exact."
@@ -136,7 +144,7 @@ def _check_numbers(table: Table, rows: list[Row]) -> None:
         if not as_number(row.target):
             raise InputError(
                 f"{table.name}, {place}: the target {row.target[:40]!r} is not a number such as 1234.5. "
-                "Mend it, or choose another --metric."
+                "Mend it, or pass --metric exact to compare answers as text."
             )
 
 

@@ -7,7 +7,7 @@ from itertools import cycle
 
 from metasearch.errors import InputError
 from metasearch.runtime.recall import input_key
-from metasearch.tasks.infer import looks_like_labels
+from metasearch.tasks.infer import label_key, looks_like_labels
 from metasearch.tasks.task import Row, Task
 
 SEED = "metasearch splits 1"
@@ -37,7 +37,7 @@ def split(task: Task) -> Splits:
         if input_key(row.input) not in held:
             groups[input_key(row.input)].append(row)
     stratify = looks_like_labels([row.target for row in task.rows])
-    order = sorted(groups, key=lambda key: (min(row.target for row in groups[key]).casefold() * stratify, _rank(key)))
+    order = sorted(groups, key=lambda key: (min(label_key(row.target) for row in groups[key]) * stratify, _rank(key)))
     for key, name in zip(order, cycle(name for name in _DEAL if name not in task.given)):
         parts[name] += groups[key]
     for name, rows in parts.items():
