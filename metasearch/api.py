@@ -51,16 +51,16 @@ def _search(run: Run | None, settings: Settings, runs_dir: Path, observer: Obser
         space = Space.load(task.metric)
         strategy = STRATEGIES[settings.strategy](space, MetaAgent(session.meta, space, session.evaluator))
         loop = Search(session, space, strategy, settings.seed, observer)
-        extra: dict[str, Any] = {}
+        rule = None
         try:
             loop.explore()
             observer.stopped(run.stop_reason)
             observer.working("Testing the winner and the direct prompt")
-            verdict.run_test(session, loop.leader, loop.trials[0], loop.test_pair(loop.leader))
+            rule = verdict.run_test(session, loop.leader, loop.trials[0], loop.test_pair(loop.leader))
             run.status, extra = "finished", {"export": str(runs_dir / run.id / "agent.py")}
         except Paused as pause:
             run.status, extra = "paused", {"stop_reason": str(pause)}
-        run.result = verdict.result(session.evaluator, loop.trials, loop.leader) | extra
+        run.result = verdict.result(session.evaluator, loop.trials, loop.leader, rule) | extra
         session.save()
         if run.status == "finished":
             write_module(session.evaluator.archive, run, loop.leader, Path(extra["export"]))
@@ -103,10 +103,14 @@ def evaluate(name: str, settings: Settings, runs_dir: Path, observer: Observer, 
     return run.result
 
 
-def export(name: str | None, path: Path, runs_dir: Path) -> dict[str, Any]:
+def export(name: str | None, path: Path, runs_dir: Path, within: str | None = None) -> dict[str, Any]:
     """Export a design, a run's winner, or the latest run's."""
     with Archive(runs_dir, create=False) as archive:
-        run, trial = archive.find(name)
+        run, trial = archive.find(name, within)
+        others = archive.searches_with(trial.design_id) if trial and not within else []
+        if any((other.task, other.wire["model"]) != (run.task, run.wire["model"]) for other in others):
+            uses = ", ".join(f"{other.id} ({other.task['name']})" for other in others)
+            raise InputError(f"Design {name} was tried with different tasks or models: {uses}. Choose with --run.")
         if trial is None and run.status != "finished":
             raise InputError(
                 f"{run.id} has no winner yet. Finish it with `metasearch resume`, "

@@ -48,6 +48,7 @@ def write_module(archive: Archive, run: Run, trial: Trial, path: Path) -> dict[s
         "path": str(path),
         "design": trial.design_id,
         "run": run.id,
+        "task": run.task["name"],
         "training_rows": len(rows),
         "embedded": model.name if model.embedded else None,
         "runs_code": runs_code(trial.source),
@@ -106,6 +107,7 @@ AGENT = Agent(
 def _header(run: Run, trial: Trial, model: ModelOptions, rows: int) -> str:
     score, direct = run.test_score(trial.design_id), run.result.get("baseline", {}).get("test_score")
     lines = [
+        "",  # Python would take "coding=" on the second line for an encoding
         f"Design {trial.design_id} of {run.id}: {trial.description!r}",
         f"Task {run.task['name']!r}, model {model.name!r}.",
         "It was not scored on the test rows."

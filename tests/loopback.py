@@ -15,6 +15,7 @@ class Answer:
     finish_reason: str = "stop"
     usage: dict | None = None  # counted from the text if None; left out if empty
     seconds: float = 0
+    trickle: bool = False  # spend those seconds sending blank lines, as some providers do
 
 
 @dataclass
@@ -55,7 +56,7 @@ class Loopback(ThreadingHTTPServer):
             self.requests.append(request)
             outcome = self.script(request)
         if isinstance(outcome, Failure):
-            return outcome.status, outcome.headers, {"error": {"message": outcome.message, "type": "error"}}
+            return outcome.status, outcome.headers, {"error": {"message": outcome.message, "type": "error"}}, 0
         answer = outcome if isinstance(outcome, Answer) else Answer(outcome)
         message = {"role": "assistant", "content": answer.text}
         body = {
@@ -74,8 +75,8 @@ class Loopback(ThreadingHTTPServer):
             self.bill += (usage["prompt_tokens"] * price[0] + usage["completion_tokens"] * price[1]) / 1e6
         if answer.usage != {}:
             body["usage"] = usage | {"total_tokens": usage["prompt_tokens"] + usage["completion_tokens"]}
-        time.sleep(answer.seconds)
-        return 200, {}, body
+        time.sleep(0 if answer.trickle else answer.seconds)
+        return 200, {}, body, int(answer.seconds * 10 * answer.trickle)
 
 
 def text_of(request):
@@ -88,12 +89,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.keys.add(self.headers.get("Authorization", "").removeprefix("Bearer "))
-        status, headers, body = self.server.respond(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status, headers, body, blanks = self.server.respond(request)
         data = json.dumps(body).encode()
         self.send_response(status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": blanks + len(data),
+            **headers,
+        }.items():
             self.send_header(name, str(value))
         self.end_headers()
+        for _ in range(blanks):
+            self.wfile.write(b"\n")
+            time.sleep(0.1)
         self.wfile.write(data)
 
     def log_message(self, *_):

@@ -15,10 +15,13 @@ from tests.loopback import text_of
 
 AWKWARD = "quote ''' \"\"\" back\\slash \x1b[31m {braces} \u2028 é"
 WITH_MEMORY_AND_VOTES = f"""```python
+import random
+from typing import Literal
+
 GUIDANCE = {AWKWARD!r}
 
-def planning(ctx):
-    return "-".join(ctx.task.split()[-1])
+def planning(ctx, encoding: Literal["dashes", "dots"] = "dashes"):
+    return "-".join(ctx.task.split()[-1]) + f" {{random.random()}}"
 
 def memory(ctx, messages):
     return with_examples(messages, ctx.recall(ctx.task, 2), True)
@@ -99,3 +102,12 @@ def test_export_overwrites_its_own_files_and_no_others(cli, server, models, data
     assert "is not an export" in cli("export", "-o", data, status=2).err
     assert data.read_bytes() == before
     assert os.path.exists("agent.py")
+
+
+def test_a_design_that_two_tasks_tried_is_not_exported_with_a_guess_at_which(cli, worker, data):
+    first = cli("search", data, *worker, "--max-designs", 1, "--instructions", "FIRST", "--json").json
+    cli("search", data, *worker, "--max-designs", 1, "--instructions", "SECOND")
+
+    assert "Choose with --run" in cli("export", first["winner"]["id"], status=2).err
+    cli("export", first["winner"]["id"], "--run", first["run"])
+    assert runpy.run_path("agent.py")["INSTRUCTIONS"].startswith("FIRST")

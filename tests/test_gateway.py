@@ -9,12 +9,13 @@ from types import SimpleNamespace
 import pytest
 
 from metasearch.errors import LimitReached, Paused
+from metasearch.models import budget
 from metasearch.models.budget import Budget, Limits
 from metasearch.models.endpoint import ModelOptions, hosted_endpoint
 from metasearch.models.gateway import Gateway, RequestRefused
 from metasearch.store import Archive, Run
 from tests.conftest import KEY
-from tests.loopback import Answer, Failure, Loopback
+from tests.loopback import Answer, Failure, Loopback, text_of
 
 
 @pytest.fixture
@@ -27,8 +28,8 @@ def connect(server):
         def connected(usd=5.0, seed=0, model="openai/worker", price=(1, 2), url=server.url):
             run = Run(id=str(next(names)), kind="search", created=0, settings={}, task={}, wire={}, snapshot_id="none")
             archive.save(run)
-            budget, notices = Budget(Limits(usd), time.monotonic()), []
-            gateway = Gateway(archive, run.id, budget, seed=seed, concurrency=16, notify=notices.append)
+            purse, notices = Budget(Limits(usd), time.monotonic()), []
+            gateway = Gateway(archive, run.id, purse, seed=seed, concurrency=16, notify=notices.append)
             endpoint = hosted_endpoint(ModelOptions(model, url, price))
 
             def ask(text="Hello", temperature=0.0, position="#1", max_tokens=100):
@@ -36,7 +37,7 @@ def connect(server):
                 request = {"messages": messages, "temperature": temperature, "max_tokens": max_tokens, "model": None}
                 return gateway.complete(endpoint, request, position, "episode")
 
-            return SimpleNamespace(ask=ask, budget=budget, notices=notices)
+            return SimpleNamespace(ask=ask, budget=purse, notices=notices)
 
         server.script = lambda request: f"reply {len(server.requests)}"
         yield connected
@@ -127,6 +128,7 @@ def test_a_rate_limit_is_waited_out_as_told_and_costs_nothing(server, connect, m
         (Failure(401, f"Incorrect API key provided: {KEY}"), 1, "the key was refused"),
         (Failure(404, "No such model."), 1, "check the model's name"),
         (Failure(429, "You exceeded your current quota: insufficient_quota"), 1, "no quota or credit left"),
+        (Failure(400, "You have reached your specified API usage limits."), 2, "usage limits"),
         (Failure(503, "Overloaded."), 4, "Overloaded"),
     ],
 )
@@ -157,6 +159,28 @@ def test_a_prompt_that_is_too_long_is_the_senders_fault(server, connect):
     server.script = lambda request: Failure(400, "This model's maximum context length is 8 tokens.")
     with pytest.raises(RequestRefused):
         connect().ask()
+
+
+def test_a_request_is_blamed_for_an_unclear_refusal_only_while_others_work(server, connect):
+    server.script = lambda request: Failure(400, "Not allowed.") if "rude" in text_of(request) else "ok"
+    run = connect()
+    with pytest.raises(RequestRefused, match="Not allowed"):
+        run.ask("rude")
+
+    server.script = lambda request: Failure(400, "Not allowed.")
+    with pytest.raises(Paused):
+        run.ask("polite")
+    assert run.budget.spent.usd == pytest.approx(server.bill)
+
+
+def test_a_reply_that_trickles_in_is_abandoned_and_counted_at_its_worst_case(server, connect, monkeypatch):
+    replies = iter([Answer("slow", seconds=30, trickle=True)])
+    server.script = lambda request: next(replies, "ok")
+    monkeypatch.setattr(budget, "CALL_TIMEOUT", 2)
+    run = connect()
+
+    assert run.ask(max_tokens=1000).text == "ok"
+    assert run.budget.spent.usd > 1000 * 2 / 1e6
 
 
 def test_refused_parameters_are_adapted_once_and_the_output_limit_stays(server, connect):

@@ -1,11 +1,20 @@
 """Limits hold for a whole search, and leave room for its test."""
 
+import time
+
 import pytest
 
-from metasearch.loop import sizing
-from metasearch.models.budget import Usage
+from metasearch import api
+from metasearch.loop import search, sizing
+from metasearch.loop.observer import Observer
+from metasearch.loop.settings import Settings
+from metasearch.models.budget import Limits, Usage
+from metasearch.models.endpoint import ModelOptions
+from metasearch.runtime.wire import load_litellm
+from metasearch.store import Archive
+from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
-from tests.loopback import Answer
+from tests.loopback import Answer, text_of
 
 
 @pytest.mark.parametrize("budget", [0.01, 0.025])
@@ -27,13 +36,47 @@ def test_the_token_limit_holds(cli, models, data):
     assert result["test_rows"] >= 15
 
 
-def test_time_ends_a_search_that_nothing_else_would(cli, server, worker, data):
-    server.script = lambda request: Answer(letters.worker(request), seconds=0.05)
+def test_time_ends_a_search_and_a_call_that_hangs_costs_only_its_own_test_row(cli, server, worker, data):
+    stuck = split(read_task(TaskOptions(str(data)))).test[0].input
+    server.script = lambda request: Answer(letters.worker(request), seconds=60 * (stuck in text_of(request)))
+    load_litellm()
 
     result = cli("search", data, *worker, "--strategy", "random", "--time", "12s", "--json").json
 
     assert (result["status"], result["stop_reason"]) == ("finished", "the time limit was reached")
-    assert result["test_rows"] > 0
+    assert 0 < result["test_rows"] < 30
+
+
+def test_a_slow_start_shrinks_the_plan_and_does_not_cancel_it(worker, server, data, tmp_path):
+    model = ModelOptions("openai/worker", server.url, (1, 2))
+    settings = Settings(TaskOptions(str(data)), model, limits=Limits(seconds=3600, designs=6))
+
+    result = api.search(settings, tmp_path / "runs", Observer(), started=time.monotonic() - 2500)
+
+    assert (result["designs"], result["test_rows"]) == (6, 30)
+
+
+def test_a_design_whose_calls_cannot_fit_does_not_end_the_search(cli, server, models, data):
+    sealed = split(read_task(TaskOptions(str(data)))).validation[0].input
+    code = f"def workflow(ctx):\n    return ctx.llm(ctx.task * (20_000 if ctx.task == {sealed!r} else 1))"
+    server.script = letters.world(lambda request: f"```python\n{code}\n```")
+
+    result = cli("search", data, *models, "--budget", 0.4, "--max-designs", 4, "--json").json
+
+    assert result["stop_reason"] == "the design limit was reached"
+    with Archive() as archive:
+        assert [trial.status for trial in archive.trials(result["run"])][1] == "cut"
+
+
+def test_a_budget_that_only_a_useless_meta_model_could_spend_does_not_run_for_ever(cli, server, monkeypatch):
+    server.script = letters.world(lambda request: "No code here.")
+    monkeypatch.setattr(search, "IDLE_STEPS", 8)
+    flags = ["--model", "openai/worker", "--api-base", server.url, "--price", "0,0"]
+    flags += ["--meta-model", "openai/writer", "--meta-price", "10,30", "--budget", 5]
+
+    result = cli("search", letters.write_csv("t.csv", letters.rows(12)), *flags, "--json").json
+
+    assert "stopped being useful" in result["stop_reason"]
 
 
 def test_a_costly_meta_model_counts_against_the_budget_of_a_free_executor(cli, server, data):

@@ -190,10 +190,13 @@ def test_splits_do_not_depend_on_the_metric():
     assert split(task_of(labelled(), metric="exact")) == split(task_of(labelled()))
 
 
-def test_duplicate_inputs_stay_in_one_split():
+def test_duplicate_inputs_stay_in_one_split_and_are_scored_once():
     splits = split(task_of([*labelled(40), *({**row, "text": row["text"].upper()} for row in labelled(40))]))
-    for part in (splits.train, splits.validation, splits.test):
-        assert set(Counter(row.input.lower() for row in part).values()) == {2}
+    copies = Counter(row.input.lower() for row in (*splits.train, *splits.validation, *splits.test))
+
+    assert {copies[row.input.lower()] for row in splits.train} == {2}
+    assert {copies[row.input.lower()] for row in (*splits.validation, *splits.test)} == {1}
+    assert (len(copies), splits.overlap) == (40, 20)
 
 
 def test_the_users_own_test_rows_are_kept_whole_and_out_of_training():

@@ -16,7 +16,7 @@ app = typer.Typer(help="Look at the designs that searches have tried.", no_args_
 
 @app.command("list")
 def list_designs(
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's.")] = None,
+    run: flags.Within = None,
     runs_dir: flags.RunsDir = flags.RUNS,
     json: flags.Json = False,
 ) -> None:
@@ -46,13 +46,14 @@ def list_designs(
 @app.command()
 def show(
     name: Annotated[str | None, typer.Argument(metavar="[DESIGN|RUN]", help="An id, or its start.")] = None,
+    run: flags.Within = None,
     runs_dir: flags.RunsDir = flags.RUNS,
     json: flags.Json = False,
 ) -> None:
     """Show a design with its source, or a run's leading design. Default: the latest run's."""
     from rich.syntax import Syntax
 
-    entry = _details(name, runs_dir)
+    entry = _details(name, run, runs_dir)
     if json:
         return show_json(entry)
     tested = "" if entry["test_score"] is None else f"; {percent(entry['test_score'])} on test"
@@ -71,11 +72,11 @@ def show(
     out.print(Syntax(source, "python", theme="ansi_dark").highlight(source), soft_wrap=True, end="")
 
 
-def _details(name: str | None, runs_dir: Path) -> dict[str, Any]:
+def _details(name: str | None, within: str | None, runs_dir: Path) -> dict[str, Any]:
     from metasearch.store import Archive
 
     with Archive(runs_dir, create=False) as archive:
-        run, trial = archive.find_design(name)
+        run, trial = archive.find_design(name, within)
         errors = [episode.error for episode in archive.episodes(run.id, trial.design_id) if episode.failed]
     return _entry(run, trial) | {
         "task": run.task["name"],

@@ -39,6 +39,7 @@ MaxTokens = Annotated[int | None, _flag("--max-total-tokens", "N", "Limits", "Th
 MaxDesigns = Annotated[int | None, _flag("--max-designs", "N", "Limits", "The most designs, the baseline included.")]
 
 Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the search and sampled replies, not the splits.")]
+Within = Annotated[str | None, typer.Option("--run", metavar="ID", help="Look only in this run.")]
 RunsDir = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the archive.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on standard output.")]
 

@@ -181,13 +181,14 @@ def evaluate(
 def export(
     name: Annotated[str | None, typer.Argument(metavar="[RUN|DESIGN]", help="Default: the latest winner.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.py", help="Where to.")] = Path("agent.py"),
+    run: flags.Within = None,
     runs_dir: flags.RunsDir = flags.RUNS,
     json: flags.Json = False,
 ) -> None:
     """Write a design as a Python module that needs only litellm."""
     from metasearch import api
 
-    result = api.export(name, output, runs_dir)
+    result = api.export(name, output, runs_dir, run)
     results.show_export(console(stderr=json), result)
     _finish(result, json)
 

@@ -18,10 +18,10 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
             _show_scores(out, result)
         for caveat in _caveats(result):
             out.print(text(f"{caveat}\n", "yellow"))
-        design = result["winner"]["id"][:8]
-        steps = [f"archive show {design}", f"export {result['run']} -o agent.py"]
+        steps = [f"archive show {result['run']}", f"export {result['run']} -o agent.py"]
     else:
-        out.print(text(f"Paused: {result['stop_reason']}. Nothing that was paid for is lost.\n", "bold yellow"))
+        out.print(text(f"Paused: {result['stop_reason']}.", "bold yellow"))
+        out.print("Finished calls are cached. Resume, or search again if a flag must change.\n")
         steps = [f"resume {result['run']}"]
     work = f"{count(result['designs'], 'design')}, {count(result['calls'], 'call')}, {count(result['tokens'], 'token')}"
     fields = {"Run": f"{result['run']}: {work}, {dollars(result['spent_usd'])}, {duration(result['seconds'])}"}
@@ -87,7 +87,9 @@ def show_evaluation(out: Console, result: dict[str, Any]) -> None:
 
 def show_export(out: Console, result: dict[str, Any]) -> None:
     memory = f", with {count(result['training_rows'], 'training row')} as its memory" if result["training_rows"] else ""
-    out.print(text(f"Wrote design {result['design']} to {result['path']}{memory}."))
+    out.print(
+        text(f"Wrote design {result['design']} of {result['run']} ({result['task']}) to {result['path']}{memory}.")
+    )
     if result["embedded"]:
         model = "" if result["embedded"] == "local" else f" --model {shlex.quote(result['embedded'])}"
         out.print(text("Start its model in another terminal:  ") + text(f"metasearch serve{model}", "cyan"))

@@ -19,19 +19,14 @@ from metasearch.store import Episode, Trial
 from metasearch.strategies import History, Proposal, Strategy
 
 PATIENCE = 8  # designs that may try to undercut a leader whose validation score is perfect
+IDLE_STEPS = 25
 FEWEST_TEST_ROWS = 20
 
 
 class Search:
     def __init__(self, session: Session, space: Space, strategy: Strategy, seed: int, observer: Observer) -> None:
-        self._session, self._space, self._strategy, self._seed, self._observer = (
-            session,
-            space,
-            strategy,
-            seed,
-            observer,
-        )
-        self._evaluator = session.evaluator
+        self._space, self._strategy, self._seed, self._observer = space, strategy, seed, observer
+        self._session, self._evaluator = session, session.evaluator
         self._run, self._budget = self._evaluator.run, self._evaluator.budget
         self.trials = self._evaluator.archive.trials(self._run.id)
 
@@ -72,6 +67,10 @@ class Search:
         try:
             if trial.status == "racing":
                 self._race(trial, self.leader)
+        except LimitReached as reached:
+            # With much left, it is this design's calls that are too large. A second in a row settles it.
+            if reached.limit == "time" or self._budget.share_spent > 1 / 3 or self.trials[-2].status == "cut":
+                raise
         finally:
             self._conclude(trial)
         return True
@@ -82,7 +81,7 @@ class Search:
             return
         if not self.trials:
             self._record(Proposal(self._space.baseline, "baseline", rationale="the direct prompt"))
-        baseline, total = self.trials[0], self._budget.total
+        baseline, total = self.trials[0], self._budget.usable
         self._observer.working("Measuring the baseline")
         self._budget.set_aside = Usage(*(limit / 2 if limit < math.inf else 0 for limit in astuple(total)))
         baseline.status = "led"
@@ -171,6 +170,9 @@ class Search:
             return ""
         if most:
             return "the design limit was reached" if self._designs >= most else ""
+        unbounded = self._evaluator.endpoint.free and not (self._budget.limits.seconds or self._budget.limits.tokens)
+        if unbounded and self.trials[IDLE_STEPS:] and all(t.operator != "meta" for t in self.trials[-IDLE_STEPS:]):
+            return "only the meta-model can use up the budget, and it has stopped being useful"
         perfect = leader.score == 1 and leader.rows >= (self._run.validation_rows or 0)
         if perfect and sum(bool(trial.design_id) for trial in self.trials[leader.step + 1 :]) >= PATIENCE:
             return "nothing can beat a perfect validation score"
@@ -179,14 +181,13 @@ class Search:
     def _used(self) -> float:
         """The share of the tightest limit that will be gone after one more design of average cost."""
         designs, most = self._designs, self._budget.limits.designs
-        spent = 1 / max(self._budget.spent.fit_in(self._budget.total)[0], 1)
-        return max(spent * (designs + 1) / designs, (designs + 1) / most if most else 0)
+        return max(self._budget.share_spent * (designs + 1) / designs, (designs + 1) / most if most else 0)
 
     def _set_aside_for(self, trial: Trial) -> None:
         self._budget.set_aside = self._planned_test(trial)[1]
 
     def _planned_test(self, trial: Trial) -> tuple[int, Usage]:
-        return sizing.planned_test(self._budget.total, self.test_pair(trial), len(self._evaluator.rows["test"]))
+        return sizing.planned_test(self._budget.usable, self.test_pair(trial), len(self._evaluator.rows["test"]))
 
     def _validated(self, trial: Trial) -> list[Episode]:
         return self._evaluator.finished(Design(trial.source), "validation")

@@ -93,7 +93,8 @@ def open_session(
         executor, meta = endpoints[options["--"]], endpoints[options["--meta-"]]
         sandbox = stack.enter_context(Sandbox())
         load_litellm()  # now, so that its seconds are not taken for the first episode's
-        budget = Budget(_with_defaults(settings.limits, executor, meta, searching), started - run.seconds)
+        budget = Budget(_with_defaults(settings.limits, executor, meta, searching), started)
+        budget.charge(Usage(seconds=run.seconds))
         if not resuming:
             _check_room(budget, executor, task, 2 if searching else 1)
         archive = stack.enter_context(Archive(runs_dir))

@@ -1,8 +1,7 @@
 """Open the test rows once, and say how the winner compares with the direct prompt."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -11,34 +10,36 @@ from metasearch.errors import LimitReached
 from metasearch.evaluation.evaluator import Evaluator, mean_usage
 from metasearch.evaluation.statistics import paired_interval
 from metasearch.loop import sizing
+from metasearch.loop.no_model import Rule, best_rule
 from metasearch.loop.session import Session
 from metasearch.models.budget import Usage
 from metasearch.store import Episode, Trial
-from metasearch.tasks import Row
-
-NO_MODEL_SAMPLE = 200
 
 
-def run_test(session: Session, winner: Trial, baseline: Trial, pair: Usage) -> None:
+def run_test(session: Session, winner: Trial, baseline: Trial, pair: Usage) -> Rule | None:
     """Both designs go through the test rows together, so a limit that cuts in leaves whole pairs."""
     evaluator = session.evaluator
     run, budget = evaluator.run, evaluator.budget
     budget.set_aside = Usage()
     if run.test_rows is None:
         pair *= 0.5 if winner is baseline else 1
-        run.test_rows = sizing.final_test_rows(budget.total, budget.left, pair, len(evaluator.rows["test"]))
+        run.test_rows = sizing.final_test_rows(budget.usable, budget.left, pair, len(evaluator.rows["test"]))
         run.test_openings += 1
         session.save()
+    rule = best_rule(evaluator, run.test_rows)
     with contextlib.suppress(LimitReached):
         evaluator.complete([Design(winner.source), Design(baseline.source)], "test", run.test_rows)
+    return rule
 
 
-def result(evaluator: Evaluator, trials: Sequence[Trial], winner: Trial) -> dict[str, Any]:
+def result(evaluator: Evaluator, trials: Sequence[Trial], winner: Trial, rule: Rule | None) -> dict[str, Any]:
     """The run's JSON. A run that has not finished shows nothing of the test rows."""
     run, finished = evaluator.run, evaluator.run.status == "finished"
-    ours, theirs = (evaluator.finished(Design(t.source), "test") if finished else [] for t in (winner, trials[0]))
-    rows = min(len(ours), len(theirs))
-    ours, theirs = ours[:rows], theirs[:rows]
+    pairs = evaluator.pairs(Design(winner.source), Design(trials[0].source), "test") if finished else []
+    ours, theirs, rows = [pair[0] for pair in pairs], [pair[1] for pair in pairs], len(pairs)
+    no_model = None
+    if rule and rows:
+        no_model = {"description": rule.description, "test_score": fmean(rule.test_scores[e.position] for e in ours)}
     gain: dict[str, float | None] = {"mean": None, "low": None, "high": None}
     if rows and winner is trials[0]:
         gain = dict.fromkeys(gain, 0.0)
@@ -54,7 +55,7 @@ def result(evaluator: Evaluator, trials: Sequence[Trial], winner: Trial) -> dict
         "gain": gain,
         "winner": _contender(winner, ours),
         "baseline": _contender(trials[0], theirs),
-        "no_model": _no_model(evaluator, rows),
+        "no_model": no_model,
         "test_rows": rows,
         "test_openings": run.test_openings,
         "other_runs_on_test": sum(other.task["splits"]["test"] == run.task["splits"]["test"] for other in earlier),
@@ -80,20 +81,3 @@ def _contender(trial: Trial, test: Sequence[Episode]) -> dict[str, Any]:
         "failed": sum(episode.failed for episode in test),
         "truncated": sum(episode.status == "truncated" for episode in test),
     }
-
-
-def _no_model(evaluator: Evaluator, rows: int) -> dict[str, Any] | None:
-    """For labels: the better on validation of two rules that call no model, on the winner's test rows."""
-    if evaluator.task.metric != "label" or not rows:
-        return None
-    commonest = Counter(row.target for row in evaluator.rows["train"]).most_common(1)[0][0]
-    rules: dict[str, Callable[[str], str]] = {
-        "nearest training row": lambda text: evaluator.memory.recall(text, 1, asked=text)[0].target,
-        "most common label": lambda _: commonest,
-    }
-
-    def accuracy(name: str, sample: Sequence[Row]) -> float:
-        return fmean(rules[name](row.input) == row.target for row in sample)
-
-    name = max(rules, key=lambda name: accuracy(name, evaluator.rows["validation"][:NO_MODEL_SAMPLE]))
-    return {"description": name, "test_score": accuracy(name, evaluator.rows["test"][:rows])}

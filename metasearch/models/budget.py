@@ -52,7 +52,7 @@ class Budget:
     """Admits a call only if its worst case fits beside those in flight and the part that is set aside."""
 
     def __init__(self, limits: Limits, started: float) -> None:
-        """`started` is on the monotonic clock."""
+        """`started` is when the command began, on the monotonic clock."""
         self.limits = limits
         self.set_aside = Usage()
         # Calls stop starting this long before the time is up, so that those in flight can finish.
@@ -63,6 +63,8 @@ class Budget:
             limits.tokens or math.inf,
             (limits.seconds or math.inf) - self._grace - closing,
         )
+        self._start_up = time.monotonic() - started  # long, if it meant a download
+        self.usable = self.total - Usage(seconds=self._start_up)
         self._started, self._paid = started, Usage()
         self._reserved: list[Usage] = []
         self._pause: Paused | None = None
@@ -77,8 +79,16 @@ class Budget:
         return self.total - self.spent - self.set_aside
 
     @property
+    def share_spent(self) -> float:
+        """Of the tightest limit, from 0 to 1, not counting the start-up."""
+        spent = self.spent - Usage(seconds=self._start_up)
+        return 1 / max(spent.fit_in(self.usable)[0], 1)
+
+    @property
     def call_timeout(self) -> float:
-        return max(0.1, min(CALL_TIMEOUT, self.left.seconds + self._grace + self.set_aside.seconds / 4))
+        """A call that hangs may take half of the time that is left, so that a retry fits, or all of the last minute."""
+        left = self.left.seconds + self._grace + self.set_aside.seconds / 4
+        return max(0.1, min(CALL_TIMEOUT, max(left / 2, min(left, 60))))
 
     def pause(self, reason: Paused) -> None:
         """Make every later `check` raise. Safe in a signal handler."""

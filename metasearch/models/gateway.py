@@ -6,6 +6,7 @@ import random
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,6 +22,10 @@ from metasearch.store import Archive, Call, Charge
 RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15)
 LONGEST_RETRY_AFTER = 120
 TEMPLATE_TOKENS = 128  # what a provider may add to a prompt, beside 8 tokens a message
+PROBE: dict[str, Any] = {
+    "messages": [{"role": "system", "content": "Reply with one word."}, {"role": "user", "content": "Say OK."}],
+    "temperature": 0.0,
+}
 
 
 class RequestRefused(Exception):
@@ -56,7 +61,6 @@ class Gateway:
         self._clock = SharedClock()
         self._lock = threading.Lock()
         self._in_flight: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._working: set[str] = set()  # endpoints that have answered
         self._hidden_tokens: Counter[str] = Counter()  # the most by which an endpoint's count passed our bound
         self._told: set[str] = set()
 
@@ -73,7 +77,6 @@ class Gateway:
             call = self._archive.call(key)
             cached = call is not None
             call = call or self._fetch(endpoint, request, key, purpose)
-        self._working.add(endpoint.identity)
         usd = endpoint.cost(call.input_tokens, call.output_tokens, call.cached_tokens)
         return Reply(
             call.text, call.truncated, Usage(usd, call.input_tokens + call.output_tokens, call.seconds), cached
@@ -89,7 +92,9 @@ class Gateway:
             if outcome.kind == "refused" and (change := endpoint.wire.adapt(arguments, outcome.message)):
                 self._tell_once(f"{endpoint.name} {change}.")
                 continue
-            if outcome.kind == "prompt" or (outcome.kind == "refused" and endpoint.identity in self._working):
+            if outcome.kind == "prompt" or (outcome.kind == "refused" and purpose != "probe"):
+                if outcome.kind == "refused":  # some outages are sent as a 400; then this fails too, and pauses
+                    self._fetch(endpoint, PROBE | {"max_tokens": endpoint.wire.max_tokens}, "probe", "probe")
                 raise RequestRefused(f"the model refused the request: {outcome.message}")
             self._budget.check()  # a call cut off by --time is no outage
             delay = next(delays, None)
@@ -103,16 +108,13 @@ class Gateway:
     def _attempt(
         self, endpoint: Endpoint, arguments: dict[str, Any], max_tokens: int, key: str, purpose: str
     ) -> Call | faults.Fault:
-        litellm = load_litellm()
         bound = input_bound(message["content"] for message in arguments["messages"])
         with self._slots:
             most_input = bound + self._hidden_tokens[endpoint.identity]
             worst = Usage(endpoint.cost(most_input, max_tokens), most_input + max_tokens)
             with self._budget.reserve(worst), self._clock.job() as seconds:
                 try:
-                    response = litellm.completion(
-                        **arguments, api_key=endpoint.api_key, max_retries=0, timeout=self._budget.call_timeout
-                    )
+                    response = _completion(arguments | {"api_key": endpoint.api_key}, self._budget.call_timeout)
                 except Exception as error:
                     fault = faults.classify(error)
                     if fault.maybe_billed:
@@ -156,3 +158,19 @@ class Gateway:
             self._told.add(text[:60])
         if is_new:
             self._notify(text)
+
+
+def _completion(arguments: dict[str, Any], seconds: float) -> Any:
+    """litellm's timeout is for each read, so a server that trickles bytes is abandoned from outside."""
+    response: Future[Any] = Future()
+
+    def send() -> None:
+        try:
+            response.set_result(load_litellm().completion(**arguments, max_retries=0, timeout=seconds))
+        except Exception as error:
+            response.set_exception(error)
+
+    threading.Thread(target=send, daemon=True).start()
+    if not wait([response], seconds + 0.2).done:
+        raise TimeoutError(f"no whole reply came within {seconds:.0f} s")
+    return response.result()

@@ -1,9 +1,11 @@
 """`ctx`: everything that a design can see and do."""
 
 import ast
+import builtins
 import contextvars
 import io
 import json
+import random
 import sys
 import types
 from collections import Counter
@@ -144,11 +146,23 @@ def _step_limit(steps: int) -> Callable[..., Any]:
     return count
 
 
+def _builtins_with_own_random(seed: str) -> dict[str, Any]:
+    """`import random` gives a private copy, so that a design draws the same values wherever it runs."""
+    generator, own = random.Random(seed), types.ModuleType("random")
+    for name in random.__all__:
+        setattr(own, name, getattr(generator, name, getattr(random, name)))
+
+    def load(name: str, *args: Any, **options: Any) -> types.ModuleType:
+        return own if name == "random" else builtins.__import__(name, *args, **options)
+
+    return vars(builtins) | {"__import__": load}
+
+
 def run_design(source: str, ctx: Context) -> str:
     """Run a design in a namespace of its own, so that nothing carries over between inputs."""
     name = "metasearch_design"
     sys.modules.setdefault(name, types.ModuleType(name))  # dataclasses look their module up
-    namespace: dict[str, Any] = {"__name__": name}
+    namespace: dict[str, Any] = {"__name__": name, "__builtins__": _builtins_with_own_random(ctx.task)}
     exec(compile(source, "design.py", "exec", dont_inherit=True), namespace)
     reply = namespace["workflow"](ctx)
     if not isinstance(reply, str | int | float):

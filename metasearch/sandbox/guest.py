@@ -62,7 +62,7 @@ def run(incoming: BinaryIO, outgoing: BinaryIO) -> None:
     host = PipeHost(incoming, outgoing, job["tools"])
     answers = AnswerFormat(job["answers"]["kind"], tuple(job["answers"]["labels"]))
     linecache.cache["design.py"] = (0, None, job["source"].splitlines(keepends=True), "design.py")
-    random.seed(job["task"])
+    random.seed(job["task"])  # for code that ctx.python runs
     try:
         answer = run_design(job["source"], Context(job["task"], job["instructions"], answers, host))
         host.send({"kind": "answer", "body": answer})

@@ -87,15 +87,18 @@ class Archive:
         query = select(Episode).where(Episode.run_id == run_id).order_by(col(Episode.position))
         return self._all(query.where(Episode.design_id == design_id) if design_id else query)
 
-    def find(self, name: str | None) -> tuple[Run, Trial | None]:
-        """The search, or the design in its latest search, whose id starts with `name`; else the latest search."""
-        runs = {run.id: run for run in self.searches()}
+    def find(self, name: str | None, within: str | None = None) -> tuple[Run, Trial | None]:
+        """The search, or the design in its latest search, whose id starts with `name`; else the latest search.
+
+        `within` names the only search to look in.
+        """
+        runs = {run.id: run for run in ([self.find(within)[0]] if within else self.searches())}
         if not runs:
             raise InputError(f"The archive in {self.folder} holds no search yet. Run `metasearch search` first.")
         if not name:
             return list(runs.values())[-1], None
         begins = col(Trial.design_id).startswith(name, autoescape=True)
-        trials = self._all(select(Trial).join(Run).where(begins).order_by(col(Run.created)))
+        trials = self._all(select(Trial).join(Run).where(begins, col(Run.id).in_(runs)).order_by(col(Run.created)))
         found: dict[str | None, tuple[Run, Trial | None]] = {t.design_id: (runs[t.run_id], t) for t in trials}
         found |= {key: (run, None) for key, run in runs.items() if key.startswith(name)}
         if len(found) != 1:
@@ -103,9 +106,12 @@ class Archive:
             raise InputError(f"{problem} {name!r}. `metasearch archive list` shows the ids.")
         return found.popitem()[1]
 
-    def find_design(self, name: str | None) -> tuple[Run, Trial]:
+    def searches_with(self, design_id: str | None) -> list[Run]:
+        return self._all(select(Run).join(Trial).where(Trial.design_id == design_id).order_by(col(Run.created)))
+
+    def find_design(self, name: str | None, within: str | None = None) -> tuple[Run, Trial]:
         """As `find`, with a run standing for its leading design."""
-        run, trial = self.find(name)
+        run, trial = self.find(name, within)
         trials = [trial] if trial else self.trials(run.id)
         if not trials:
             raise InputError(f"{run.id} has no design yet. Go on with `metasearch resume {run.id}`.")

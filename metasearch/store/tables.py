@@ -110,7 +110,7 @@ class Charge(SQLModel, table=True):
 
     id: int | None = Field(default=None, primary_key=True)
     run_id: str = Field(foreign_key="run.id", index=True)
-    purpose: str  # episode or meta
+    purpose: str  # episode, meta, or probe (to tell a refused request from an outage)
     model: str
     usd: float
     tokens: int

@@ -22,7 +22,7 @@ class Splits:
     train: list[Row]
     validation: list[Row]
     test: list[Row]
-    overlap: int = 0  # rows left out because a later split of the user's own has their input
+    overlap: int = 0  # rows left out because a validation or test row has their input
 
 
 def split(task: Task) -> Splits:
@@ -40,6 +40,8 @@ def split(task: Task) -> Splits:
     order = sorted(groups, key=lambda key: (min(label_key(row.target) for row in groups[key]) * stratify, _rank(key)))
     for key, name in zip(order, cycle(name for name in _DEAL if name not in task.given)):
         parts[name] += groups[key]
+    for name in ("validation", "test"):
+        parts[name] = _one_per_input(parts[name])
     for name, rows in parts.items():
         if len({input_key(row.input) for row in rows}) < MIN_ROWS:
             raise InputError(
@@ -49,6 +51,13 @@ def split(task: Task) -> Splits:
     total = len(task.rows) + sum(map(len, task.given.values()))
     ordered = {name: mixed(rows, stratify) for name, rows in parts.items()}
     return Splits(**ordered, overlap=total - sum(map(len, parts.values())))
+
+
+def _one_per_input(rows: list[Row]) -> list[Row]:
+    """Copies of a row are not further evidence. The one that is kept has their commonest target."""
+    votes = Counter((input_key(row.input), row.target) for row in rows)
+    ranked = sorted(rows, key=lambda row: (votes[input_key(row.input), row.target], _rank(*row)))
+    return list({input_key(row.input): row for row in ranked}.values())
 
 
 def mixed(rows: list[Row], stratify: bool) -> list[Row]:
