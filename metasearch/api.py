@@ -24,6 +24,8 @@ from metasearch.tasks import read_task, split
 from metasearch.tasks.splits import mixed
 from metasearch.tasks.tables import read_text
 
+_MISS = {"input", "reply", "answer", "target", "score", "error"}
+
 
 def search(settings: Settings, runs_dir: Path, observer: Observer, started: float | None = None) -> dict[str, Any]:
     """Run a new search. `started`, on `time.monotonic`, is when the time limit began."""
@@ -96,6 +98,7 @@ def evaluate(name: str, settings: Settings, runs_dir: Path, observer: Observer, 
             "unscored": len(task.rows) - len(episodes),
             "stop_reason": str(stopped or ""),
             "errors": dict(Counter(episode.error for episode in episodes if episode.failed).most_common(3)),
+            "misses": [episode.model_dump(include=_MISS) for episode in episodes if episode.score < 1],
             "calls": len(charges),
             "spent_usd": round(sum(charge.usd for charge in charges), 10),
         }

@@ -29,7 +29,7 @@ def run(
 
 
 if __name__ == "__main__":
-    command_line(run)
+    command_line(run, AGENT.inputs)
 '''
 
 
@@ -49,6 +49,7 @@ def write_module(archive: Archive, run: Run, trial: Trial, path: Path) -> dict[s
         "design": trial.design_id,
         "run": run.id,
         "task": run.task["name"],
+        "input": run.task["inputs"],
         "training_rows": len(rows),
         "embedded": model.name if model.embedded else None,
         "runs_code": runs_code(trial.source),

@@ -28,6 +28,9 @@ def score(metric, reply, target, labels=()):
         ("So \\boxed{\\frac{3}{4}} of 8.", "0.75"),
         ("10-4 leaves 6", "6.0"),
         ("Answer: 1000", "1,000"),
+        ("Answer: 1 250 000 euros", "1250000"),
+        ("Answer: 3,5", "3.5"),
+        ("Answer: -1 1/2", "-1.5"),
         ("Answer: 0", "0"),
     ],
 )
@@ -60,6 +63,23 @@ def test_labels(reply, label):
 @pytest.mark.parametrize("reply", ["Answer: **C**", "Answer: $C$", "Answer: (C)", "c", "It is a clear C."])
 def test_letters_as_labels(reply):
     assert score("label", reply, "C", tuple("ABCD")) == 1
+
+
+@pytest.mark.parametrize("form", ["{}", "({})"])
+@pytest.mark.parametrize(
+    ("reply", "letter"),
+    [
+        ("Answer: (B) a cat", "B"),
+        ("Answer: B) A cat", "B"),
+        ("Answer: B. It is not C.", "B"),
+        ("I think A is right.", "A"),
+        ("I have a doubt", ""),
+        ("A hard one, I'm afraid.", ""),
+    ],
+)
+def test_option_letters_are_not_confused_with_words(form, reply, letter):
+    labels = tuple(map(form.format, "ABCDEFGHIJ"))
+    assert AnswerFormat("label", labels).extract(reply) == (letter and form.format(letter))
 
 
 def test_labels_that_differ_only_in_punctuation_stay_apart():

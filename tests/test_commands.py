@@ -38,6 +38,8 @@ def test_evaluate_scores_every_row(cli, server, worker, data):
     assert (result["rows"], result["failed"], len(right)) == (120, 0, 120)
     assert result["score"] == pytest.approx(sum(right) / 120)
     assert result["spent_usd"] == pytest.approx(server.bill)
+    assert len(result["misses"]) == right.count(False)
+    assert all(int(miss["answer"]) == int(miss["target"]) + 1 for miss in result["misses"])
 
 
 def test_evaluate_exits_0_when_every_row_fails_and_says_why(cli, worker):
@@ -107,6 +109,8 @@ HOSTED = "--model openai/worker --api-base URL --price 1,2"
         ("search letters.csv --metric bleu", "exact, label, number, f1"),
         ("search letters.csv --metric number --target question", "line 2: .* is not a number"),
         ("search few.csv", "Too few rows to split.* at least 12 examples"),
+        ("search letters.csv --test letters.csv", "Give files that do not overlap"),
+        ("search letters.csv --input answer --target question", "Check --input and --target"),
         ("search letters.csv --model anthropic/claude-sonnet-4-5", "no key .* Set ANTHROPIC_API_KEY"),
         ("search letters.csv --model openai/worker --api-base URL", "price of openai/worker is unknown.* --price"),
         ("search letters.csv --model openai/gpt-4o-mini --api-base URL --meta-model openai/writer", "--meta-price"),

@@ -66,6 +66,22 @@ def test_a_quotation_mark_in_a_tsv_is_text():
     ]
 
 
+def test_options_without_a_header_get_the_letters_that_the_targets_use():
+    assert read("t.csv", "Red?,sky,rose,B\nBlue?,sky,rose,A\nPink?,sky,rose,B\n").rows[0] == Row(
+        "question: Red?\nA: sky\nB: rose", "B"
+    )
+
+
+def test_a_doubtful_reading_is_pointed_out():
+    guessed = task_of([{"text": f"t{n}", "team": f"k{n % 2}", "created_at": f"2026-01-0{n}"} for n in range(1, 7)])
+    leaky = task_of([{"body_text": f"t{n}", "predicted": f"k{n % 2}", "label": f"k{n % 2}"} for n in range(6)])
+
+    assert guessed.target == "team"
+    assert "is a guess" in guessed.doubts[0]
+    assert "predicted equals the target" in leaky.doubts[0]
+    assert not task_of(labelled()).doubts
+
+
 def test_a_file_without_a_header_loses_no_row():
     assert read("t.csv", "two and two,4\nfive,5\n").rows == [Row("two and two", "4"), Row("five", "5")]
 
@@ -78,6 +94,7 @@ def test_a_file_without_a_header_loses_no_row():
         ("t.csv", "question\nwhy\n", "needs a column of inputs and another"),
         ("t.csv", 'q,a\nx,y\n"open,z\nv,w\n', "line 3: a quotation mark is never closed"),
         ("t.csv", "q,a\nx,y\nv,w\none, two,z\n", "line 4: 3 cells under 2 columns"),
+        ("t.tsv", 'q\ta\nx\tbug\n"open\tbug\ny\tbug\nis 5"\tfee\n', "line 3: a quotation mark joins 3 rows"),
         ("t.csv", "q,a,a\nx,y,z\n", "more than one column named 'a'"),
         ("t.csv", "q,a\nx,0\ny,\nz,NaN\n", r"no target \(a\) at line 3, line 4"),
         (

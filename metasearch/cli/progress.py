@@ -16,7 +16,7 @@ from metasearch.models.weights import DEFAULT_REPO
 from metasearch.store import Trial
 from metasearch.tasks import Splits, Task
 
-_OUTCOMES = {"led": ("leads", "bold green"), "failed": ("failed", "red"), "rejected": ("no design", "yellow")}
+_OUTCOMES = {"led": ("leads", "bold green"), "failed": ("failed", "red"), "rejected": ("invalid", "yellow")}
 
 
 class Progress(Observer):
@@ -76,15 +76,14 @@ class Progress(Observer):
     def progress(self, done: int, total: int) -> None:
         self._batch = f"  {done}/{total}"
 
-    def judged(self, trial: Trial, leader: Trial) -> None:
+    def judged(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
         if not self._leader:
-            self._out.print(f"\n{'id':<8}  {'operator':<9}  score  rows  {'outcome':<9}  design", style="dim")
+            self._out.print(f"\n{'id':<8}  {'operator':<9}  rows  score  to beat  {'outcome':<7}  design", style="dim")
         self._leader = leader
         outcome, style = _OUTCOMES.get(trial.status, (trial.status, "dim"))
-        line = text(
-            f"{(trial.design_id or '')[:8]:<8}  {trial.operator:<9}  {percent(trial.score):>5}  {trial.rows:>4}  "
-        )
-        line += text(f"{outcome:<9}  ", style)
+        line = text(f"{(trial.design_id or '')[:8]:<8}  {trial.operator:<9}  {trial.rows:>4}  ")
+        line += text(f"{percent(trial.score):>5}  {percent(to_beat):>7}  ")
+        line += text(f"{outcome:<7}  ", style)
         line += one_line(trial.description or trial.rationale, 100, "" if trial.status == "led" else "dim")
         if not self._out.is_terminal:
             line += text(f"  [{self._totals()}]")

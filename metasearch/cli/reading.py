@@ -4,7 +4,7 @@ from typing import Any
 
 from rich.console import Console
 
-from metasearch.cli.terminal import count, new_table, one_line, show_fields, show_table
+from metasearch.cli.terminal import count, new_table, one_line, show_fields, show_table, text
 from metasearch.tasks import Splits, Task
 
 SMALL_TEST = 30
@@ -26,6 +26,8 @@ def show_task(out: Console, task: Task, splits: Splits | None) -> None:
         "Splits": sizes,
     }
     show_fields(out, dict(fields))
+    for doubt in task.doubts:
+        show_fields(out, {"Note": text(doubt, "yellow")})
 
 
 def inspection(task: Task, splits: Splits | None, limit: int) -> dict[str, Any]:
@@ -35,6 +37,7 @@ def inspection(task: Task, splits: Splits | None, limit: int) -> dict[str, Any]:
         "target": task.target,
         "solution": task.solution,
         "unused": list(task.unused),
+        "doubts": list(task.doubts),
         "metric": task.metric,
         "labels": list(task.labels),
         "instructions": task.instructions,

@@ -1,12 +1,27 @@
 """What a finished command prints."""
 
+import json
 import shlex
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
-from metasearch.cli.terminal import command, count, dollars, duration, new_table, percent, show_fields, show_table, text
+from metasearch.cli.terminal import (
+    command,
+    count,
+    dollars,
+    duration,
+    new_table,
+    one_line,
+    percent,
+    show_fields,
+    show_table,
+    text,
+)
+
+FEW_DESIGNS = 8
+SHOWN_MISSES = 5
 
 
 def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
@@ -40,7 +55,7 @@ def _verdict(result: dict[str, Any]) -> str:
     mean, low, high = (f"{100 * result['gain'][key]:+.0f}" for key in ("mean", "low", "high"))
     start = "Gain" if result["verdict"] == "gain" else "No clear gain"
     rows = count(result["test_rows"], "test row")
-    return f"{start}: {mean} points over the direct prompt on {rows} (95% interval {low} to {high})."
+    return f"{start}: {mean} points over the direct prompt on {rows}.\nThe 95% interval is {low} to {high}."
 
 
 def _show_scores(out: Console, result: dict[str, Any]) -> None:
@@ -67,6 +82,10 @@ def _caveats(result: dict[str, Any]) -> list[str]:
             found.append(f"The {role} lost {count(rows, 'test row')} with its reply cut off at the output limit.")
         if rows := result[role]["failed"]:
             found.append(f"The {role} crashed or overran on {count(rows, 'test row')}, scored as zero.")
+        if (rows := result[role]["unanswered"]) > result["test_rows"] / 5:
+            found.append(f"The {role} gave no readable answer on {count(rows, 'test row')}, scored as zero.")
+    if result["verdict"] != "gain" and result["designs"] < FEW_DESIGNS:
+        found.append(f"The limits allowed only {count(result['designs'], 'design')}. Raise them for a real search.")
     if runs := result["other_runs_on_test"]:
         found.append(f"{count(runs, 'other run')} opened these test rows too. The best of several runs is partly luck.")
     if result["estimated_usd"]:
@@ -80,6 +99,12 @@ def show_evaluation(out: Console, result: dict[str, Any]) -> None:
     out.print(text(f"\n{line} Spent {dollars(result['spent_usd'])}.", "bold"))
     for error, rows in result["errors"].items():
         out.print(text(f"{count(rows, 'row')}: {error}", "red"))
+    if misses := [miss for miss in result["misses"] if not miss["error"]][:SHOWN_MISSES]:
+        table = new_table("input", "reply", "read as", "target")
+        for miss in misses:
+            table.add_row(*(one_line(miss[name], 80) for name in ("input", "reply", "answer", "target")))
+        out.print("\nThe first misses; --json has them all:", style="dim")
+        show_table(out, table)
     if result["unscored"]:
         why = f"{count(result['unscored'], 'row')} not scored: {result['stop_reason']}."
         out.print(text(f"{why} Run the command again to go on; finished calls are cached.", "yellow"))
@@ -94,4 +119,5 @@ def show_export(out: Console, result: dict[str, Any]) -> None:
         model = "" if result["embedded"] == "local" else f" --model {shlex.quote(result['embedded'])}"
         out.print(text("Start its model in another terminal:  ") + text(f"metasearch serve{model}", "cyan"))
     flag = " --allow-code" if result["runs_code"] else ""
-    out.print(text("Run it:  ") + text(f'python {shlex.quote(result["path"])}{flag} "your input"', "cyan"))
+    sample = "your input" if len(result["input"]) == 1 else json.dumps(dict.fromkeys(result["input"], "..."))
+    out.print(text("Run it:  ") + text(f"python {shlex.quote(result['path'])}{flag} {shlex.quote(sample)}", "cyan"))

@@ -26,8 +26,8 @@ class Observer:
     def progress(self, done: int, total: int) -> None:
         """Episodes of the current batch."""
 
-    def judged(self, trial: Trial, leader: Trial) -> None:
-        """A step of the search has ended."""
+    def judged(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
+        """A step of the search has ended. `to_beat` is its rival's score on the same rows."""
 
     def stopped(self, reason: str) -> None:
         """No more designs will be tried; the test comes next."""

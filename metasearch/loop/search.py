@@ -162,7 +162,8 @@ class Search:
         self._evaluator.archive.save(trial)
         self._session.save()
         if trial.status != "racing" and (trial.rows or trial.status == "rejected"):
-            self._observer.judged(trial, self.leader)
+            rival = self._validated(store.leader(self.trials[: trial.step]))[: trial.rows] if trial.step else []
+            self._observer.judged(trial, self.leader, fmean(_scores(rival)) if rival else None)
 
     def _reason_to_stop(self) -> str:
         most, leader = self._budget.limits.designs, self.leader

@@ -79,5 +79,6 @@ def _contender(trial: Trial, test: Sequence[Episode]) -> dict[str, Any]:
         "usd_per_input": usage.usd,
         "tokens_per_input": usage.tokens,
         "failed": sum(episode.failed for episode in test),
+        "unanswered": sum(episode.status == "ok" and not episode.answer for episode in test),
         "truncated": sum(episode.status == "truncated" for episode in test),
     }

@@ -26,7 +26,7 @@ class AnswerFormat:
         """The answer that `reply` gives, in a canonical spelling; empty if it gives none."""
         stated = _stated_answer(reply)
         if self.kind == "number":
-            return _numbers(_first_line(stated).rpartition("=")[2])[0] or _numbers(reply)[-1]
+            return _numbers(_joined(_first_line(stated).rpartition("=")[2]))[0] or _numbers(reply)[-1]
         if self.kind == "label":
             return self._label(stated or reply)
         return stated or reply.strip()
@@ -37,6 +37,10 @@ class AnswerFormat:
                 same = [label for label in self.labels if spelling(label) == spelling(line) != ""]
                 if len(same) == 1:
                     return same[0]
+        if option := re.match(r"[\s*(]*(\w)[).:]\s", text):  # as in "(B) a cat"
+            for label in self.labels:
+                if _bare(label) == option[1].casefold():
+                    return label
         return self._only_mention(_first_line(text)) or self._only_mention(text)
 
     def _only_mention(self, text: str) -> str:
@@ -44,8 +48,9 @@ class AnswerFormat:
         rest, found = f" {plain(text)} ", []
         for label in sorted(self.labels, key=len, reverse=True):
             phrase = f" {plain(label)} "
-            if len(label) == 1:  # the label "A" is not the word "a"
-                mentioned = re.search(rf"(?<!\w){re.escape(label)}(?![\w+#])", text) is not None
+            if len(letter := label.strip("().")) == 1:  # the label "A" is not the word "a", nor "I" the pronoun
+                word = "(?! (?!is |or |and )[a-z])" if letter in "AIa" else ""
+                mentioned = re.search(rf"(?<!\w){re.escape(letter)}(?![\w+#']){word}", text) is not None
             else:
                 mentioned = phrase in rest and not phrase.isspace()
             if mentioned:
@@ -80,6 +85,14 @@ def _stated_answer(reply: str) -> str:
     stated = parts[-1] if len(parts) > 1 else ""
     boxes = _BOXED.findall(stated or reply)
     return str(boxes[-1]) if boxes else stated.strip().strip("*`").strip()
+
+
+def _joined(stated: str) -> str:
+    """Where one number is expected, "1 250", "3,5" and "1 1/2" are each one."""
+    stated = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", stated)
+    stated = re.sub(r"(?<=\d),(?=\d\d?\b(?!,))", ".", stated)
+    mixed = r"\b(\d{1,20}) (\d{1,9})/(\d{1,9})\b"
+    return re.sub(mixed, lambda parts: f"{int(parts[1]) * int(parts[3]) + int(parts[2])}/{parts[3]}", stated)
 
 
 def _numbers(text: str) -> list[str]:

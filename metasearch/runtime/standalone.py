@@ -43,6 +43,8 @@ class Agent:
                 "This agent executes code that a model wrote, and nothing confines it here. "
                 "Pass allow_code=True (or --allow-code) to accept that."
             )
+        if not isinstance(task, str) and (missing := [name for name in self.inputs if name not in task]):
+            raise ValueError(f"The input lacks {', '.join(missing)}.")
         text = (task if isinstance(task, str) else input_text(task, self.inputs)).strip()
         functions = dict(tools) if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
         host = DirectHost(*self._connect(model, api_base), self.memory, text, functions)
@@ -95,15 +97,17 @@ class DirectHost:
         return str(self._functions[name](**args))
 
 
-def command_line(run: Callable[..., str]) -> None:
+def command_line(run: Callable[..., str], inputs: tuple[str, ...]) -> None:
     parser = argparse.ArgumentParser(description="Answer one input with this agent.")
-    parser.add_argument("input", help="the input, or - to read it from standard input")
+    form = "the input" if len(inputs) == 1 else f"a JSON object with the keys {', '.join(inputs)}"
+    parser.add_argument("input", help=f"{form}, or - to read it from standard input".replace("%", "%%"))
     parser.add_argument("--model", help="a litellm model to use in place of the one it was scored on")
     parser.add_argument("--api-base", help="that model's address")
     parser.add_argument("--allow-code", action="store_true", help="let the agent execute code that a model wrote")
     options = vars(parser.parse_args())
     text = options.pop("input")
     try:
-        print(run(sys.stdin.read() if text == "-" else text, **options))
+        text = sys.stdin.read() if text == "-" else text
+        print(run(json.loads(text) if len(inputs) > 1 and text.lstrip().startswith("{") else text, **options))
     except Exception as error:
         sys.exit(f"error: {error}")

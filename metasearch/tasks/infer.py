@@ -26,7 +26,7 @@ INPUT_NAMES = (
 )
 _CHOICES = re.compile(r"choices|options|(?:choice |option )?[a-e]|(?:choice|option) ?\d")
 _DECIMAL_COMMA = re.compile(r"-?(?:[1-9]\d{0,2}(?:[.\s]\d{3})+|\d+)(?:,\d+)?")
-_IDENTIFIER = re.compile(r"(?:.* )?(?:id|idx|index|uuid|no)|unnamed.*|split|")
+_IDENTIFIER = re.compile(r"(?:.* )?(?:id|idx|index|uuid|no|timestamp)|(?:created|updated)(?: at| on)?|unnamed.*|split|")
 
 
 def column(table: Table, name: str, flag: str) -> str:
@@ -79,6 +79,19 @@ def metric(name: str, targets: Sequence[str]) -> str:
     if looks_like_labels(targets) or (named_label and 1 < len(distinct) <= MAX_LABELS and words <= 6):
         return "label"
     return "f1" if words > 3 else "exact"
+
+
+def doubts(table: Table, inputs: Sequence[str], target: str, *, target_given: bool) -> tuple[str, ...]:
+    """What the user should check before paying for a search."""
+    found = []
+    if not target_given and len(table.columns) > 2 and plain(target) not in TARGET_NAMES:
+        found.append(f"The target column {target} is a guess. If it is wrong, pass --target.")
+    for name in inputs:
+        if fmean(record[name] == record[target] for record in table.records) > 0.8:
+            found.append(f"The input {name} equals the target on most rows. To leave it out, pass --input.")
+    if any(record[target].startswith('["') for record in table.records):
+        found.append("Some targets are lists. Each is compared as one text, not as several accepted answers.")
+    return tuple(found)
 
 
 def label_key(target: str) -> str:

@@ -69,6 +69,7 @@ def read_task(options: TaskOptions) -> Task:
         description=well_formed(options.instructions or description or _description(metric)),
         labels=tuple(sorted(labels.values())),
         unused=tuple(name for name in table.columns if name not in (*inputs, target, solution)),
+        doubts=infer.doubts(table, inputs, target, target_given=options.target is not None),
         given=parts,
     )
 

@@ -44,13 +44,21 @@ def split(task: Task) -> Splits:
         parts[name] = _one_per_input(parts[name])
     for name, rows in parts.items():
         if len({input_key(row.input) for row in rows}) < MIN_ROWS:
-            raise InputError(
-                f"Too few rows to split: {task.name} leaves {len(rows)} for {name}, and each split needs {MIN_ROWS} "
-                f"different inputs. Give at least {MIN_ROWS * len(_DEAL)} examples; 200 or more can show a modest gain."
-            )
+            raise InputError(f"Too few rows to split: {name} needs {MIN_ROWS} different inputs. {_cure(task, name)}")
     total = len(task.rows) + sum(map(len, task.given.values()))
     ordered = {name: mixed(rows, stratify) for name, rows in parts.items()}
     return Splits(**ordered, overlap=total - sum(map(len, parts.values())))
+
+
+def _cure(task: Task, short: str) -> str:
+    fewest, distinct = MIN_ROWS * len(_DEAL), len({input_key(row.input) for row in task.rows})
+    if short in task.given:
+        return f"Give --{short} a file with more rows of its own."
+    if distinct >= fewest:
+        return f"Most rows of {task.name} are also in your held-out files. Give files that do not overlap."
+    if len(task.rows) >= fewest:
+        return f"The {len(task.rows):,} rows of {task.name} have only {distinct}. Check --input and --target."
+    return f"{task.name} has {distinct} in all. Give at least {fewest} examples; 200 or more can show a modest gain."
 
 
 def _one_per_input(rows: list[Row]) -> list[Row]:

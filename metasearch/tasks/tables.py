@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import string
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -124,7 +125,9 @@ def _delimited(path: Path, text: str) -> Table:
         start -= 1 if not lines[start - 1][1][0] else 0  # a header over an unnamed index column
     header, body = lines[start][1], lines[start + 1 :]
     if _is_data(header, [cells for _, cells in body]):
-        header, body = [""] * len(header), lines[start:]
+        body = lines[start:]
+        header = _choice_header([cells for _, cells in body]) or [""] * len(header)
+    _check_no_rows_swallowed(path, body, delimiter)
     columns = [name or str(number) for number, name in enumerate(header, 1)]
     if repeated := [name for name, count in Counter(columns).items() if count > 1]:
         raise InputError(f"{path} has more than one column named {repeated[0]!r}. Rename one.")
@@ -173,3 +176,22 @@ def _is_data(first: list[str], rest: list[list[str]]) -> bool:
     """Whether a first row is an example and not a header: its last cell is a number or recurs below."""
     below = [cells[len(first) - 1] for cells in rest if len(cells) >= len(first) and cells != first]
     return bool(first[-1]) and (first[-1] in below or first[-1].strip("-$").replace(".", "").replace(",", "").isdigit())
+
+
+def _choice_header(rows: list[list[str]]) -> list[str]:
+    """Names for rows that hold a question, its options and the right option's letter; else none."""
+    letters = list(string.ascii_uppercase[: len(rows[0]) - 2])
+    is_choice = len(letters) > 1 and all(cells[-1] in letters for cells in rows)
+    return ["question", *letters, "answer"] if is_choice else []
+
+
+def _check_no_rows_swallowed(path: Path, body: list[tuple[int, list[str]]], delimiter: str) -> None:
+    """Two stray quotation marks make one valid cell of all the rows between them."""
+    labels = {cells[-1] for _, cells in body if cells[-1] and not cells[-1].isdigit()}
+    for line, cells in body:
+        inner = [part.split(delimiter) for part in cells[0].split("\n")[:-1]]
+        if inner and all(len(parts) == len(cells) > 1 and parts[-1].strip() in labels for parts in inner):
+            raise InputError(
+                f"{path}, line {line}: a quotation mark joins {len(inner) + 1} rows into one cell. "
+                "Remove it, or save the file as JSON if that is one example."
+            )

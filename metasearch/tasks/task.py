@@ -28,6 +28,7 @@ class Task:
     description: str
     labels: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
     given: dict[str, list[Row]] = field(default_factory=dict)  # splits from the user's own files
 
     @cached_property
