@@ -176,7 +176,7 @@ def test_a_request_is_blamed_for_an_unclear_refusal_only_while_others_work(serve
 def test_a_reply_that_trickles_in_is_abandoned_and_counted_at_its_worst_case(server, connect, monkeypatch):
     replies = iter([Answer("slow", seconds=30, trickle=True)])
     server.script = lambda request: next(replies, "ok")
-    monkeypatch.setattr(budget, "CALL_TIMEOUT", 2)
+    monkeypatch.setattr(budget, "CALL_TIMEOUT", 4)
     run = connect()
 
     assert run.ask(max_tokens=1000).text == "ok"

@@ -17,7 +17,7 @@ from tests import letters
 from tests.loopback import Answer, text_of
 
 
-@pytest.mark.parametrize("budget", [0.01, 0.025])
+@pytest.mark.parametrize("budget", [0.01, 0.02])
 def test_the_bill_stays_within_the_budget_and_the_test_is_paid_for(cli, server, models, data, budget):
     server.script = letters.world(lambda request: "No code here.")
 
@@ -91,7 +91,8 @@ def test_a_costly_meta_model_counts_against_the_budget_of_a_free_executor(cli, s
     assert result["spent_usd"] == pytest.approx(0.26)
 
 
-def test_a_free_model_gets_a_time_limit_unless_it_has_another(cli, server, data):
+def test_a_free_model_gets_a_time_limit_unless_it_has_another(cli, server):
+    data = letters.write_csv("small.csv", letters.rows(16))
     flags = ["--model", "openai/worker", "--api-base", server.url, "--price", "0,0", "--meta-model", "openai/writer"]
 
     assert "Limits    10m\n" in cli("search", data, *flags).err

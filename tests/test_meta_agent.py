@@ -9,6 +9,11 @@ from tests import letters
 from tests.loopback import Answer, Failure, text_of
 
 
+@pytest.fixture
+def data():
+    return letters.write_csv("letters.csv", letters.rows(48))
+
+
 def block(code):
     return f"An idea.\n\n```python\n{code}\n```"
 

@@ -18,6 +18,11 @@ def record(runs_dir):
 
 
 @pytest.fixture
+def data():
+    return letters.write_csv("letters.csv", letters.rows(48))
+
+
+@pytest.fixture
 def unbroken(cli, server, models, data):
     result = cli("search", data, *models, "--max-designs", 5, "--runs-dir", "unbroken", "--json").json
     server.requests.clear()

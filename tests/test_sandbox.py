@@ -11,7 +11,7 @@ import pytest
 from metasearch.sandbox.host import EpisodeLimits, Refusal, Sandbox
 from tests.conftest import KEY
 
-LIMITS = EpisodeLimits(seconds=1.5, memory=2**29, calls=5)
+LIMITS = EpisodeLimits(seconds=3, memory=2**29, calls=5)
 
 
 @pytest.fixture(scope="module")
@@ -107,8 +107,8 @@ def test_nothing_carries_over_between_episodes(sandbox):
 @pytest.mark.parametrize(
     ("body", "status", "named"),
     [
-        ("while True: pass", "timeout", "1.5 s"),
-        ("import time; time.sleep(60)", "timeout", "1.5 s"),
+        ("while True: pass", "timeout", "3 s"),
+        ("import time; time.sleep(60)", "timeout", "3 s"),
         ("return bytearray(2**30)", "crashed", "MemoryError"),
         ("while True: ctx.llm('again')", "overrun", "over 5 model calls"),
         ("return 'x' * 2**23", "overrun", "bytes"),

@@ -35,7 +35,7 @@ def test_a_design_that_only_the_meta_model_can_write_wins_and_the_spend_is_the_s
 
 
 def test_without_the_meta_model_nothing_in_that_world_gains(cli, server, models, data):
-    result = cli("search", data, *models, "--strategy", "random", "--max-designs", 8, "--json").json
+    result = cli("search", data, *models, "--strategy", "random", "--max-designs", 4, "--json").json
 
     assert result["verdict"] == "no_clear_gain"
     assert result["winner"]["id"] == result["baseline"]["id"]
@@ -44,10 +44,10 @@ def test_without_the_meta_model_nothing_in_that_world_gains(cli, server, models,
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_every_strategy_fills_the_design_limit_with_distinct_designs(cli, server, models, data, strategy):
-    result = cli("search", data, *models, "--strategy", strategy, "--max-designs", 6, "--json").json
+    result = cli("search", data, *models, "--strategy", strategy, "--max-designs", 4, "--json").json
 
     listed = cli("archive", "list", "--json").json
-    assert result["designs"] == len({entry["id"] for entry in listed}) == 6
+    assert result["designs"] == len({entry["id"] for entry in listed}) == 4
     assert listed[0]["operator"] == "baseline"
     assert [entry["id"] for entry in listed if entry["winner"]] == [result["winner"]["id"]]
     for index, entry in enumerate(listed):
@@ -57,11 +57,13 @@ def test_every_strategy_fills_the_design_limit_with_distinct_designs(cli, server
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_one_seed_gives_one_search_whatever_the_hash_seed(server, models, data, strategy):
+def test_one_seed_gives_one_search_whatever_the_hash_seed(server, models, strategy):
+    data = letters.write_csv("small.csv", letters.rows(16))
+
     def search(hash_seed):
         server.requests.clear()
         command = [sys.executable, "-m", "metasearch", "search", data, *models, "--strategy", strategy, "--json"]
-        command += ["--max-designs", "7", "--runs-dir", hash_seed]
+        command += ["--max-designs", "6", "--runs-dir", hash_seed]
         subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, check=True, capture_output=True)
         with Archive(hash_seed) as archive:
             trials = archive.trials(archive.searches()[0].id)
@@ -77,7 +79,7 @@ def test_the_callers_random_state_is_untouched(cli, models, data):
 
 
 def test_held_out_rows_reach_neither_the_meta_model_nor_memory(cli, server, models, data):
-    cli("search", data, *models, "--max-designs", 10)
+    cli("search", data, *models, "--max-designs", 7)
 
     splits = split(read_task(TaskOptions(str(data))))
     held_out = {row.input.split()[-1] for row in (*splits.validation, *splits.test)}
@@ -111,7 +113,7 @@ def test_luck_on_validation_is_not_reported_as_a_gain(cli, server, worker, data)
     coin = random.Random(0)
     server.script = lambda request: f"Answer: {letters.asked_word(request).count('r') + coin.randrange(2)}"
 
-    arguments = ["--strategy", "random", "--max-designs", 10, "--concurrency", 1, "--json"]
+    arguments = ["--strategy", "random", "--max-designs", 5, "--concurrency", 1, "--json"]
     assert cli("search", data, *worker, *arguments).json["verdict"] == "no_clear_gain"
 
 

@@ -85,9 +85,10 @@ class Progress(Observer):
         line += text(f"{percent(trial.score):>5}  {percent(to_beat):>7}  ")
         line += text(f"{outcome:<7}  ", style)
         line += one_line(trial.description or trial.rationale, 100, "" if trial.status == "led" else "dim")
-        if not self._out.is_terminal:
-            line += text(f"  [{self._totals()}]")
-        self._out.print(line, no_wrap=True, overflow="ellipsis")
+        if self._out.is_terminal:
+            self._out.print(line, no_wrap=True, overflow="ellipsis")
+        else:
+            self._out.print(line + text(f"  [{self._totals()}]"), soft_wrap=True)
 
     def stopped(self, reason: str) -> None:
         self._out.print(text(f"\nThe search is over: {reason}. Opening the test rows."))
