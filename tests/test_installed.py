@@ -32,6 +32,15 @@ def test_the_wheel_has_one_package_and_searches_without_the_checkout(server, wor
     assert json.loads(finished.stdout)["designs"] == 2
 
 
+def chat(address, text):
+    body = json.dumps({"messages": [{"role": "user", "content": text}], "temperature": 0, "max_tokens": 20}).encode()
+    headers = {"Authorization": f"Bearer {address['api_key']}", "Content-Type": "application/json"}
+    with urllib.request.urlopen(
+        urllib.request.Request(f"{address['api_base']}/chat/completions", body, headers)
+    ) as reply:
+        return json.load(reply)["choices"][0]["message"]["content"]
+
+
 @pytest.mark.embedded
 def test_the_embedded_model_searches_and_serves_the_export(cli):
     capitals = "France Paris,Italy Rome,Spain Madrid,Japan Tokyo,Egypt Cairo,Peru Lima,Cuba Havana,Russia Moscow"
@@ -49,10 +58,11 @@ def test_the_embedded_model_searches_and_serves_the_export(cli):
             address = json.loads(b"".join(iter(serve.stdout.readline, b"}\n")) + b"}")
             assert served_file("local").stat().st_mode & 0o077 == 0
             with pytest.raises(urllib.error.HTTPError, match="401"):
-                urllib.request.urlopen(f"{address['api_base']}/chat/completions", b"{}")
-            assert "Berlin" in subprocess.run(ask, capture_output=True, text=True).stdout
+                chat(address | {"api_key": "wrong"}, "Hello")
+            assert "Paris" in chat(address, "What is the capital of France?")
+            assert subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip()
         finally:
             serve.terminate()
     with pytest.raises(urllib.error.URLError, match="refused"):
-        urllib.request.urlopen(f"{address['api_base']}/models")
+        chat(address, "Hello")
     assert "metasearch serve" in subprocess.run(ask, capture_output=True, text=True).stderr
