@@ -5,6 +5,7 @@ import pytest
 from metasearch.design import DesignError
 from metasearch.store import Archive
 from metasearch.strategies.replies import read_reply
+from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
 from tests.loopback import Answer, Failure, text_of
 
@@ -62,6 +63,18 @@ def test_a_repeated_design_is_not_scored_twice(cli, server, models, data):
 
     assert "repeats design" in trials(result)[1].rationale
     assert result["designs"] == 2
+
+
+def test_code_that_copies_training_rows_is_flagged(cli, server, models, data):
+    train = split(read_task(TaskOptions(str(data)))).train
+    table = {row.input.upper(): int(row.target) for row in train[:5]}
+    reply = letters.SPELLING_REPLY.replace('return "Spelled: "', f'return str({table!r}.get(ctx.task, ""))')
+    server.script = letters.world(lambda request: reply)
+
+    finished = cli("search", data, *models, "--max-designs", 2, "--json")
+
+    assert [entry["copied_rows"] for entry in cli("archive", "list", "--json").json] == [0, 5]
+    assert "The winner's code holds 5 training rows" in finished.err
 
 
 def test_results_feed_the_next_brief(cli, server, models, data):

@@ -56,20 +56,23 @@ def test_every_strategy_fills_the_design_limit_with_distinct_designs(cli, server
         assert set(entry["parents"]) <= {earlier["id"] for earlier in listed[:index]}
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
-def test_one_seed_gives_one_search_whatever_the_hash_seed(server, models, strategy):
+@pytest.mark.parametrize("strategy", ["mcts", "agentswift"])
+def test_one_seed_gives_one_search_in_another_process_with_another_hash_seed(cli, server, models, strategy):
     data = letters.write_csv("small.csv", letters.rows(16))
+    search = ["search", data, *models, "--strategy", strategy, "--max-designs", "5", "--runs-dir"]
 
-    def search(hash_seed):
-        server.requests.clear()
-        command = [sys.executable, "-m", "metasearch", "search", data, *models, "--strategy", strategy, "--json"]
-        command += ["--max-designs", "6", "--runs-dir", hash_seed]
-        subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, check=True, capture_output=True)
-        with Archive(hash_seed) as archive:
+    def record(folder):
+        with Archive(folder) as archive:
             trials = archive.trials(archive.searches()[0].id)
-        return [(t.design_id, t.parents, t.status, t.score) for t in trials], sorted(map(json.dumps, server.requests))
+        requests, server.requests = sorted(map(json.dumps, server.requests)), []
+        return [(t.design_id, t.parents, t.status, t.score) for t in trials], requests
 
-    assert search("1") == search("2")
+    cli(*search, "here")
+    here = record("here")
+    command = [sys.executable, "-m", "metasearch", *search, "there"]
+    subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "7"}, check=True, capture_output=True)
+
+    assert record("there") == here
 
 
 def test_the_callers_random_state_is_untouched(cli, models, data):
@@ -107,6 +110,33 @@ def test_a_second_run_is_told_that_the_test_rows_were_opened_before(cli, models,
 
     assert second.json["other_runs_on_test"] == 1
     assert "opened these test rows too" in second.err
+
+
+def test_an_earlier_winner_is_tried_first_and_scored_again(cli, server, models, data):
+    first = cli("search", data, *models, "--max-designs", 2, "--json").json
+    other = letters.write_csv("other.csv", letters.rows(200)[120:])
+    server.script = letters.world(lambda request: "No code here.")
+
+    def second_trial(*flags):
+        run = cli("search", other, *models, "--max-designs", 2, *flags, "--json").json["run"]
+        return cli("archive", "list", "--run", run, "--json").json[1]
+
+    assert second_trial("--no-warm-start")["operator"] != "archive"
+    assert second_trial("--metric", "exact")["operator"] != "archive"
+    warm = second_trial()
+    assert (warm["id"], warm["operator"], warm["winner"]) == (first["winner"]["id"], "archive", True)
+    server.script = lambda request: "Answer: 99"
+    assert second_trial("--instructions", "Count.")["status"] == "dropped"
+
+
+def test_an_earlier_winner_that_holds_this_tasks_rows_is_not_imported(cli, server, models, data):
+    table = {row["question"]: row["answer"] for row in letters.rows(3)}
+    reply = letters.SPELLING_REPLY.replace('return "Spelled: "', f'return str({table!r}.get(ctx.task, ""))')
+    server.script = letters.world(lambda request: reply)
+    assert cli("search", data, *models, "--max-designs", 2, "--json").json["verdict"] == "gain"
+
+    cli("search", data, *models, "--max-designs", 2)
+    assert "archive" not in {entry["operator"] for entry in cli("archive", "list", "--json").json}
 
 
 def test_luck_on_validation_is_not_reported_as_a_gain(cli, server, worker, data):

@@ -1,6 +1,7 @@
 """The shipped modules do what their names say, in any combination."""
 
 import itertools
+import re
 import sys
 
 import pytest
@@ -10,10 +11,10 @@ from metasearch.design.checks import _imported, parse
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.context import Context, run_design
 from metasearch.runtime.recall import Example, Memory
-from metasearch.space import SLOTS, Space
+from metasearch.space import SLOTS, load_space
 from tests.conftest import ROOT
 
-SPACE = Space.load()
+SPACE = load_space("full")
 TASK = "What do 12 red mugs cost?"
 EXAMPLES = [
     Example("How old is the ship?", "40", "2020 - 1980"),
@@ -55,7 +56,7 @@ def test_any_module_fits_any_workflow(workflow):
         assert len(set(host.positions)) == len(host.positions) <= 64
         assert {slot: SPACE.factors(design)[slot] for slot in SLOTS} == choice
         answering = [prompt for prompt in host.prompts if "Answer: 21" in prompt]
-        assert bool(answering) == (choice["memory"] != "none")
+        assert bool(answering) == (choice["memory"] != "none"), choice
         assert any("Plan:" in prompt for prompt in host.prompts) == (choice["planning"] != "none")
         assert runs_code(design.source) == (choice["tools"] == "python")
 
@@ -102,6 +103,65 @@ def test_debaters_read_each_other_and_the_last_round_decides():
     assert [prompt.count("I am /1.") for prompt in host.prompts] == [0, 0, 0, 3, 3, 3]
 
 
+def scripted(choice, *replies):
+    """For designs whose calls follow one another."""
+    remaining = iter(replies)
+    answer, host = run(choice, lambda *_: next(remaining))
+    assert len(host.prompts) == len(replies)
+    return answer, host.prompts
+
+
+def test_step_back_solves_with_the_principle():
+    answer, prompts = scripted({"workflow": "step_back"}, "Cost is count times price.", "Answer: 36")
+    assert answer == "36"
+    assert "Cost is count times price." in prompts[1]
+
+
+def test_each_diverse_attempt_sees_the_earlier_ones():
+    answer, prompts = scripted({"workflow": "quality_diversity"}, "Route 1", "Route 2", "Route 3", "Answer: 36")
+    assert (answer, [prompt.count("Route") for prompt in prompts]) == ("36", [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize(("reply", "role"), [("A Lawyer, not a scientist.", "lawyer"), ("Anyone.", "generalist")])
+def test_the_assigned_role_answers(reply, role):
+    assert f"experienced {role}" in scripted({"workflow": "role_assignment"}, reply, "Answer: 36")[1][1]
+
+
+def test_each_planned_step_has_a_call_of_its_own():
+    answer, prompts = scripted({"workflow": "plan_and_execute"}, "1. Price.\n2) Multiply.", "3", "36", "Answer: 36")
+    assert (answer, prompts[1][-6:], prompts[2][-9:]) == ("36", "Price.", "Multiply.")
+
+
+def test_a_rejected_answer_is_tried_again_without_it():
+    answer, prompts = scripted({"workflow": "verify_and_retry"}, "Answer: 1", "Right? No, WRONG", "Answer: 2", "RIGHT")
+    assert (answer, prompts[2]) == ("2", prompts[0])
+
+
+def test_the_tree_of_thoughts_grows_only_its_best_rated_lines():
+    def script(prompt, position):
+        if "From 0 to 9" in prompt:
+            return "9" if ("step /1.2#" in prompt and prompt.count("step /") == 1) or "step /3.1#" in prompt else "1"
+        return "Answer: 36" if "Finish the solution" in prompt else f"step {position}"
+
+    source = SPACE.compose({"workflow": "tree_of_thoughts"}).source
+    _, host = run(Design(set_knob(set_knob(source, "workflow.beam", 1), "workflow.branches", 3)), script)
+
+    assert re.findall(r"step (/\S+)#", host.prompts[-1]) == ["/1.2", "/3.1"]
+    assert len(host.prompts) == 13
+
+
+def test_rated_memory_shows_the_case_that_the_model_rates_best():
+    prompts = scripted({"memory": "rated"}, "Case 1: 2\n**Case 2:** 8\nCase 3: 1", "Answer: 36")[1]
+    assert "lamps weigh" in prompts[1]
+    assert "7 red mugs" not in prompts[1]
+
+
+def test_adapted_memory_shows_advice_in_place_of_the_case():
+    prompts = scripted({"memory": "adapted"}, "Multiply by three.", "Answer: 36")[1]
+    assert ["7 * 3" in prompt for prompt in prompts] == [True, False]
+    assert "Multiply by three." in prompts[1]
+
+
 def test_retrieved_memory_puts_the_nearest_row_last_and_never_the_row_itself():
     prompt = run({"memory": "retrieved"}, lambda *_: "")[1].prompts[0]
 
@@ -130,7 +190,7 @@ def test_the_python_tool_shows_the_model_its_output():
 
 
 def test_modules_that_cannot_help_a_metric_are_left_out():
-    assert list(Space.load("label").modules["tools"]) == ["none"]
+    assert list(load_space(metric="label").modules["tools"]) == ["none"]
 
 
 def test_the_runtime_that_exports_carry_needs_only_the_standard_library_and_litellm():

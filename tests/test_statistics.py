@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 from metasearch.evaluation import racing
-from metasearch.evaluation.statistics import paired_interval
+from metasearch.evaluation.statistics import bootstrap, paired_interval, rank_correlation
 
 
 @cache
@@ -50,6 +50,16 @@ def test_a_large_sample_gives_the_usual_interval():
     mean, low, high = interval(300, 100, 1000)
     margin = 1.96 * math.sqrt((0.4 - 0.2**2) / 1000)
     assert (mean, low, high) == pytest.approx((0.2, 0.2 - margin, 0.2 + margin), abs=0.001)
+
+
+def test_the_bootstrap_of_many_rows_is_the_usual_interval():
+    assert bootstrap([1, 0] * 200) == pytest.approx((0.5, 0.451, 0.549), abs=0.004)
+
+
+def test_rank_correlation_shares_tied_ranks():
+    assert rank_correlation([1, 2, 30], [0.9, 0.5, 0.4]) == pytest.approx(-1)
+    assert rank_correlation([1, 2, 3, 4], [0, 0, 1, 1]) == pytest.approx(2 / math.sqrt(5))
+    assert rank_correlation([1, 2, 3], [1, 1, 1]) is None
 
 
 def race(challenger, leader, cost_ratio=1.0):

@@ -4,9 +4,11 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlmodel import SQLModel
+from sqlmodel import SQLModel, create_engine
 
 from metasearch.errors import InputError
 from metasearch.store import Archive
@@ -15,6 +17,21 @@ from metasearch.store import Archive
 def test_the_migrations_build_exactly_the_tables_that_the_code_uses():
     with Archive() as archive, archive.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+
+
+def test_an_archive_of_the_first_schema_is_upgraded_with_its_rows():
+    config = Config()
+    config.set_main_option("script_location", "metasearch.store:migrations")
+    with create_engine("sqlite:///archive.db").begin() as config.attributes["connection"]:
+        command.upgrade(config, "0001")
+    with sqlite3.connect("archive.db") as connection:
+        connection.execute(
+            "INSERT INTO trial (run_id, step, source, parents, operator, rationale, factors, description, status, "
+            "score, rows, cost) VALUES ('r', 0, 'code', '[]', 'baseline', '', '{}', 'direct', 'led', 0.5, 4, 1)"
+        )
+
+    with Archive(".") as archive:
+        assert [(trial.score, trial.copied_rows) for trial in archive.trials("r")] == [(0.5, 0)]
 
 
 def test_an_archive_from_a_later_release_is_refused():

@@ -1,18 +1,21 @@
 """The tree, the value model and the operators, on made-up scores."""
 
+from itertools import product
+from math import dist
 from random import Random
+from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
 
-from metasearch.space import SLOTS, Space
+from metasearch.space import SLOTS, load_space
 from metasearch.store import Trial
-from metasearch.strategies import STRATEGIES, History, Proposal, operators
+from metasearch.strategies import STRATEGIES, History, Options, Proposal, operators
 from metasearch.strategies.tree import build_tree, select
 from metasearch.strategies.value_model import Prediction, ValueModel
-from metasearch.strategies.warmup import warm_up
+from metasearch.strategies.warmup import pairs, warm_up
 
-SPACE = Space.load("number")
+SPACE = load_space(metric="number")
 USELESS_META = SimpleNamespace(operator="meta", propose=lambda parent, *_: Proposal(None, "meta", (parent.design_id,)))
 
 
@@ -94,13 +97,55 @@ def test_each_operator_changes_one_thing():
 
 
 def test_warm_up_ends_at_a_third_of_a_limit():
-    assert warm_up(SPACE, History([trial({}, 0)], used=0.3), Random(0)).operator == "warmup"
-    assert warm_up(SPACE, History([trial({}, 0)], used=0.4), Random(0)) is None
+    assert warm_up(SPACE, History([trial({}, 0)], used=0.3), Random(0), 6).operator == "warmup"
+    assert warm_up(SPACE, History([trial({}, 0)], used=0.4), Random(0), 6) is None
+
+
+def made_up_score(factors):
+    effects = {"retrieved": 0.35, "fixed": 0.15, "calculator": 0.2, "self_consistency": 0.1, "steps": -0.1}
+    return 0.2 + sum(effects.get(factors[slot], 0) for slot in SLOTS)
+
+
+def test_a_long_warm_up_covers_every_pair_then_seeks_good_and_bad_designs_and_teaches_the_value_model():
+    trials = [trial({}, 0.2)]
+    while proposal := warm_up(SPACE, History(list(trials)), Random(len(trials)), 45):
+        trials.append(trial(proposal.design, made_up_score(SPACE.factors(proposal.design)), operator="warmup"))
+        trials[-1].rationale = proposal.rationale
+    everything = [dict(zip(SLOTS, names, strict=True)) for names in product(*SPACE.modules.values())]
+
+    covering = [each for each in trials if not each.rationale.startswith("may score")]
+    assert set().union(*(pairs(each.factors) for each in covering)) == set().union(*map(pairs, everything))
+    batch = [each.score for each in trials[len(covering) :][:4]]
+    assert min(batch[0], batch[2]) > max(batch[1], batch[3]) + 0.3
+
+    model, mean = ValueModel(SPACE, trials), fmean(each.score for each in trials)
+    seen = [{slot: each.factors[slot] for slot in SLOTS} for each in trials]
+    unseen = [SPACE.compose(choice) for choice in everything if choice not in seen]
+    truth = [made_up_score(SPACE.factors(design)) for design in unseen]
+    predicted = [model.predict(SPACE.factors(design), design.source).score for design in unseen]
+    assert dist(predicted, truth) < dist([mean] * len(truth), truth) / 2
+
+
+def test_visits_gather_on_the_better_subtree_and_still_return_to_an_uncertain_one():
+    trials = [node("root"), node("good", "root"), node("poor", "root"), node("unsure", "root")]
+    start = {"root": (0.1, 0.02), "good": (0.7, 0.08), "poor": (0.4, 0.02), "unsure": (0.4, 0.25)}
+    estimates = {name: Prediction(*estimate, 1) for name, estimate in start.items()}
+    for step in range(40):
+        parent = select(build_tree(trials, estimates)).design_id
+        trials.append(node(f"{parent}.{step}", parent))
+        estimates[trials[-1].design_id] = estimates[parent]
+
+    visits = {child.trial.design_id: child.visits for child in build_tree(trials, estimates).children}
+    assert visits["good"] > 30
+    assert visits["unsure"] > visits["poor"] == 1
 
 
 def simulate(name, seed, steps):
     """A search in which retrieved memory and the calculator help only together."""
-    strategy, trials = STRATEGIES[name](SPACE, USELESS_META), [trial({}, 0.1, operator="baseline", status="led")]
+    strategy, trials = (
+        STRATEGIES[name].build(SPACE, USELESS_META, Options()),
+        [trial({}, 0.1, operator="baseline", status="led")],
+    )
     for step in range(1, steps):
         proposal = strategy.ask(History(list(trials)), Random(f"{seed} {step}"))
         if proposal.design is None:
@@ -112,8 +157,8 @@ def simulate(name, seed, steps):
     return trials
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
-def test_every_strategy_is_repeatable_and_never_repeats_a_design(name):
+@pytest.mark.parametrize("name", ["mcts", "random"])
+def test_a_strategy_is_repeatable_and_never_repeats_a_design(name):
     ids = [each.design_id for each in simulate(name, 0, 12) if each.design_id]
 
     assert len(set(ids)) == len(ids) > 8

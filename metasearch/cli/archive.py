@@ -63,6 +63,7 @@ def show(
         "Made by": " from ".join(filter(None, [entry["operator"], " and ".join(entry["parents"])])),
         "Why": one_line(entry["rationale"], 2000),
         "Score": f"{percent(entry['score'])} on {entry['rows']} validation rows ({entry['status']}){tested}",
+        "Copies": entry["copied_rows"] and f"{entry['copied_rows']} training rows, with their answers",
         "Error": entry["error"],
     }
     out = console()
@@ -100,6 +101,7 @@ def _entry(run: "Run", trial: "Trial") -> dict[str, Any]:
         "rows": trial.rows,
         "predicted": trial.predicted,
         "cost": trial.cost,
+        "copied_rows": trial.copied_rows,
         "test_score": run.test_score(trial.design_id),
         "winner": run.status == "finished" and run.result["winner"]["id"] == trial.design_id,
     }

@@ -38,7 +38,16 @@ Time = Annotated[str | None, _flag("--time", "10m", "Limits", "The longest that 
 MaxTokens = Annotated[int | None, _flag("--max-total-tokens", "N", "Limits", "The most tokens, in and out.")]
 MaxDesigns = Annotated[int | None, _flag("--max-designs", "N", "Limits", "The most designs, the baseline included.")]
 
+Strategy = Annotated[str, _flag("--strategy", "NAME", "Search", "mcts (default), random, agentswift or adas.")]
+Space = Annotated[str, _flag("--space", "NAME|PATH", "Search", "default, full, one_call, or a folder of your modules.")]
+Start = Annotated[str | None, _flag("--start", "AGENT.py", "Search", "Your current design, to build on and to beat.")]
+Warmup = Annotated[int | None, _flag("--warmup", "N", "Search", "The most designs that only teach the value model.")]
+ValueModel = Annotated[str, _flag("--value-model", "NAME", "Search", "gp (default), or llm to ask the meta-model.")]
+ColdStart = Annotated[bool, _flag("--no-warm-start", "", "Search", "Do not try earlier runs' winners first.")]
+Hold = Annotated[bool, _flag("--hold", "", "Search", "Leave the test rows sealed, for `add` and then `finish`.")]
+
 Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the search and sampled replies, not the splits.")]
+Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the latest.")]
 Within = Annotated[str | None, typer.Option("--run", metavar="ID", help="Look only in this run.")]
 RunsDir = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the archive.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on standard output.")]

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from metasearch import __version__
-from metasearch.cli import STARTED, archive, flags, results
+from metasearch.cli import STARTED, archive, flags, outside, results
 from metasearch.cli.terminal import console, show_fields, show_json, text
 from metasearch.errors import InputError, Paused
 
@@ -48,7 +48,13 @@ def search(
     time: flags.Time = None,
     max_total_tokens: flags.MaxTokens = None,
     max_designs: flags.MaxDesigns = None,
-    strategy: Annotated[str, typer.Option(metavar="NAME", help="mcts or random.")] = "mcts",
+    strategy: flags.Strategy = "mcts",
+    space: flags.Space = "default",
+    start: flags.Start = None,
+    warmup: flags.Warmup = None,
+    value_model: flags.ValueModel = "gp",
+    cold_start: flags.ColdStart = False,
+    hold: flags.Hold = False,
     seed: flags.Seed = 0,
     runs_dir: flags.RunsDir = flags.RUNS,
     json: flags.Json = False,
@@ -59,6 +65,7 @@ def search(
     from metasearch.loop.settings import Settings, model_pair
     from metasearch.models.budget import Limits
     from metasearch.models.endpoint import ModelOptions, parse_price
+    from metasearch.strategies import Options
     from metasearch.tasks import TaskOptions
 
     own_splits = flags.files(validation=validation, test=test)
@@ -74,6 +81,11 @@ def search(
         strategy=strategy,
         seed=seed,
         concurrency=concurrency,
+        space=space,
+        options=Options(warmup, value_model),
+        warm_start=not cold_start,
+        start=start and api.read_design(start, runs_dir).source,
+        hold=hold,
     )
     with Progress() as progress:
         result = api.search(settings, runs_dir, progress, STARTED)
@@ -81,17 +93,28 @@ def search(
 
 
 @app.command()
-def resume(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the latest.")] = None,
-    runs_dir: flags.RunsDir = flags.RUNS,
-    json: flags.Json = False,
-) -> None:
+def resume(run: flags.Run = None, runs_dir: flags.RunsDir = flags.RUNS, json: flags.Json = False) -> None:
     """Go on with a paused search, or print a finished one's result."""
     from metasearch import api
     from metasearch.cli.progress import Progress
 
     with Progress() as progress:
         result = api.resume(run, runs_dir, progress)
+    _finish_search(result, runs_dir, json)
+
+
+app.command()(outside.brief)
+app.command()(outside.add)
+
+
+@app.command()
+def finish(run: flags.Run = None, runs_dir: flags.RunsDir = flags.RUNS, json: flags.Json = False) -> None:
+    """Open the test rows of a run that is held open or paused, and give the verdict."""
+    from metasearch import api
+    from metasearch.cli.progress import Progress
+
+    with Progress() as progress:
+        result = api.finish(run, runs_dir, progress)
     _finish_search(result, runs_dir, json)
 
 
@@ -211,6 +234,17 @@ def serve(
             show_json(address)
 
     serve_until_stopped(model, port, lambda note: out.print(text(note)), announce)
+
+
+@app.command()
+def strategies(json: flags.Json = False) -> None:
+    """List the search strategies."""
+    from metasearch.strategies import STRATEGIES
+
+    if json:
+        return show_json([{"name": name, "summary": entry.summary} for name, entry in STRATEGIES.items()])
+    for name, entry in STRATEGIES.items():
+        console().print(text(f"{name:<12}", "bold") + text(entry.summary))
 
 
 app.add_typer(archive.app, name="archive")

@@ -20,8 +20,9 @@ _OUTCOMES = {"led": ("leads", "bold green"), "failed": ("failed", "red"), "rejec
 
 
 class Progress(Observer):
-    def __init__(self) -> None:
-        self._out = console(stderr=True)
+    def __init__(self, *, introduce: bool = True) -> None:
+        """`introduce` shows the task, the models and the limits first."""
+        self._out, self._introduce = console(stderr=True), introduce
         self._budget: Budget | None = None
         self._leader: Trial | None = None
         self._activity, self._batch = "Starting", ""
@@ -38,7 +39,8 @@ class Progress(Observer):
         show_fields(self._out, {"Note": text(message, "yellow")})
 
     def task_read(self, task: Task, splits: Splits | None) -> None:
-        show_task(self._out, task, splits)
+        if self._introduce:
+            show_task(self._out, task, splits)
 
     def started(self, settings: Settings, executor: Endpoint, meta: Endpoint | None, budget: Budget) -> None:
         self._budget, limits = budget, budget.limits
@@ -51,9 +53,9 @@ class Progress(Observer):
         writer = meta and (_model(meta) if meta is not executor else "the same model")
         if meta and meta.embedded:
             writer = f"{writer}, which only rewrites instructions; --meta-model adds code writing"
-        show_fields(
-            self._out, {"Model": _model(executor), "Meta": writer, "Limits": ", ".join(map(str, filter(None, given)))}
-        )
+        if self._introduce:
+            limited = ", ".join(map(str, filter(None, given)))
+            show_fields(self._out, {"Model": _model(executor), "Meta": writer, "Limits": limited})
         if self._out.is_terminal:
             self._live.start()
 
@@ -78,10 +80,10 @@ class Progress(Observer):
 
     def judged(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
         if not self._leader:
-            self._out.print(f"\n{'id':<8}  {'operator':<9}  rows  score  to beat  {'outcome':<7}  design", style="dim")
+            self._out.print(f"\n{'id':<8}  {'operator':<10}  rows  score  to beat  {'outcome':<7}  design", style="dim")
         self._leader = leader
         outcome, style = _OUTCOMES.get(trial.status, (trial.status, "dim"))
-        line = text(f"{(trial.design_id or '')[:8]:<8}  {trial.operator:<9}  {trial.rows:>4}  ")
+        line = text(f"{(trial.design_id or '')[:8]:<8}  {trial.operator:<10}  {trial.rows:>4}  ")
         line += text(f"{percent(trial.score):>5}  {percent(to_beat):>7}  ")
         line += text(f"{outcome:<7}  ", style)
         line += one_line(trial.description or trial.rationale, 100, "" if trial.status == "led" else "dim")
@@ -89,9 +91,11 @@ class Progress(Observer):
             self._out.print(line, no_wrap=True, overflow="ellipsis")
         else:
             self._out.print(line + text(f"  [{self._totals()}]"), soft_wrap=True)
+        if trial.copied_rows:
+            self.notice(f"Its code copies {count(trial.copied_rows, 'training row')} with the answer.")
 
-    def stopped(self, reason: str) -> None:
-        self._out.print(text(f"\nThe search is over: {reason}. Opening the test rows."))
+    def stopped(self, reason: str, testing: bool) -> None:
+        self._out.print(text(f"\nThe search is over: {reason}.{' Opening the test rows.' * testing}"))
 
     def _status(self) -> RenderableType:
         self._spinner.update(text=one_line(self._activity, self._out.width - 14) + text(self._batch, "dim"))

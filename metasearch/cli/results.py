@@ -16,6 +16,7 @@ from metasearch.cli.terminal import (
     one_line,
     percent,
     show_fields,
+    show_next,
     show_table,
     text,
 )
@@ -34,6 +35,11 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
         for caveat in _caveats(result):
             out.print(text(f"{caveat}\n", "yellow"))
         steps = [f"archive show {result['run']}", f"export {result['run']} -o agent.py"]
+    elif result["status"] == "open":
+        leader = result["winner"]
+        score = f"{percent(leader['validation_score'])} on {count(leader['validation_rows'], 'validation row')}"
+        out.print(text(f"The run is open, with no verdict yet. {leader['description']} leads with {score}.\n", "bold"))
+        steps = [f"{step} {result['run']}" for step in ("brief", "finish")]
     else:
         out.print(text(f"Paused: {result['stop_reason']}.", "bold yellow"))
         out.print("Finished calls are cached. Resume, or search again if a flag must change.\n")
@@ -41,10 +47,7 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
     work = f"{count(result['designs'], 'design')}, {count(result['calls'], 'call')}, {count(result['tokens'], 'token')}"
     fields = {"Run": f"{result['run']}: {work}, {dollars(result['spent_usd'])}, {duration(result['seconds'])}"}
     show_fields(out, fields | {"Module": result.get("export")})
-    for index, step in enumerate(steps):
-        out.print(
-            text(f"{'' if index else 'Next':<10}", "bold") + text(command(step, runs_dir), "cyan"), soft_wrap=True
-        )
+    show_next(out, [command(step, runs_dir) for step in steps])
 
 
 def _verdict(result: dict[str, Any]) -> str:
@@ -52,7 +55,7 @@ def _verdict(result: dict[str, Any]) -> str:
         return "No clear gain: the limits ran out before a test row was scored. Raise them and search again."
     if result["winner"]["id"] == result["baseline"]["id"]:
         return "No clear gain: no design beat the direct prompt on validation."
-    mean, low, high = (f"{100 * result['gain'][key]:+.0f}" for key in ("mean", "low", "high"))
+    mean, low, high = _points(result["gain"])
     start = "Gain" if result["verdict"] == "gain" else "No clear gain"
     rows = count(result["test_rows"], "test row")
     return f"{start}: {mean} points over the direct prompt on {rows}.\nThe 95% interval is {low} to {high}."
@@ -61,7 +64,7 @@ def _verdict(result: dict[str, Any]) -> str:
 def _show_scores(out: Console, result: dict[str, Any]) -> None:
     priced = bool(result["baseline"]["usd_per_input"])
     table = new_table("", ">test", ">per 1,000 inputs" if priced else ">tokens per input", "design")
-    for role in ("winner", "baseline"):
+    for role in filter(result.get, ("winner", "start", "baseline")):
         entry = result[role]
         cost = dollars(entry["usd_per_input"] * 1000) if priced else f"{entry['tokens_per_input']:,.0f}"
         table.add_row(role, percent(entry["test_score"]), cost, text(entry["description"]))
@@ -69,6 +72,13 @@ def _show_scores(out: Console, result: dict[str, Any]) -> None:
         table.add_row("no model", percent(plain["test_score"]), "0", plain["description"])
     show_table(out, table)
     out.print()
+    if result.get("start") and result["start"]["id"] != result["winner"]["id"]:
+        mean, low, high = _points(result["start"]["gain"])
+        out.print(text(f"Against your own design: {mean} points (95% interval {low} to {high}).\n", "bold"))
+
+
+def _points(gain: dict[str, float]) -> list[str]:
+    return [f"{100 * gain[key]:+.0f}" for key in ("mean", "low", "high")]
 
 
 def _caveats(result: dict[str, Any]) -> list[str]:
@@ -86,6 +96,10 @@ def _caveats(result: dict[str, Any]) -> list[str]:
             found.append(f"The {role} gave no readable answer on {count(rows, 'test row')}, scored as zero.")
     if result["verdict"] != "gain" and result["designs"] < FEW_DESIGNS:
         found.append(f"The limits allowed only {count(result['designs'], 'design')}. Raise them for a real search.")
+    if rows := result["winner"].get("copied_rows"):
+        found.append(f"The winner's code holds {count(rows, 'training row')} with the answer. Read it before use.")
+    if result["test_openings"] > 1:
+        found.append(f"This verdict is reused: the run has opened its test rows {result['test_openings']} times.")
     if runs := result["other_runs_on_test"]:
         found.append(f"{count(runs, 'other run')} opened these test rows too. The best of several runs is partly luck.")
     if result["estimated_usd"]:

@@ -65,6 +65,11 @@ def command(words: str, runs_dir: Path) -> str:
     return f"metasearch {words}" + ("" if runs_dir == RUNS else f" --runs-dir {shlex.quote(str(runs_dir))}")
 
 
+def show_next(out: Console, commands: list[str]) -> None:
+    for index, step in enumerate(commands):
+        out.print(text(f"{'' if index else 'Next':<10}", "bold") + text(step, "cyan"), soft_wrap=True)
+
+
 def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 or round(amount, 2) == amount else f"${amount:.4f}"
 

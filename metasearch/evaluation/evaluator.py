@@ -48,10 +48,10 @@ class Evaluator:
         keys = ((design.id, split, position) for position in count())
         return [self._episodes[key] for key in takewhile(self._episodes.__contains__, keys)]
 
-    def pairs(self, first: Design, second: Design, split: str) -> list[tuple[Episode, Episode]]:
-        """The episodes on every row that both designs have finished."""
-        keys = (((first.id, split, row), (second.id, split, row)) for row in range(len(self.rows[split])))
-        return [(self._episodes[a], self._episodes[b]) for a, b in keys if a in self._episodes and b in self._episodes]
+    def in_common(self, designs: Sequence[Design], split: str, rows: int) -> list[list[Episode]]:
+        """Each design's episodes on those of the first rows that all have finished."""
+        shared = [row for row in range(rows) if all((design.id, split, row) in self._episodes for design in designs)]
+        return [[self._episodes[design.id, split, row] for row in shared] for design in designs]
 
     def complete(self, designs: Sequence[Design], split: str, rows: int) -> None:
         """Run the missing episodes, row by row. After a `Stop`, those that had ended are kept."""

@@ -1,9 +1,13 @@
-"""The interval behind the verdict."""
+"""The interval behind the verdict, and the other figures that a run reports."""
 
 import math
 from collections.abc import Sequence
 from statistics import NormalDist, fmean
 from typing import NamedTuple
+
+import numpy as np
+
+RESAMPLES = 10_000
 
 
 class Interval(NamedTuple):
@@ -28,6 +32,25 @@ def paired_interval(first: Sequence[float], second: Sequence[float]) -> Interval
     error = math.sqrt(fmean((value - centre) ** 2 for value in padded) / len(padded))
     margin = _student_975(len(differences) - 1) * error
     return Interval(mean, max(-1.0, min(centre - margin, mean)), min(1.0, max(centre + margin, mean)))
+
+
+def bootstrap(scores: Sequence[float]) -> tuple[float, float, float]:
+    """The median and the 95% percentile interval of resampled means. Too narrow on few rows for a verdict."""
+    values, counts = np.unique(scores, return_counts=True)
+    means = np.random.default_rng(0).multinomial(len(scores), counts / len(scores), RESAMPLES) @ values / len(scores)
+    median, low, high = np.percentile(means, [50, 2.5, 97.5])
+    return float(median), float(low), float(high)
+
+
+def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float | None:
+    """Spearman's, with tied values sharing a rank. None if there are under three pairs or one side is constant."""
+    if len(first) < 3 or len(set(first)) == 1 or len(set(second)) == 1:
+        return None
+    ranks = [
+        np.searchsorted(sorted(values), values, "left") + np.searchsorted(sorted(values), values, "right")
+        for values in (first, second)
+    ]
+    return float(np.corrcoef(np.array(ranks, dtype=float))[0, 1])
 
 
 def _student_975(freedom: int) -> float:

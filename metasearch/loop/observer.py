@@ -29,5 +29,5 @@ class Observer:
     def judged(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
         """A step of the search has ended. `to_beat` is its rival's score on the same rows."""
 
-    def stopped(self, reason: str) -> None:
-        """No more designs will be tried; the test comes next."""
+    def stopped(self, reason: str, testing: bool) -> None:
+        """The strategy will propose no more. Unless the run is held open, the test comes next."""

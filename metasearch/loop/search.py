@@ -1,5 +1,6 @@
 """Ask the strategy for a design, race it against the leader, store the result, and repeat until a limit."""
 
+import contextlib
 import math
 from dataclasses import astuple
 from random import Random
@@ -10,60 +11,101 @@ from metasearch.design import Design
 from metasearch.errors import LimitReached
 from metasearch.evaluation import racing
 from metasearch.evaluation.evaluator import mean_usage
-from metasearch.loop import sizing
+from metasearch.loop import sizing, verdict
 from metasearch.loop.observer import Observer
 from metasearch.loop.session import Session
+from metasearch.loop.settings import Settings
 from metasearch.models.budget import Usage
 from metasearch.space import Space
 from metasearch.store import Episode, Trial
-from metasearch.strategies import History, Proposal, Strategy
+from metasearch.strategies import STRATEGIES, History, MetaAgent, Proposal
+from metasearch.strategies.copying import copied_rows
+from metasearch.strategies.warmup import MOST_OF_A_LIMIT
 
 PATIENCE = 8  # designs that may try to undercut a leader whose validation score is perfect
 IDLE_STEPS = 25
+FREE = ("swap", "knob", "crossover")  # operators that call no meta-model
+REJECTIONS = 4
 FEWEST_TEST_ROWS = 20
 
 
 class Search:
-    def __init__(self, session: Session, space: Space, strategy: Strategy, seed: int, observer: Observer) -> None:
-        self._space, self._strategy, self._seed, self._observer = space, strategy, seed, observer
-        self._session, self._evaluator = session, session.evaluator
+    def __init__(self, session: Session, space: Space, settings: Settings, observer: Observer) -> None:
+        self._space, self._settings, self._observer = space, settings, observer
+        self.session, self._evaluator = session, session.evaluator
         self._run, self._budget = self._evaluator.run, self._evaluator.budget
+        self.meta = MetaAgent(session.meta, space, session.evaluator)
+        self._strategy = STRATEGIES[settings.strategy].build(space, self.meta, settings.options)
         self.trials = self._evaluator.archive.trials(self._run.id)
 
     @property
     def leader(self) -> Trial:
         return store.leader(self.trials)
 
-    def explore(self) -> None:
-        """Search until something ends it, and note what did. A resumed run goes on where it stopped."""
-        if self._run.stop_reason:
-            return
-        try:
-            self._measure_baseline()
-            while not (reason := self._reason_to_stop()):
-                if not self._step():
-                    reason = "the space has no untried design left"
-                    break
-        except LimitReached as reached:
-            reason = str(reached)
-        self._run.stop_reason = reason
-        self._session.save()
+    @property
+    def history(self) -> History:
+        return History(list(self.trials), self._used())
 
-    def test_pair(self, trial: Trial) -> Usage:
-        """What one test row would take with `trial` as the winner."""
-        return mean_usage(self._validated(self.trials[0])) + mean_usage(self._validated(trial))
+    def explore(self, stop: str = "") -> None:
+        """Search until something ends it, and note what did. A resumed run goes on where it stopped.
 
-    def _step(self) -> bool:
+        With a reason to `stop`, nothing new is tried, but the baseline is measured and a race is ended.
+        """
+        if not self._run.stop_reason:
+            try:
+                self._measure_baseline()
+                while not (reason := stop or self._reason_to_stop()):
+                    self.settle()
+                    if reason := self._reason_to_stop() or self._step():
+                        break
+            except LimitReached as reached:
+                reason = str(reached)
+            self._run.stop_reason = reason
+        if self.trials[-1].status == "racing":
+            with contextlib.suppress(LimitReached):
+                self.settle()
+        if self.trials[-1].status == "racing":
+            self.trials[-1].status = "cut"
+        self._conclude(self.trials[-1], quietly=True)
+
+    def settle(self) -> None:
+        """Set aside what the test needs, and end a race that was interrupted."""
         self._set_aside_for(self.leader)
         self._budget.check()
-        if self.trials[-1].status != "racing":
-            self._observer.working("Proposing a design")
-            history = History(list(self.trials), self._used())
-            proposal = self._strategy.ask(history, Random(f"{self._seed} {len(self.trials)}"))
-            if proposal is None:
-                return False
-            self._record(proposal)
-        trial = self.trials[-1]
+        if self.trials[-1].status == "racing":
+            self._judge(self.trials[-1])
+
+    def enter(self, proposal: Proposal) -> None:
+        """Store a proposal, and race its design against the leader."""
+        self._record(proposal)
+        self._judge(self.trials[-1])
+
+    def contenders(self, winner: Trial) -> list[Trial]:
+        return verdict.contenders(self.trials, winner)
+
+    def test_row(self, winner: Trial, *, final: bool = False) -> Usage:
+        """What one test row would take with `winner`. Until the end, a leading baseline leaves room for a rival."""
+        tested = list({trial.design_id: trial for trial in self.contenders(winner)}.values())
+        tested += [winner] * (winner is self.trials[0] and not final)
+        return sum((mean_usage(self._validated(trial)) for trial in tested), Usage())
+
+    def _step(self) -> str:
+        """Try one more design, or say why there is none."""
+        given = [(self._settings.start, "start", "your own design")]
+        if self._used() <= MOST_OF_A_LIMIT or not self.trials[1:]:
+            given += [(source, "archive", f"the winner of {run}") for run, source in self._settings.imported]
+        for source, operator, why in given:
+            if source and Design(source).id not in self.history.seen:
+                self.enter(Proposal(Design(source), operator, (str(self.trials[0].design_id),), why))
+                return ""
+        self._observer.working("Proposing a design")
+        proposal = self._strategy.ask(self.history, Random(f"{self._settings.seed} {len(self.trials)}"))
+        if proposal is None:
+            return "the space has no untried design left"
+        self.enter(proposal)
+        return ""
+
+    def _judge(self, trial: Trial) -> None:
         try:
             if trial.status == "racing":
                 self._race(trial, self.leader)
@@ -73,7 +115,6 @@ class Search:
                 raise
         finally:
             self._conclude(trial)
-        return True
 
     def _measure_baseline(self) -> None:
         """Score the baseline on a few rows, and size the samples by what that took."""
@@ -123,9 +164,9 @@ class Search:
 
     def _can_test(self, trial: Trial, after: Usage | None = None) -> bool:
         """Whether enough would be left to test `trial` as the winner. One no dearer than the leader always can."""
-        pair, wanted = self.test_pair(trial), min(FEWEST_TEST_ROWS, self._planned_test(self.leader)[0])
+        pair, wanted = self.test_row(trial), min(FEWEST_TEST_ROWS, self._planned_test(self.leader)[0])
         left = self._budget.total - self._budget.spent - (after or Usage())
-        return pair.fit_in(left)[0] >= min(wanted, self.test_pair(self.leader).fit_in(left)[0])
+        return pair.fit_in(left)[0] >= min(wanted, self.test_row(self.leader).fit_in(left)[0])
 
     def _clearly_ahead(self, challenger: Trial, leader: Trial) -> bool:
         ours, theirs = _scores(self._validated(challenger)), _scores(self._validated(leader))
@@ -154,14 +195,15 @@ class Search:
         if design := proposal.design:
             self._evaluator.archive.add_design(design)
             trial.design_id, trial.source, trial.factors = design.id, design.source, self._space.factors(design)
+            trial.copied_rows = copied_rows(design, self._evaluator.rows["train"])
             trial.description, trial.status = self._space.describe(trial.factors), "racing"
         self._evaluator.archive.save(trial)
         self.trials.append(trial)
 
-    def _conclude(self, trial: Trial) -> None:
+    def _conclude(self, trial: Trial, quietly: bool = False) -> None:
         self._evaluator.archive.save(trial)
-        self._session.save()
-        if trial.status != "racing" and (trial.rows or trial.status == "rejected"):
+        self.session.save()
+        if not quietly and trial.status != "racing" and (trial.rows or trial.status == "rejected"):
             rival = self._validated(store.leader(self.trials[: trial.step]))[: trial.rows] if trial.step else []
             self._observer.judged(trial, self.leader, fmean(_scores(rival)) if rival else None)
 
@@ -169,10 +211,12 @@ class Search:
         most, leader = self._budget.limits.designs, self.leader
         if self.trials[-1].status == "racing":
             return ""
+        if self.trials[REJECTIONS:] and all(trial.status == "rejected" for trial in self.trials[-REJECTIONS:]):
+            return f"{REJECTIONS} proposals in a row were unusable; the last because {self.trials[-1].rationale[:200]}"
         if most:
             return "the design limit was reached" if self._designs >= most else ""
         unbounded = self._evaluator.endpoint.free and not (self._budget.limits.seconds or self._budget.limits.tokens)
-        if unbounded and self.trials[IDLE_STEPS:] and all(t.operator != "meta" for t in self.trials[-IDLE_STEPS:]):
+        if unbounded and self.trials[IDLE_STEPS:] and all(t.operator in FREE for t in self.trials[-IDLE_STEPS:]):
             return "only the meta-model can use up the budget, and it has stopped being useful"
         perfect = leader.score == 1 and leader.rows >= (self._run.validation_rows or 0)
         if perfect and sum(bool(trial.design_id) for trial in self.trials[leader.step + 1 :]) >= PATIENCE:
@@ -188,7 +232,7 @@ class Search:
         self._budget.set_aside = self._planned_test(trial)[1]
 
     def _planned_test(self, trial: Trial) -> tuple[int, Usage]:
-        return sizing.planned_test(self._budget.usable, self.test_pair(trial), len(self._evaluator.rows["test"]))
+        return sizing.planned_test(self._budget.usable, self.test_row(trial), len(self._evaluator.rows["test"]))
 
     def _validated(self, trial: Trial) -> list[Episode]:
         return self._evaluator.finished(Design(trial.source), "validation")

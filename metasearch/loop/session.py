@@ -73,11 +73,12 @@ def open_session(
     rows: Mapping[str, Sequence[Row]],
     runs_dir: Path,
     observer: Observer,
-    started: float,
+    started: float | None,
+    *,
+    needs_meta: bool = False,
 ) -> Iterator[Session]:
-    """`started` is when the user's clock began, on `time.monotonic`."""
+    """`started` is when the user's clock began, on `time.monotonic`. With None, starting up is not counted."""
     searching, resuming = run.kind == "search", bool(run.wire)
-    needs_meta = searching and settings.strategy != "random"
     options = {"--": settings.model, "--meta-": (needs_meta and settings.meta) or settings.model}
     with contextlib.ExitStack() as stack:
         if resuming:
@@ -93,7 +94,9 @@ def open_session(
         executor, meta = endpoints[options["--"]], endpoints[options["--meta-"]]
         sandbox = stack.enter_context(Sandbox())
         load_litellm()  # now, so that its seconds are not taken for the first episode's
-        budget = Budget(_with_defaults(settings.limits, executor, meta, searching), started)
+        limits = settings.limits if resuming else _with_defaults(settings.limits, executor, meta, searching)
+        run.settings = run.settings | {"limits": asdict(limits)}
+        budget = Budget(limits, started or time.monotonic())
         budget.charge(Usage(seconds=run.seconds))
         if not resuming:
             _check_room(budget, executor, task, 2 if searching else 1)
@@ -109,7 +112,6 @@ def open_session(
         )
         session = Session(evaluator, meta)
         archive.add_snapshot(run.snapshot_id, [list(row) for row in rows["train"]])
-        run.status = "running"
         session.save()
         stack.enter_context(_pausing_on_signals(budget, observer))
         observer.started(settings, executor, meta if needs_meta else None, budget)

@@ -1,12 +1,15 @@
 """Everything that the user can ask of a run. It is stored with the run, and holds no key."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from metasearch.errors import InputError
 from metasearch.models.budget import Limits
 from metasearch.models.embedded import SLOTS
 from metasearch.models.endpoint import ModelOptions
+from metasearch.space.loading import named_spaces
 from metasearch.strategies import STRATEGIES
+from metasearch.strategies.options import VALUE_MODELS, Options
 from metasearch.tasks import TaskOptions
 
 HOSTED_CONCURRENCY = 8
@@ -22,10 +25,27 @@ class Settings:
     strategy: str = "mcts"
     seed: int = 0
     concurrency: int | None = None
+    space: str = "default"
+    options: Options = field(default_factory=Options)
+    warm_start: bool = True
+    imported: tuple[tuple[str, str], ...] = ()  # the run and source of each design that the warm start chose
+    start: str | None = None  # the source of the user's own design
+    hold: bool = False
 
     def __post_init__(self) -> None:
         if self.strategy not in STRATEGIES:
-            raise InputError(f"There is no strategy {self.strategy!r}. Pass {' or '.join(STRATEGIES)} to --strategy.")
+            raise InputError(f"There is no strategy {self.strategy!r}. Pass one of {', '.join(STRATEGIES)}.")
+        strategy, options = STRATEGIES[self.strategy], self.options
+        if options.value_model not in VALUE_MODELS or (options.warmup or 0) < 0:
+            raise InputError(f"--value-model is {' or '.join(VALUE_MODELS)}, and --warmup is zero or more.")
+        if options != Options() and not strategy.learns:
+            learning = " or ".join(name for name, entry in STRATEGIES.items() if entry.learns)
+            raise InputError(f"{self.strategy} has no value model to choose or warm up. Use --strategy {learning}.")
+        if (strategy.needs_code or options.value_model == "llm") and (self.meta or self.model).embedded:
+            flag = f"--strategy {self.strategy}" if strategy.needs_code else "--value-model llm"
+            raise InputError(f"{flag} asks more of its meta-model than the embedded one can do. Pass --meta-model.")
+        if self.start and self.limits.designs == 1:
+            raise InputError("--max-designs counts the baseline and the --start design. Pass 2 or more.")
         if self.concurrency is not None and not 1 <= self.concurrency <= MAX_CONCURRENCY:
             raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}.")
         for model in (self.model, self.meta or self.model):
@@ -42,7 +62,8 @@ class Settings:
     def anchored(self) -> "Settings":
         """These settings with absolute paths, so that they mean the same from another folder."""
         meta = self.meta and self.meta.anchored()
-        return replace(self, task=self.task.anchored(), model=self.model.anchored(), meta=meta)
+        space = self.space if self.space in named_spaces() else str(Path(self.space).absolute())
+        return replace(self, task=self.task.anchored(), model=self.model.anchored(), meta=meta, space=space)
 
 
 def model_pair(executor: ModelOptions, meta: ModelOptions) -> tuple[ModelOptions, ModelOptions]:

@@ -8,43 +8,46 @@ from typing import Any
 from metasearch.design import Design
 from metasearch.errors import LimitReached
 from metasearch.evaluation.evaluator import Evaluator, mean_usage
-from metasearch.evaluation.statistics import paired_interval
+from metasearch.evaluation.statistics import paired_interval, rank_correlation
 from metasearch.loop import sizing
 from metasearch.loop.no_model import Rule, best_rule
 from metasearch.loop.session import Session
 from metasearch.models.budget import Usage
-from metasearch.store import Episode, Trial
+from metasearch.store import Episode, Trial, leader
 
 
-def run_test(session: Session, winner: Trial, baseline: Trial, pair: Usage) -> Rule | None:
-    """Both designs go through the test rows together, so a limit that cuts in leaves whole pairs."""
+def contenders(trials: Sequence[Trial], winner: Trial) -> list[Trial]:
+    """The winner, the baseline, and the user's own design if one was given. They need not differ."""
+    return [winner, trials[0], *(trial for trial in trials if trial.operator == "start")]
+
+
+def run_test(session: Session, tested: Sequence[Trial], row: Usage) -> Rule | None:
+    """The designs go through the test rows together, so a limit that cuts in leaves whole rows."""
     evaluator = session.evaluator
     run, budget = evaluator.run, evaluator.budget
     budget.set_aside = Usage()
     if run.test_rows is None:
-        pair *= 0.5 if winner is baseline else 1
-        run.test_rows = sizing.final_test_rows(budget.usable, budget.left, pair, len(evaluator.rows["test"]))
+        run.test_rows = sizing.final_test_rows(budget.usable, budget.left, row, len(evaluator.rows["test"]))
         run.test_openings += 1
         session.save()
     rule = best_rule(evaluator, run.test_rows)
     with contextlib.suppress(LimitReached):
-        evaluator.complete([Design(winner.source), Design(baseline.source)], "test", run.test_rows)
+        evaluator.complete([Design(trial.source) for trial in tested], "test", run.test_rows)
     return rule
 
 
-def result(evaluator: Evaluator, trials: Sequence[Trial], winner: Trial, rule: Rule | None) -> dict[str, Any]:
+def result(evaluator: Evaluator, trials: Sequence[Trial], rule: Rule | None) -> dict[str, Any]:
     """The run's JSON. A run that has not finished shows nothing of the test rows."""
     run, finished = evaluator.run, evaluator.run.status == "finished"
-    pairs = evaluator.pairs(Design(winner.source), Design(trials[0].source), "test") if finished else []
-    ours, theirs, rows = [pair[0] for pair in pairs], [pair[1] for pair in pairs], len(pairs)
+    tested = contenders(trials, leader(trials))
+    designs, opened = [Design(trial.source) for trial in tested], (run.test_rows or 0) if finished else 0
+    ours, theirs, *own = evaluator.in_common(designs, "test", opened)
+    winner, rows, gain = tested[0], len(ours), _gain(ours, theirs)
     no_model = None
     if rule and rows:
         no_model = {"description": rule.description, "test_score": fmean(rule.test_scores[e.position] for e in ours)}
-    gain: dict[str, float | None] = {"mean": None, "low": None, "high": None}
-    if rows and winner is trials[0]:
-        gain = dict.fromkeys(gain, 0.0)
-    elif rows:
-        gain = paired_interval([e.score for e in ours], [e.score for e in theirs])._asdict()
+    predicted = [trial for trial in trials if trial.predicted is not None and trial.score is not None]
+    correlation = rank_correlation([t.predicted or 0 for t in predicted], [t.score or 0 for t in predicted])
     charges = evaluator.archive.charges(run.id)
     earlier = [other for other in evaluator.archive.searches() if other.id != run.id and other.test_openings]
     return {
@@ -55,7 +58,9 @@ def result(evaluator: Evaluator, trials: Sequence[Trial], winner: Trial, rule: R
         "gain": gain,
         "winner": _contender(winner, ours),
         "baseline": _contender(trials[0], theirs),
+        "start": _contender(tested[2], own[0]) | {"gain": _gain(ours, own[0])} if own else None,
         "no_model": no_model,
+        "value_model": {"predictions": len(predicted), "spearman": correlation},
         "test_rows": rows,
         "test_openings": run.test_openings,
         "other_runs_on_test": sum(other.task["splits"]["test"] == run.task["splits"]["test"] for other in earlier),
@@ -68,6 +73,12 @@ def result(evaluator: Evaluator, trials: Sequence[Trial], winner: Trial, rule: R
     }
 
 
+def _gain(ours: Sequence[Episode], theirs: Sequence[Episode]) -> dict[str, float | None]:
+    if not ours or ours[0].design_id == theirs[0].design_id:
+        return dict.fromkeys(("mean", "low", "high"), 0.0 if ours else None)
+    return paired_interval([e.score for e in ours], [e.score for e in theirs])._asdict()
+
+
 def _contender(trial: Trial, test: Sequence[Episode]) -> dict[str, Any]:
     usage = mean_usage(test)
     return {
@@ -76,6 +87,7 @@ def _contender(trial: Trial, test: Sequence[Episode]) -> dict[str, Any]:
         "test_score": fmean(episode.score for episode in test) if test else None,
         "validation_score": trial.score,
         "validation_rows": trial.rows,
+        "copied_rows": trial.copied_rows,
         "usd_per_input": usage.usd,
         "tokens_per_input": usage.tokens,
         "failed": sum(episode.failed for episode in test),

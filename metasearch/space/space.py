@@ -1,16 +1,14 @@
-"""Load modules, compose them into designs, and read a design's factors back."""
+"""Compose modules into designs, and read a design's factors back."""
 
 import ast
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from metasearch import content
-from metasearch.design import Design, graft, knobs, merge
+from metasearch.design import Design, DesignError, graft, knobs, merge
 from metasearch.design.knobs import knob_defaults
-from metasearch.design.source import definitions, digest, reachable, render
+from metasearch.design.source import definitions, digest, reachable
 
 SLOTS = ("workflow", "planning", "memory", "tools")
 NONE = "none"
@@ -30,33 +28,21 @@ class Module:
 
 
 class Space:
-    def __init__(self, frame: str, modules: list[Module]) -> None:
+    def __init__(self, frame: str, known: list[Module], offered: list[Module]) -> None:
+        """A search draws on the `offered` modules. All `known` ones are recognised by name; the shipped come first."""
         self._frame = frame
         self._shared = {*SLOTS, *(name for part in definitions(frame) for name in part.binds)}
         empty = [Module(slot, NONE, frame) for slot in SLOTS if slot != "workflow"]
-        self.modules = {
-            slot: {module.name: module for module in [*empty, *modules] if module.slot == slot} for slot in SLOTS
-        }
-        self._names = {self._fingerprint(m.source, m.slot): m.name for m in [*empty, *modules]}
-        self.baseline = Design(merge(frame, self.modules["workflow"]["direct"].source))
-
-    @classmethod
-    def load(cls, metric: str | None = None) -> "Space":
-        """The shipped modules; with `metric`, only those that can help such a task."""
-        root = content.folder("search_spaces")
-        frame = (root / "frame.py").read_text(encoding="utf-8")
-        modules = [
-            _read_module(slot, path, frame)
-            for slot in SLOTS
-            for path in sorted((root / ("workflows" if slot == "workflow" else slot)).glob("*.py"))
-        ]
-        return cls(frame, [m for m in modules if not metric or not m.metrics or metric in m.metrics])
+        self.modules = {slot: {m.name: m for m in [*empty, *offered] if m.slot == slot} for slot in SLOTS}
+        self._known = {slot: {m.name: m for m in [*empty, *known] if m.slot == slot} for slot in SLOTS}
+        self._names = {self._fingerprint(m.source, m.slot): m.name for m in reversed([*empty, *known])}
+        self.baseline = Design(merge(frame, next(m.source for m in known if m.name == "direct")))
 
     def compose(self, choice: Mapping[str, str]) -> Design:
         """The design with the named module in each slot. Slots left out stay as in the baseline."""
         design = self.baseline
         for slot, name in choice.items():
-            design = self.graft(design, self.modules[slot][name].source, slot)
+            design = self.graft(design, self._known[slot][name].source, slot)
         return design
 
     def graft(self, design: Design, donor: str, slot: str) -> Design:
@@ -65,7 +51,14 @@ class Space:
 
     def edit(self, design: Design, *blocks: str) -> Design:
         """`design` with the definitions in `blocks`, which may call on any part of the frame."""
-        return Design(merge(self._frame, design.source, *blocks))
+        child = Design(merge(self._frame, design.source, *blocks))
+        written, kept = (
+            {name for text in texts for part in definitions(text) if not part.is_import for name in part.binds}
+            for texts in (blocks, [child.source])
+        )
+        if written and not written & kept:
+            raise DesignError(f"workflow never uses {', '.join(sorted(written))}, so nothing changes")
+        return child
 
     def factors(self, design: Design) -> Factors:
         """What a design is made of. Code that is no known module is named by its hash."""
@@ -82,7 +75,7 @@ class Space:
         """A design in a few words, such as "direct + retrieved(k=5) + calculator". Only moved knobs are named."""
         words = []
         for slot in SLOTS:
-            module = self.modules[slot].get(factors[slot])
+            module = self._known[slot].get(factors[slot])
             usual = {knob.name: repr(knob.value) for knob in knobs(module.source)} if module else {}
             moved = [
                 name.partition(".")[2] + "=" + value.strip("'")
@@ -98,7 +91,7 @@ class Space:
         """A design's cost as a multiple of the baseline's, before anything is measured."""
         guess = 1.0
         for slot in SLOTS:
-            module = self.modules[slot].get(factors[slot])
+            module = self._known[slot].get(factors[slot])
             guess *= module.cost if module else 1.5
         return guess
 
@@ -128,11 +121,3 @@ def constant(source: str, name: str, default: Any) -> Any:
             except (ValueError, TypeError):
                 break
     return default
-
-
-def _read_module(slot: str, path: Path, frame: str) -> Module:
-    """A module file imports from the frame only to satisfy linters; in a design they share one file."""
-    text = path.read_text(encoding="utf-8")
-    own = [part for part in definitions(text) if not part.text.startswith("from search_spaces")]
-    rest = [part for part in definitions(frame) if slot not in part.binds]
-    return Module(slot, path.stem, render([*rest, *own]), constant(text, "COST", 1.0), constant(text, "METRICS", ()))

@@ -25,7 +25,7 @@ class Run(SQLModel, table=True):
     id: str = Field(primary_key=True)
     kind: str  # search or evaluate
     created: float
-    status: str = "running"  # then finished or paused
+    status: str = "running"  # then finished, paused, or open (its test rows are still to be opened)
     settings: dict[str, Any] = Field(sa_type=JSON)  # what the user asked for; never a key
     task: dict[str, Any] = Field(sa_type=JSON)  # how the task was read, and a hash of each split
     wire: dict[str, Any] = Field(sa_type=JSON)  # how the model was addressed
@@ -38,8 +38,8 @@ class Run(SQLModel, table=True):
     result: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
 
     def test_score(self, design_id: str | None) -> float | None:
-        """Only a finished search's winner and baseline have one."""
-        tested = (self.result.get(role, {}) for role in ("winner", "baseline"))
+        """Only a finished search's winner, baseline and starting design have one."""
+        tested = (self.result.get(role) or {} for role in ("winner", "baseline", "start"))
         return next((entry["test_score"] for entry in tested if entry.get("id") == design_id), None)
 
 
@@ -56,6 +56,7 @@ class Trial(SQLModel, table=True):
     factors: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
     description: str = ""
     predicted: float | None = None
+    copied_rows: int = 0  # training rows that its code holds, with their targets
     # racing, then: led (it took the lead), dropped, failed (it never ran) or cut (by a limit).
     # A proposal that yielded no design is rejected.
     status: str = "racing"

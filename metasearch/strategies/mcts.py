@@ -9,35 +9,37 @@ from metasearch.store import Trial
 from metasearch.strategies import operators
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
+from metasearch.strategies.options import Options
 from metasearch.strategies.tree import build_tree, select
-from metasearch.strategies.value_model import Prediction, ValueModel
+from metasearch.strategies.value_model import ValueModel
 from metasearch.strategies.warmup import warm_up
 
 # Imagined (successes, failures) with which each operator starts.
 PRIORS = {"meta": (2, 1), "guidance": (1, 3), "swap": (1, 1), "knob": (1, 1), "crossover": (1, 2)}
 COST_AVERSION = 1.0  # children are ranked by expected gain / cost ** COST_AVERSION
 BACKOFF = 3
+WARM_UP = 6
+
+
+def next_parent(space: Space, history: History) -> Trial:
+    return select(build_tree(history.scored, ValueModel(space, history.scored).estimates))
 
 
 class Mcts:
-    def __init__(self, space: Space, meta: MetaAgent) -> None:
-        self._space, self._meta = space, meta
+    def __init__(self, space: Space, meta: MetaAgent, options: Options) -> None:
+        self._space, self._meta, self._options = space, meta, options
 
     def ask(self, history: History, rng: Random) -> Proposal | None:
-        model = ValueModel(self._space, history.scored)
-        proposal = warm_up(self._space, history, rng) or self._expand(history, model, rng)
+        model = self._options.fit(self._space, history, self._meta)
+        proposal = warm_up(self._space, history, rng, self._options.warmup_or(WARM_UP))
+        proposal = proposal or self._expand(history, model, rng)
         if proposal is None or proposal.design is None:
             return proposal
-        return replace(proposal, predicted=self._predict(model, proposal).score)
+        return replace(proposal, predicted=model.screen([proposal.design])[0].score)
 
     def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
         chosen = select(build_tree(history.scored, model.estimates))
         best = max(estimate.score for estimate in model.estimates.values())
-
-        def promise(child: Proposal) -> float:
-            prediction = self._predict(model, child)
-            return float(prediction.expected_gain(best) / prediction.cost**COST_AVERSION)
-
         # Any other design stands in if the chosen one has no edit left.
         others = sorted(history.scored, key=lambda trial: -model.estimates[trial.design_id].score)
         for parent in [chosen, *others]:
@@ -46,7 +48,9 @@ class Mcts:
                     return self._meta.propose(parent, history, rng)
                 if children := operators.children(operator, self._space, parent, history):
                     rng.shuffle(children)
-                    return max(children, key=promise)
+                    predictions = model.screen([child.design for child in children if child.design])
+                    promise = [each.expected_gain(best) / each.cost**COST_AVERSION for each in predictions]
+                    return children[promise.index(max(promise))]
         return None
 
     def _operators(self, history: History, rng: Random) -> list[str]:
@@ -61,10 +65,6 @@ class Mcts:
             wins, losses = PRIORS[operator]
             draws[operator] = rng.betavariate(wins + sum(results), losses + len(results) - sum(results))
         return sorted(draws, key=draws.__getitem__, reverse=True)
-
-    def _predict(self, model: ValueModel, proposal: Proposal) -> Prediction:
-        assert proposal.design
-        return model.predict(self._space.factors(proposal.design), proposal.design.source)
 
 
 def _resting(attempts: list[Trial], history: History) -> bool:

@@ -1,5 +1,6 @@
 """The meta-agent: a model reads a parent's record and writes a child."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 
@@ -10,7 +11,7 @@ from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Reply, RequestRefused
 from metasearch.space import Space
 from metasearch.space.space import GUIDANCE
-from metasearch.store import Trial
+from metasearch.store import Episode, Trial
 from metasearch.strategies import prompts
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.replies import read_reply
@@ -21,6 +22,8 @@ REPAIRS = 2
 MAX_TOKENS = 4096
 GUIDANCE_TOKENS = 60
 TEMPERATURE = 0.8
+
+Messages = list[dict[str, str]]
 
 
 @dataclass
@@ -36,47 +39,48 @@ class MetaAgent:
 
     def propose(self, parent: Trial, history: History, rng: Random) -> Proposal:
         write = self._write_guidance if self.endpoint.embedded else self._write_code
-        parents = (str(parent.design_id),)
         try:
-            design, rationale = write(parent, history, rng)
-            if design.id not in history.seen:
-                return Proposal(design, self.operator, parents, rationale)
-            problem = f"it repeats design {design.id}"
-        except (DesignError, RequestRefused) as error:
-            problem = str(error)
+            return self.attempt(lambda: write(parent, history, rng), self.operator, history, parent)
         except LimitReached as reached:
             if reached.limit == "time" or (reached.limit == "budget" and self.evaluator.endpoint.free):
                 raise
             problem = f"its call does not fit in the {reached.limit} limit"  # cheaper steps still may
-        return Proposal(None, self.operator, parents, problem)
+            return Proposal(None, self.operator, (str(parent.design_id),), problem)
 
-    def _write_code(self, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
-        task, executor = self.evaluator.task, self.evaluator.endpoint.name
-        traces = self.evaluator.episodes(Design(parent.source), "train", TRACE_ROWS)
-        brief = prompts.brief(task, executor, parent, history, traces, rng.choice(list(prompts.FOCUS)))
-        messages = [{"role": "system", "content": prompts.SYSTEM}, {"role": "user", "content": brief}]
-        # A model that has had its chance and never written a design is not paid to try repairs.
-        earlier = [trial.design_id for trial in history.trials if trial.operator == self.operator]
-        repairs = REPAIRS if any(earlier) or not earlier else 0
-        first_rationale = ""
-        while True:
-            reply = self._ask(messages, history, max(MAX_TOKENS, self.endpoint.wire.max_tokens))
-            try:
-                rationale, blocks = read_reply(reply.text)
-                first_rationale = first_rationale or rationale
-                return self._tried(self.space.edit(Design(parent.source), *blocks), history), first_rationale
-            except DesignError as error:
-                problem = f"{error}{' (the reply was cut off; write less)' if reply.truncated else ''}"
-                if not repairs:
-                    raise DesignError(problem) from None
-                repairs -= 1
-                messages += [
-                    {"role": "assistant", "content": reply.text or "..."},
-                    {"role": "user", "content": prompts.repair(problem)},
-                ]
+    def attempt(
+        self, write: Callable[[], tuple[Design, str]], operator: str, history: History, *parents: Trial
+    ) -> Proposal:
+        """What `write` returns as a proposal; if that is nothing new and usable, the reason."""
+        ids = tuple(str(parent.design_id) for parent in parents)
+        try:
+            design, rationale = write()
+            if design.id not in history.seen:
+                return Proposal(design, operator, ids, rationale)
+            problem = f"it repeats design {design.id}"
+        except (DesignError, RequestRefused) as error:
+            problem = str(error)
+        return Proposal(None, operator, ids, problem)
 
-    def _tried(self, design: Design, history: History) -> Design:
-        """Check a design, then run it on training rows, whose errors the meta-model may be shown."""
+    def ask(self, messages: Messages, history: History, sample: int = 0, max_tokens: int | None = None) -> Reply:
+        """One call. `sample` tells apart several draws on one prompt."""
+        max_tokens = max_tokens or max(MAX_TOKENS, self.endpoint.wire.max_tokens)
+        request = {"messages": messages, "temperature": TEMPERATURE, "max_tokens": max_tokens, "model": None}
+        return self.evaluator.gateway.complete(self.endpoint, request, f"step {len(history.trials)}.{sample}", "meta")
+
+    @property
+    def task_text(self) -> str:
+        return prompts.task_text(self.evaluator.task, self.evaluator.endpoint.name)
+
+    def traces(self, design: Design) -> list[Episode]:
+        """On training rows, the only ones that a meta-model may be shown."""
+        return self.evaluator.episodes(design, "train", TRACE_ROWS)
+
+    def brief(self, parent: Trial, history: History, rng: Random) -> str:
+        focus = rng.choice(list(prompts.FOCUS))
+        return prompts.brief(self.task_text, parent, history, self.traces(Design(parent.source)), focus)
+
+    def tried(self, design: Design, history: History) -> Design:
+        """Check a design, then run it on a few training rows."""
         check(design.source)
         if design.id not in history.seen:
             episodes = self.evaluator.episodes(design, "train", TRIAL_ROWS)
@@ -84,16 +88,40 @@ class MetaAgent:
                 raise DesignError(f"it failed on a training row: {failed[0].error}")
         return design
 
+    def repaired(
+        self, messages: Messages, history: History, build: Callable[[list[str]], Design], repairs: int
+    ) -> tuple[Design, str]:
+        """Ask for code, and send back what `build` objects to, up to `repairs` times."""
+        first_rationale = ""
+        while True:
+            reply = self.ask(messages, history)
+            try:
+                rationale, blocks = read_reply(reply.text)
+                first_rationale = first_rationale or rationale
+                return build(blocks), first_rationale
+            except DesignError as error:
+                problem = f"{error}{' (the reply was cut off; write less)' if reply.truncated else ''}"
+                if not repairs:
+                    raise DesignError(problem) from None
+                repairs -= 1
+                messages = prompts.continued(messages, reply.text, prompts.repair(problem))
+
+    def _write_code(self, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
+        # A model that has had its chance and never written a design is not paid to try repairs.
+        earlier = [trial.design_id for trial in history.trials if trial.operator == self.operator]
+        return self.repaired(
+            prompts.conversation(self.brief(parent, history, rng)),
+            history,
+            lambda blocks: self.tried(self.space.edit(Design(parent.source), *blocks), history),
+            REPAIRS if any(earlier) or not earlier else 0,
+        )
+
     def _write_guidance(self, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
         request = prompts.guidance_request(self.evaluator.task, rng.sample(self.evaluator.rows["train"], 3))
-        reply = self._ask([{"role": "user", "content": request}], history, GUIDANCE_TOKENS)
+        reply = self.ask([{"role": "user", "content": request}], history, max_tokens=GUIDANCE_TOKENS)
         advice = " ".join(reply.text.split())
         if reply.truncated:
             advice = advice[: advice.rfind(". ") + 1]
         if len(advice.split()) < 4:
             raise DesignError("the reply holds no whole sentence")
         return self.space.edit(Design(parent.source), f"{GUIDANCE} = {advice!r}"), advice
-
-    def _ask(self, messages: list[dict[str, str]], history: History, max_tokens: int) -> Reply:
-        request = {"messages": messages, "temperature": TEMPERATURE, "max_tokens": max_tokens, "model": None}
-        return self.evaluator.gateway.complete(self.endpoint, request, f"step {len(history.trials)}", "meta")

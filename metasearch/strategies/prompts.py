@@ -42,20 +42,39 @@ FOCUS = {
 }
 
 
-def brief(task: Task, executor: str, parent: Trial, history: History, traces: Sequence[Episode], focus: str) -> str:
+def conversation(request: str) -> list[dict[str, str]]:
+    return [{"role": "system", "content": SYSTEM}, {"role": "user", "content": request}]
+
+
+def continued(messages: list[dict[str, str]], reply: str, request: str) -> list[dict[str, str]]:
+    return [*messages, {"role": "assistant", "content": reply or "..."}, {"role": "user", "content": request}]
+
+
+def sections(texts: dict[str, str]) -> str:
+    return "\n\n".join(f"# {title}\n{text}" for title, text in texts.items() if text)
+
+
+def task_text(task: Task, executor: str) -> str:
+    return f"{_clip(task.instructions, 4000)}\n\nMetric: {task.metric}. Executor model: {executor}."
+
+
+def worst_traces(traces: Sequence[Episode]) -> str:
+    return "\n\n".join(map(_trace, sorted(traces, key=lambda episode: episode.score)[:3]))
+
+
+def brief(task: str, parent: Trial, history: History, traces: Sequence[Episode], focus: str) -> str:
     others = [trial for trial in history.scored if trial is not parent]
     best = sorted(others, key=lambda trial: (trial.status == "led", trial.score or 0), reverse=True)[:5]
     tried = [trial for trial in history.children(parent) if trial.design_id and trial.operator != "warmup"][-8:]
-    shown = sorted(traces, key=lambda episode: episode.score)[:3]
-    sections = {
-        "Task": f"{_clip(task.instructions, 4000)}\n\nMetric: {task.metric}. Executor model: {executor}.",
-        "Parent": f"{_record(parent)}\n\n```python\n{parent.source}```",
-        "The parent on training rows": "\n\n".join(map(_trace, shown)),
+    texts = {
+        "Task": task,
+        "Parent": f"{record(parent)}\n\n```python\n{parent.source}```",
+        "The parent on training rows": worst_traces(traces),
         "Edits already tried on this parent": "\n".join(f"- {_clip(t.rationale, 300)}: {_score(t)}" for t in tried),
-        "Other good agents": "\n".join(f"- {_record(trial)}" for trial in best),
+        "Other good agents": "\n".join(f"- {record(trial)}" for trial in best),
         "Your turn": f"Write one child. Unless the evidence points elsewhere, change {FOCUS[focus]}.",
     }
-    return "\n\n".join(f"# {title}\n{text}" for title, text in sections.items() if text)
+    return sections(texts)
 
 
 def repair(error: str) -> str:
@@ -68,7 +87,7 @@ def guidance_request(task: Task, examples: Sequence[Row]) -> str:
     return f"{_clip(task.description, 500)}\n\n{shown}\n\nWrite one sentence of general advice for tasks like these."
 
 
-def _record(trial: Trial) -> str:
+def record(trial: Trial) -> str:
     return f"{trial.description}: {_score(trial)}"
 
 

@@ -34,7 +34,7 @@ def build_tree(scored: list[Trial], estimates: Mapping[str | None, Prediction]) 
         above = paths.get(trial.parents[0] if trial.parents else None, paths.get(scored[0].design_id, []))
         path, result = above, 0.0
         if above:
-            above[-1].edits += trial.operator != "warmup"
+            above[-1].edits += trial.operator not in ("warmup", "start", "archive")
         if trial.status != "failed" or not above:
             node = Node(trial, estimates[trial.design_id])
             if above:

@@ -14,6 +14,7 @@ from zlib import crc32
 
 import numpy as np
 
+from metasearch.design import Design
 from metasearch.space import SLOTS, Factors, Space
 from metasearch.store import Trial
 
@@ -56,6 +57,9 @@ class ValueModel:
             trial.design_id: Prediction(float(mean), math.sqrt(variance), cost)
             for trial, mean, variance, cost in zip(scored, means, variances, relative, strict=True)
         }
+
+    def screen(self, designs: Sequence[Design]) -> list[Prediction]:
+        return [self.predict(self._space.factors(design), design.source) for design in designs]
 
     def predict(self, factors: Factors, source: str) -> Prediction:
         features = _features(factors, source)

@@ -1,32 +1,55 @@
-"""The first designs: a greedy pairwise covering array over the slots, cheapest rows first."""
+"""The value model's first labels: a greedy pairwise covering array, then balanced Bayesian sampling."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations, product
 from random import Random
 
-from metasearch.space import SLOTS, Space
+from metasearch.space import SLOTS, Factors, Space
+from metasearch.store import Trial
 from metasearch.strategies.history import History, Proposal
+from metasearch.strategies.value_model import ValueModel
 
-MOST_DESIGNS = 6
 MOST_OF_A_LIMIT = 1 / 3
+BATCH = 4  # half of its picks seek good designs, and half bad ones
+KAPPA = 2.0
+CANDIDATES = 300
+BALANCED = ("may score high", "may score low")
 
 
-def warm_up(space: Space, history: History, rng: Random) -> Proposal | None:
-    """The design that covers the most untried pairs of modules for its cost; None once warm-up is over.
-
-    Pairs matter because some modules help only together.
-    """
-    later = history.trials[1:]
-    if history.used > MOST_OF_A_LIMIT or len(later) >= MOST_DESIGNS or any(t.operator != "warmup" for t in later):
+def warm_up(space: Space, history: History, rng: Random, designs: int) -> Proposal | None:
+    """The next of up to `designs` labels; None once warm-up is over."""
+    later = [trial for trial in history.trials[1:] if trial.operator not in ("start", "archive")]
+    if history.used > MOST_OF_A_LIMIT or len(later) >= designs or any(t.operator != "warmup" for t in later):
         return None
-    covered = {pair for trial in history.trials for pair in _pairs(trial.factors)}
-    choices = [dict(zip(SLOTS, names, strict=True)) for names in product(*(space.modules[slot] for slot in SLOTS))]
-    rng.shuffle(choices)
-    best = max(choices, key=lambda choice: len(_pairs(choice) - covered) / space.cost_guess(choice))
-    if _pairs(best) <= covered:
+    tried = {tuple(trial.factors[slot] for slot in SLOTS) for trial in history.trials}
+    rows = list(product(*(space.modules[slot] for slot in SLOTS)))
+    rng.shuffle(rows)
+    choices = [dict(zip(SLOTS, names, strict=True)) for names in rows if names not in tried]
+    if not choices:
         return None
-    return Proposal(space.compose(best), "warmup", (str(history.trials[0].design_id),), "covers untried module pairs")
+    choice, why = _covering(space, history.trials, choices) or _balanced(space, history, choices[:CANDIDATES])
+    return Proposal(space.compose(choice), "warmup", (str(history.trials[0].design_id),), why)
 
 
-def _pairs(factors: Mapping[str, str]) -> set[tuple[tuple[str, str], ...]]:
+def _covering(space: Space, trials: Sequence[Trial], choices: list[Factors]) -> tuple[Factors, str] | None:
+    """The design that covers the most untried pairs for its cost. Some modules help only together."""
+    covered = {pair for trial in trials for pair in pairs(trial.factors)}
+    best = max(choices, key=lambda choice: len(pairs(choice) - covered) / space.cost_guess(choice))
+    return None if pairs(best) <= covered else (best, "covers untried module pairs")
+
+
+def _balanced(space: Space, history: History, choices: list[Factors]) -> tuple[Factors, str]:
+    """By upper and lower confidence bounds in turn. The model is refitted between batches, not within one."""
+    place = sum(trial.rationale in BALANCED for trial in history.trials) % BATCH
+    model = ValueModel(space, History(history.trials[: len(history.trials) - place]).scored)
+    sign = -1 if place % 2 else 1
+
+    def bound(choice: Factors) -> float:
+        prediction = model.predict(choice, "")
+        return sign * prediction.score + KAPPA * prediction.uncertainty
+
+    return max(choices, key=bound), BALANCED[place % 2]
+
+
+def pairs(factors: Mapping[str, str]) -> set[tuple[tuple[str, str], ...]]:
     return set(combinations(((slot, factors[slot]) for slot in SLOTS), 2))

@@ -1,0 +1,113 @@
+"""An outside meta-agent, such as the user's coding agent: show it a brief, and score what it writes."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from metasearch.api.searches import find_run
+from metasearch.design import Design, DesignError, check
+from metasearch.errors import InputError, LimitReached
+from metasearch.export import design_in
+from metasearch.loop import verdict
+from metasearch.loop.observer import Observer
+from metasearch.loop.opening import open_search, stored_settings
+from metasearch.loop.search import Search
+from metasearch.store import Trial
+from metasearch.strategies import Proposal, prompts
+from metasearch.strategies.copying import check_no_held_out_rows
+from metasearch.strategies.mcts import next_parent
+from metasearch.strategies.replies import read_reply
+from metasearch.tasks.tables import read_text
+
+
+def brief(name: str | None, parent_id: str | None, runs_dir: Path, observer: Observer) -> dict[str, Any]:
+    """What the meta-model would be sent next. Tracing the parent on training rows may cost a few calls."""
+    with _reopened(name, runs_dir, observer) as loop:
+        loop.settle()
+        parent = _parent(loop, parent_id)
+        text = loop.meta.brief(parent, loop.history, Random(len(loop.trials)))
+        return {
+            "run": loop.session.evaluator.run.id,
+            "parent": parent.design_id,
+            "system": prompts.SYSTEM,
+            "brief": text,
+        }
+
+
+def add(path: Path, name: str | None, parent_id: str | None, runs_dir: Path, observer: Observer) -> dict[str, Any]:
+    """Check a reply or a Python file, and race it in the run. If it takes the lead, a finished run is open again."""
+    text = read_text(path)
+    with _reopened(name, runs_dir, observer) as loop:
+        interrupted = loop.trials[-1] if loop.trials[-1].status == "racing" else None
+        loop.settle()
+        parent = _parent(loop, parent_id or (interrupted.parents[0] if interrupted else None))
+        try:
+            design, rationale = _child(loop, parent, path, text)
+            if not (interrupted and interrupted.design_id == design.id):
+                _enter(loop, Proposal(design, "outside", (str(parent.design_id),), rationale))
+        except (DesignError, SyntaxError) as error:
+            raise InputError(f"{path} cannot be used: {error}\nMend it and add it again.") from None
+        trial, totals = loop.trials[-1], verdict.result(loop.session.evaluator, loop.trials, None)
+        return {
+            "id": trial.design_id,
+            "leader": loop.leader.design_id,
+            **trial.model_dump(include={"description", "status", "score", "rows", "parents", "copied_rows"}),
+            **{field: totals[field] for field in ("run", "spent_usd")},
+        }
+
+
+def _enter(loop: Search, proposal: Proposal) -> None:
+    assert proposal.design
+    if proposal.design.id in loop.history.seen:
+        raise DesignError(f"it repeats design {proposal.design.id}")
+    check_no_held_out_rows(proposal.design, loop.session.evaluator.rows)
+    loop.meta.tried(proposal.design, loop.history)
+    with contextlib.suppress(LimitReached):  # its status says that it was cut
+        loop.enter(proposal)
+
+
+@contextlib.contextmanager
+def _reopened(name: str | None, runs_dir: Path, observer: Observer) -> Iterator[Search]:
+    run = find_run(name, runs_dir)
+    if run.status not in ("open", "finished"):
+        raise InputError(f"{run.id} has not ended its own search. Run `metasearch resume {run.id}` first.")
+    with open_search(run, stored_settings(run), runs_dir, observer, None, proposing=False) as loop:
+        try:
+            if run.validation_rows is None:
+                raise LimitReached("budget or time")
+            yield loop
+        except LimitReached as reached:
+            cure = "Run `metasearch finish`." if run.status == "open" else "Start a new search."
+            raise InputError(
+                f"{run.id} can afford nothing more: {reached}. {cure} "
+                "To leave room, end a search early with --max-designs and --hold."
+            ) from None
+        finally:
+            if run.status == "open" or run.result["winner"]["id"] != loop.leader.design_id:
+                run.status = "open"
+                run.result = verdict.result(loop.session.evaluator, loop.trials, None)
+            loop.session.save()
+
+
+def _parent(loop: Search, start: str | None) -> Trial:
+    if not start:
+        return next_parent(loop.meta.space, loop.history)
+    found = [trial for trial in loop.history.scored if str(trial.design_id).startswith(start)]
+    if len(found) != 1:
+        raise InputError(f"--parent {start!r} is not one design of this run. `metasearch archive list` shows the ids.")
+    return found[0]
+
+
+def _child(loop: Search, parent: Trial, path: Path, text: str) -> tuple[Design, str]:
+    """A file that is a design by itself is scored as it is. Anything else is an edit of the parent."""
+    if path.suffix.lower() != ".py":
+        rationale, blocks = read_reply(text)
+        return loop.meta.space.edit(Design(parent.source), *blocks), rationale
+    source = design_in(text)
+    try:
+        check(source)
+        return Design(source), f"from {path.name}"
+    except DesignError:
+        return loop.meta.space.edit(Design(parent.source), source), f"from {path.name}"

@@ -1,0 +1,50 @@
+"""`brief` and `add`: drive a search from outside."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from metasearch.cli import flags
+from metasearch.cli.terminal import command, console, count, dollars, percent, show_json, show_next, text
+
+Parent = Annotated[str | None, typer.Option(metavar="DESIGN", help="The design to edit. Default: the tree's choice.")]
+
+
+def brief(
+    run: flags.Run = None, parent: Parent = None, runs_dir: flags.RunsDir = flags.RUNS, json: flags.Json = False
+) -> None:
+    """Print what the meta-agent would see next, for another agent to answer."""
+    from metasearch import api
+    from metasearch.cli.progress import Progress
+
+    with Progress(introduce=False) as progress:
+        result = api.brief(run, parent, runs_dir, progress)
+    if json:
+        return show_json(result)
+    console().print(text(f"{result['system']}\n\n{result['brief']}"), soft_wrap=True)
+    step = f"add REPLY.md --run {result['run']} --parent {result['parent'][:8]}"
+    show_next(console(stderr=True), [command(step, runs_dir)])
+
+
+def add(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A reply to a brief, or a .py file.")],
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Default: the latest.")] = None,
+    parent: Parent = None,
+    runs_dir: flags.RunsDir = flags.RUNS,
+    json: flags.Json = False,
+) -> None:
+    """Check a reply or a design, and race it in a run, within that run's budget."""
+    from metasearch import api
+    from metasearch.cli.progress import Progress
+
+    with Progress(introduce=False) as progress:
+        result = api.add(file, run, parent, runs_dir, progress)
+    out = console(stderr=json)
+    outcome = {"led": "took the lead", "cut": "was cut short by a limit", "failed": "failed"}.get(result["status"])
+    score = f"{percent(result['score'])} on {count(result['rows'], 'validation row')}"
+    spent = dollars(result["spent_usd"])
+    out.print(text(f"\nDesign {result['id'][:8]} {outcome or 'was dropped'}: {score}. The run has spent {spent}."))
+    show_next(out, [command(f"{step} {result['run']}", runs_dir) for step in ("brief", "finish")])
+    if json:
+        show_json(result)

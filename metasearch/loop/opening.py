@@ -1,0 +1,51 @@
+"""From a user's settings, or a stored run's, to a search that is ready to take a step."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from metasearch.design import Design, DesignError
+from metasearch.errors import InputError
+from metasearch.loop.observer import Observer
+from metasearch.loop.search import Search
+from metasearch.loop.session import new_run, open_session, task_record
+from metasearch.loop.settings import Settings
+from metasearch.loop.warm_start import earlier_winners
+from metasearch.space import load_space
+from metasearch.store import Archive, Run
+from metasearch.strategies import STRATEGIES
+from metasearch.strategies.copying import check_no_held_out_rows
+from metasearch.tasks import read_task, split
+
+
+def stored_settings(run: Run) -> Settings:
+    return TypeAdapter(Settings).validate_python(run.settings)
+
+
+@contextlib.contextmanager
+def open_search(
+    run: Run | None, settings: Settings, runs_dir: Path, observer: Observer, started: float | None, *, proposing: bool
+) -> Iterator[Search]:
+    """Without `proposing`, the meta-model is not started and needs no key."""
+    task = read_task(settings.task)
+    splits = split(task)
+    rows = {"train": splits.train, "validation": splits.validation, "test": splits.test}
+    if run and run.task != task_record(task, rows):
+        raise InputError(f"{settings.task.data} has changed since {run.id} began. Restore it, or start a new search.")
+    space = load_space(settings.space, task.metric)
+    if settings.start and not run:
+        try:
+            check_no_held_out_rows(Design(settings.start), rows)
+        except DesignError as error:
+            raise InputError(f"--start cannot be used: {error}. Remove its examples from the data file.") from None
+    observer.task_read(task, splits)
+    if not run and settings.warm_start and STRATEGIES[settings.strategy].learns and (runs_dir / "archive.db").exists():
+        with Archive(runs_dir) as archive:
+            settings = replace(settings, imported=tuple(earlier_winners(archive, task, splits.train, space)))
+    run = run or new_run("search", settings, task, rows)
+    needs_meta = proposing and STRATEGIES[settings.strategy].uses_meta
+    with open_session(run, settings, task, rows, runs_dir, observer, started, needs_meta=needs_meta) as session:
+        yield Search(session, space, settings, observer)

@@ -1,0 +1,54 @@
+"""A value model that asks the meta-model: it is shown the scores so far, and estimates the candidates'."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from metasearch.design import Design
+from metasearch.errors import LimitReached
+from metasearch.models.gateway import RequestRefused
+from metasearch.space import Space
+from metasearch.strategies import prompts
+from metasearch.strategies.history import History
+from metasearch.strategies.meta_agent import MetaAgent
+from metasearch.strategies.value_model import Prediction, ValueModel
+
+EXAMPLES = 85
+REQUEST = (
+    "Estimate each candidate's score on this task, from 0 to 1. Reply with a line each, as in `Candidate 1: 0.62`."
+)
+
+
+class InContextModel(ValueModel):
+    """Uncertainty, cost, and any score that a reply leaves out still come from the Gaussian process."""
+
+    def __init__(self, space: Space, history: History, meta: MetaAgent) -> None:
+        super().__init__(space, history.scored)
+        self._history, self._meta = history, meta
+        self._scores: dict[str, float | None] = {}
+
+    def screen(self, designs: Sequence[Design]) -> list[Prediction]:
+        if new := [design for design in designs if design.id not in self._scores]:
+            said = self._estimates(new)
+            self._scores |= {design.id: said.get(number) for number, design in enumerate(new, 1)}
+        return [
+            fitted if (score := self._scores[design.id]) is None else replace(fitted, score=score)
+            for design, fitted in zip(designs, super().screen(designs), strict=True)
+        ]
+
+    def _estimates(self, designs: Sequence[Design]) -> dict[int, float]:
+        texts = {
+            "Task": self._meta.task_text,
+            "Scored agents": "\n".join(f"- {prompts.record(trial)}" for trial in self._history.scored[-EXAMPLES:]),
+        }
+        for number, design in enumerate(designs, 1):
+            name = self._space.describe(self._space.factors(design))
+            code = f"\n```python\n{design.source}```" if "new-" in name or "guidance" in name else ""
+            texts[f"Candidate {number}"] = name + code
+        messages = [{"role": "user", "content": prompts.sections(texts | {"Your turn": REQUEST})}]
+        try:
+            reply = self._meta.ask(messages, self._history).text
+        except (RequestRefused, LimitReached):  # a limit that matters is met again by the next episode
+            return {}
+        found = re.findall(r"Candidate (\d{1,4})\W*?: *\W*?(\d*\.?\d+)", reply)
+        return {int(number): float(score) for number, score in found if float(score) <= 1}

@@ -1,0 +1,23 @@
+"""What the user may choose about a strategy that has a value model."""
+
+from dataclasses import dataclass
+
+from metasearch.space import Space
+from metasearch.strategies.history import History
+from metasearch.strategies.in_context import InContextModel
+from metasearch.strategies.meta_agent import MetaAgent
+from metasearch.strategies.value_model import ValueModel
+
+VALUE_MODELS = ("gp", "llm")
+
+
+@dataclass(frozen=True)
+class Options:
+    warmup: int | None = None  # None for the strategy's own length
+    value_model: str = "gp"
+
+    def warmup_or(self, usual: int) -> int:
+        return usual if self.warmup is None else self.warmup
+
+    def fit(self, space: Space, history: History, meta: MetaAgent) -> ValueModel:
+        return InContextModel(space, history, meta) if self.value_model == "llm" else ValueModel(space, history.scored)
