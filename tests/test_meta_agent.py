@@ -86,7 +86,7 @@ def test_results_feed_the_next_brief(cli, server, models, data):
     first, *later = map(text_of, server.to("writer"))
     assert "Target: " in first
     assert "validation rows" in first
-    assert "guidance " not in first.partition("# Other good agents")[2].partition("# Your turn")[0]
+    assert "guidance " not in first.partition("# Other agents")[2].partition("# Your turn")[0]
     assert any("Idea 0" in brief or "+ guidance " in brief for brief in later)
 
 

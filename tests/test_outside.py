@@ -51,6 +51,14 @@ def test_an_outside_agent_drives_a_search_to_its_verdict(cli, server, data, held
     assert cli("finish", "--json").json == result
 
 
+def test_a_brief_shows_what_the_code_made_of_the_models_reply(cli, held):
+    added = cli("add", save("mine.py", "def workflow(ctx):\n    return ctx.llm(ctx.task) + '00'"), "--json").json
+
+    brief = cli("brief", "--parent", added["id"]).out
+    assert re.search(r"Reply: Answer: \d\nThe agent's code returned: Answer: \d00", brief)
+    assert "code returned" not in cli("brief", "--parent", held["baseline"]["id"]).out
+
+
 @pytest.mark.parametrize(
     ("name", "text", "named"),
     [

@@ -79,7 +79,7 @@ def _reopened(name: str | None, runs_dir: Path, observer: Observer) -> Iterator[
                 raise LimitReached("budget or time")
             yield loop
         except LimitReached as reached:
-            cure = "Run `metasearch finish`." if run.status == "open" else "Start a new search."
+            cure = "The rest is kept for `metasearch finish`." if run.status == "open" else "Start a new search."
             raise InputError(
                 f"{run.id} can afford nothing more: {reached}. {cure} "
                 "To leave room, end a search early with --max-designs and --hold."

@@ -41,7 +41,9 @@ def add(
     with Progress(introduce=False) as progress:
         result = api.add(file, run, parent, runs_dir, progress)
     out = console(stderr=json)
-    outcome = {"led": "took the lead", "cut": "was cut short by a limit", "failed": "failed"}.get(result["status"])
+    outcome = {"led": "took the lead", "cut": "was stopped to leave room for the test", "failed": "failed"}.get(
+        result["status"]
+    )
     score = f"{percent(result['score'])} on {count(result['rows'], 'validation row')}"
     spent = dollars(result["spent_usd"])
     out.print(text(f"\nDesign {result['id'][:8]} {outcome or 'was dropped'}: {score}. The run has spent {spent}."))

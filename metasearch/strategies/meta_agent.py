@@ -9,6 +9,7 @@ from metasearch.errors import LimitReached
 from metasearch.evaluation.evaluator import Evaluator
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Reply, RequestRefused
+from metasearch.models.weights import DEFAULT_REPO
 from metasearch.space import Space
 from metasearch.space.space import GUIDANCE
 from metasearch.store import Episode, Trial
@@ -69,7 +70,9 @@ class MetaAgent:
 
     @property
     def task_text(self) -> str:
-        return prompts.task_text(self.evaluator.task, self.evaluator.endpoint.name)
+        executor = self.evaluator.endpoint
+        about = f"{DEFAULT_REPO}, a very small and slow model" if executor.name == "local" else executor.name
+        return prompts.task_text(self.evaluator.task, f"{about}; replies stop at {executor.wire.max_tokens} tokens")
 
     def traces(self, design: Design) -> list[Episode]:
         """On training rows, the only ones that a meta-model may be shown."""

@@ -9,7 +9,7 @@ from metasearch.tasks import Row, Task
 SYSTEM = """\
 You design LLM agents. An agent is one Python file whose workflow(ctx) returns the reply to one input. \
 You are given a task, a parent agent and its record, and you write a child that scores higher on unseen inputs. \
-Between equal scores the agent that uses fewer tokens wins.
+Between equal scores the cheaper agent wins. Scores on few rows are noisy: a gap of a row or two may be chance.
 
 ctx offers:
 - ctx.task: the input, as text. ctx.instructions: the task's description and answer format.
@@ -70,8 +70,8 @@ def brief(task: str, parent: Trial, history: History, traces: Sequence[Episode],
         "Task": task,
         "Parent": f"{record(parent)}\n\n```python\n{parent.source}```",
         "The parent on training rows": worst_traces(traces),
-        "Edits already tried on this parent": "\n".join(f"- {_clip(t.rationale, 300)}: {_score(t)}" for t in tried),
-        "Other good agents": "\n".join(f"- {record(trial)}" for trial in best),
+        "Edits already tried on this parent": "\n".join(f"- {_clip(t.rationale, 800)}: {_score(t)}" for t in tried),
+        "Other agents, best first": "\n".join(f"- {record(trial)}" for trial in best),
         "Your turn": f"Write one child. Unless the evidence points elsewhere, change {FOCUS[focus]}.",
     }
     return sections(texts)
@@ -92,7 +92,10 @@ def record(trial: Trial) -> str:
 
 
 def _score(trial: Trial) -> str:
-    return "not scored" if trial.score is None else f"{trial.score:.2f} on {trial.rows} validation rows"
+    if trial.score is None:
+        return "not scored"
+    cut = ", stopped by a limit" * (trial.status == "cut")
+    return f"{trial.score:.2f} on {trial.rows} validation rows{cut}, cost {trial.cost:.3g} per input"
 
 
 def _trace(episode: Episode) -> str:
@@ -102,6 +105,8 @@ def _trace(episode: Episode) -> str:
         sent = call["messages"][-1]["content"].replace(episode.input, "<the input>")
         lines.append(f"Call ending with: {_clip(sent, 400)}")
         lines.append(f"Reply{' (cut off)' if call['truncated'] else ''}: {_clip(call['reply'], 800)}")
+    if not episode.failed and episode.reply not in [call["reply"] for call in calls[-1:]]:
+        lines.append(f"The agent's code returned: {_clip(episode.reply, 400)}")
     lines.append(f"Error: {_clip(episode.error, 600)}" if episode.failed else f"Read as: {_clip(episode.answer, 200)}")
     lines.append(f"Target: {_clip(episode.target, 400)} (score {episode.score:.2f})")
     return "\n".join(lines)
