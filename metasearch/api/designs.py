@@ -11,7 +11,7 @@ from metasearch.export import design_in, write_module
 from metasearch.loop.observer import Observer
 from metasearch.loop.session import new_run, open_session
 from metasearch.loop.settings import Settings
-from metasearch.store import Archive, leader
+from metasearch.store import Archive, leader, total_usd
 from metasearch.tasks import read_task
 from metasearch.tasks.splits import mixed
 from metasearch.tasks.tables import read_text
@@ -49,7 +49,7 @@ def evaluate(name: str, settings: Settings, runs_dir: Path, observer: Observer, 
             "errors": dict(Counter(episode.error for episode in episodes if episode.failed).most_common(3)),
             "misses": [episode.model_dump(include=_MISS) for episode in episodes if episode.score < 1],
             "calls": len(charges),
-            "spent_usd": round(sum(charge.usd for charge in charges), 10),
+            "spent_usd": total_usd(charges),
         }
         session.save()
     return run.result

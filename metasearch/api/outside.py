@@ -14,11 +14,12 @@ from metasearch.loop import verdict
 from metasearch.loop.observer import Observer
 from metasearch.loop.opening import open_search, stored_settings
 from metasearch.loop.search import Search
-from metasearch.store import Trial
+from metasearch.store import Trial, total_usd
 from metasearch.strategies import Proposal, prompts
 from metasearch.strategies.copying import check_no_held_out_rows
 from metasearch.strategies.mcts import next_parent
 from metasearch.strategies.replies import read_reply
+from metasearch.strategies.value_model import ValueModel
 from metasearch.tasks.tables import read_text
 
 
@@ -49,12 +50,13 @@ def add(path: Path, name: str | None, parent_id: str | None, runs_dir: Path, obs
                 _enter(loop, Proposal(design, "outside", (str(parent.design_id),), rationale))
         except (DesignError, SyntaxError) as error:
             raise InputError(f"{path} cannot be used: {error}\nMend it and add it again.") from None
-        trial, totals = loop.trials[-1], verdict.result(loop.session.evaluator, loop.trials, None)
+        trial = loop.trials[-1]
         return {
             "id": trial.design_id,
             "leader": loop.leader.design_id,
             **trial.model_dump(include={"description", "status", "score", "rows", "parents", "copied_rows"}),
-            **{field: totals[field] for field in ("run", "spent_usd")},
+            "run": trial.run_id,
+            "spent_usd": total_usd(loop.session.evaluator.archive.charges(trial.run_id)),
         }
 
 
@@ -93,7 +95,7 @@ def _reopened(name: str | None, runs_dir: Path, observer: Observer) -> Iterator[
 
 def _parent(loop: Search, start: str | None) -> Trial:
     if not start:
-        return next_parent(loop.meta.space, loop.history)
+        return next_parent(loop.history, ValueModel(loop.meta.space, loop.history.scored))
     found = [trial for trial in loop.history.scored if str(trial.design_id).startswith(start)]
     if len(found) != 1:
         raise InputError(f"--parent {start!r} is not one design of this run. `metasearch archive list` shows the ids.")

@@ -32,8 +32,8 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
         out.print()
         if result["test_rows"]:
             _show_scores(out, result)
-        for caveat in _caveats(result):
-            out.print(text(f"{caveat}\n", "yellow"))
+        if caveats := _caveats(result):
+            out.print(text("\n".join(caveats) + "\n", "yellow"))
         steps = [f"archive show {result['run']}", f"export {result['run']} -o agent.py"]
     elif result["status"] == "open":
         leader = result["winner"]
@@ -85,9 +85,7 @@ def _caveats(result: dict[str, Any]) -> list[str]:
     found = []
     if result["no_model"] and result["no_model"]["test_score"] >= result["winner"]["test_score"]:
         found.append(f"With no model, the {result['no_model']['description']} did at least as well as the winner.")
-    for role in dict.fromkeys(
-        ["winner" if result["winner"]["id"] != result["baseline"]["id"] else "baseline", "baseline"]
-    ):
+    for role in ["baseline"] if result["winner"]["id"] == result["baseline"]["id"] else ["winner", "baseline"]:
         if rows := result[role]["truncated"]:
             found.append(f"The {role} lost {count(rows, 'test row')} with its reply cut off at the output limit.")
         if rows := result[role]["failed"]:
@@ -104,7 +102,7 @@ def _caveats(result: dict[str, Any]) -> list[str]:
         found.append(f"{count(runs, 'other run')} opened these test rows too. The best of several runs is partly luck.")
     if result["estimated_usd"]:
         found.append(f"{dollars(result['estimated_usd'])} of the spend is the worst case of calls that gave no usage.")
-    return ["\n".join(found)] if found else []
+    return found
 
 
 def show_evaluation(out: Console, result: dict[str, Any]) -> None:

@@ -70,7 +70,7 @@ class Search:
 
     def settle(self) -> None:
         """Set aside what the test needs, and end a race that was interrupted."""
-        self._set_aside_for(self.leader)
+        self._budget.set_aside = self._planned_test(self.leader)[1]
         self._budget.check()
         if self.trials[-1].status == "racing":
             self._judge(self.trials[-1])
@@ -227,9 +227,6 @@ class Search:
         """The share of the tightest limit that will be gone after one more design of average cost."""
         designs, most = self._designs, self._budget.limits.designs
         return max(self._budget.share_spent * (designs + 1) / designs, (designs + 1) / most if most else 0)
-
-    def _set_aside_for(self, trial: Trial) -> None:
-        self._budget.set_aside = self._planned_test(trial)[1]
 
     def _planned_test(self, trial: Trial) -> tuple[int, Usage]:
         return sizing.planned_test(self._budget.usable, self.test_row(trial), len(self._evaluator.rows["test"]))

@@ -13,7 +13,7 @@ from metasearch.loop import sizing
 from metasearch.loop.no_model import Rule, best_rule
 from metasearch.loop.session import Session
 from metasearch.models.budget import Usage
-from metasearch.store import Episode, Trial, leader
+from metasearch.store import Episode, Trial, leader, total_usd
 
 
 def contenders(trials: Sequence[Trial], winner: Trial) -> list[Trial]:
@@ -67,8 +67,8 @@ def result(evaluator: Evaluator, trials: Sequence[Trial], rule: Rule | None) -> 
         "designs": sum(trial.score is not None for trial in trials),
         "calls": len(charges),
         "tokens": sum(charge.tokens for charge in charges),
-        "spent_usd": round(sum(charge.usd for charge in charges), 10),
-        "estimated_usd": round(sum(charge.usd for charge in charges if charge.estimated), 10),
+        "spent_usd": total_usd(charges),
+        "estimated_usd": total_usd(charge for charge in charges if charge.estimated),
         "seconds": round(evaluator.budget.spent.seconds, 1),
     }
 

@@ -1,6 +1,6 @@
 """The schema. A change here needs a new file in migrations/versions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import JSON
@@ -116,3 +116,7 @@ class Charge(SQLModel, table=True):
     usd: float
     tokens: int
     estimated: bool  # no usage came back, so this is the reservation
+
+
+def total_usd(charges: Iterable[Charge]) -> float:
+    return round(sum(charge.usd for charge in charges), 10)

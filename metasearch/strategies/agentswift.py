@@ -92,7 +92,8 @@ class AgentSwift:
             with contextlib.suppress(DesignError):  # a part need not fit a parent that a model wrote
                 design = self._space.graft(child, pools[slot][name], slot)
                 check(design.source)
-                found += [(design, f"Recombined: {slot} is now {name}.")] * (design.id != child.id)
+                if design.id != child.id:
+                    found.append((design, f"Recombined: {slot} is now {name}."))
             if len(found) == CANDIDATES:
                 break
         return found

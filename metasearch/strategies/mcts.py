@@ -16,13 +16,12 @@ from metasearch.strategies.warmup import warm_up
 
 # Imagined (successes, failures) with which each operator starts.
 PRIORS = {"meta": (2, 1), "guidance": (1, 3), "swap": (1, 1), "knob": (1, 1), "crossover": (1, 2)}
-COST_AVERSION = 1.0  # children are ranked by expected gain / cost ** COST_AVERSION
 BACKOFF = 3
 WARM_UP = 6
 
 
-def next_parent(space: Space, history: History) -> Trial:
-    return select(build_tree(history.scored, ValueModel(space, history.scored).estimates))
+def next_parent(history: History, model: ValueModel) -> Trial:
+    return select(build_tree(history.scored, model.estimates))
 
 
 class Mcts:
@@ -38,7 +37,7 @@ class Mcts:
         return replace(proposal, predicted=model.screen([proposal.design])[0].score)
 
     def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
-        chosen = select(build_tree(history.scored, model.estimates))
+        chosen = next_parent(history, model)
         best = max(estimate.score for estimate in model.estimates.values())
         # Any other design stands in if the chosen one has no edit left.
         others = sorted(history.scored, key=lambda trial: -model.estimates[trial.design_id].score)
@@ -49,7 +48,7 @@ class Mcts:
                 if children := operators.children(operator, self._space, parent, history):
                     rng.shuffle(children)
                     predictions = model.screen([child.design for child in children if child.design])
-                    promise = [each.expected_gain(best) / each.cost**COST_AVERSION for each in predictions]
+                    promise = [each.expected_gain(best) / each.cost for each in predictions]
                     return children[promise.index(max(promise))]
         return None
 
