@@ -33,8 +33,8 @@ class ScriptedHost:
         self.positions.append((repr(request), position))
         return self.script(self.prompts[-1], position)
 
-    def recall(self, query, k):
-        return Memory(EXAMPLES).recall(query, k, asked=TASK)
+    def recall(self, query, k, worked):
+        return Memory(EXAMPLES).recall(query, k, asked=TASK, worked=worked)
 
 
 def run(design, script):

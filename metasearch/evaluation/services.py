@@ -36,6 +36,7 @@ class _ModelCall(_Strict):
 class _Recall(_Strict):
     query: str = Field(max_length=200_000)
     k: int = Field(ge=0)
+    worked: bool
 
 
 class Services:
@@ -49,7 +50,7 @@ class Services:
                 return self._llm(_ModelCall.model_validate(body))
             if kind == "recall":
                 recall = _Recall.model_validate(body)
-                return self._memory.recall(recall.query, recall.k, asked=self._task)
+                return self._memory.recall(recall.query, recall.k, asked=self._task, worked=recall.worked)
         except ValidationError as error:
             first = error.errors()[0]
             raise Refusal(f"ctx.{kind}: {(kind, *first['loc'])[-1]}: {first['msg']}") from None

@@ -16,7 +16,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.recall import Example
+from metasearch.runtime.recall import Example, Memory
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,7 +34,7 @@ class Host(Protocol):
 
     def llm(self, request: dict[str, Any], position: str) -> str: ...
 
-    def recall(self, query: str, k: int) -> list[Example]: ...
+    def recall(self, query: str, k: int, worked: bool) -> list[Example]: ...
 
     def call(self, name: str, args: dict[str, Any]) -> str: ...
 
@@ -102,9 +102,14 @@ class Context:
             futures = [pool.submit(in_branch, index, item) for index, item in enumerate(items)]
             return [future.result() for future in futures]
 
-    def recall(self, query: str, k: int) -> list[Example]:
-        """The `k` training rows most like `query`, best first."""
-        return self._host.recall(query, k)
+    def recall(self, query: str, k: int, *, worked: bool = False) -> list[Example]:
+        """The `k` training rows most like `query`, best first. With `worked`, rows that have a solution come first."""
+        return self._host.recall(query, k, bool(worked))
+
+    def rank(self, query: str, texts: Iterable[str]) -> list[int]:
+        """The indexes of `texts`, starting with the one whose words are most like those of `query`."""
+        similarity = Memory([Example(text, "") for text in texts]).similarity(query)
+        return sorted(range(len(similarity)), key=lambda index: -similarity[index])
 
     def call(self, name: str, /, **args: Any) -> str:
         """Call one of the task's tools."""
@@ -114,11 +119,15 @@ class Context:
         """The answer in `reply`, as the scorer will read it."""
         return self._answers.extract(reply)
 
-    def python(self, code: str) -> str:
-        """Run `code` in this process. Returns what it printed, its last value, or its error."""
+    def python(self, code: str, variables: dict[str, Any] | None = None) -> str:
+        """Run `code` in this process. Returns what it printed, its last value, or its error.
+
+        The code can read `variables`, and what it defines is left there.
+        """
         output, tracer = io.StringIO(), sys.gettrace()
         show = partial(print, file=output)
-        namespace = {"__name__": "__main__", "print": show}
+        namespace = {} if variables is None else variables
+        namespace.update(__name__="__main__", print=show)
         try:
             body = ast.parse(code).body
             last = body[-1].value if body and isinstance(body[-1], ast.Expr) else None

@@ -5,12 +5,14 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 from metasearch.runtime.answers import plain
+
+Measure = Callable[[str], Sequence[float]]  # how like a query each stored example is
 
 
 class Example(NamedTuple):
@@ -38,20 +40,28 @@ class Memory:
         self.examples = examples
         self._keys = [input_key(example.input) for example in examples]
 
-    def recall(self, query: str, k: int, *, asked: str) -> list[Example]:
+    def recall(
+        self, query: str, k: int, *, asked: str, worked: bool = False, measure: Measure | None = None
+    ) -> list[Example]:
         """The `k` examples most like `query`, best first, leaving out any whose input is `asked`.
 
+        With `worked`, those that have a solution come first. `measure` stands in for the comparison of words.
         Ties keep the stored order, so an empty query gives the same examples every time.
         """
+        similarity = measure(query) if measure and query.strip() else self.similarity(query)
+        hidden = input_key(asked)
+        rows = (row for row, key in enumerate(self._keys) if key != hidden)
+        best = heapq.nlargest(k, rows, key=lambda row: (worked and bool(self.examples[row].solution), similarity[row]))
+        return [self.examples[row] for row in best]
+
+    def similarity(self, query: str) -> list[float]:
         similarity = [0.0] * len(self.examples)
         for term, weight in _terms(query).items():
             postings = self._index.get(term, [])
             weight *= self._rarity(len(postings))
             for row, row_weight in postings:
                 similarity[row] += weight * row_weight
-        hidden = input_key(asked)
-        rows = (row for row, key in enumerate(self._keys) if key != hidden)
-        return [self.examples[row] for row in heapq.nlargest(k, rows, key=similarity.__getitem__)]
+        return similarity
 
     def _rarity(self, rows_with_term: int) -> float:
         return 1 + math.log((1 + len(self.examples)) / (1 + rows_with_term))

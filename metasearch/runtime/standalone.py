@@ -88,8 +88,8 @@ class DirectHost:
                 if not self._wire.adapt(arguments, str(refusal)):
                     raise RuntimeError(str(refusal)) from refusal
 
-    def recall(self, query: str, k: int) -> list[Example]:
-        return self._memory.recall(query, k, asked=self._task)
+    def recall(self, query: str, k: int, worked: bool) -> list[Example]:
+        return self._memory.recall(query, k, asked=self._task, worked=worked)
 
     def call(self, name: str, args: dict[str, Any]) -> str:
         if name not in self._functions:

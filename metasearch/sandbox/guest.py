@@ -31,8 +31,8 @@ class PipeHost:
     def llm(self, request: dict[str, Any], position: str) -> str:
         return str(self._ask("llm", {"request": request, "position": position}))
 
-    def recall(self, query: str, k: int) -> list[Example]:
-        return [Example(*row) for row in self._ask("recall", {"query": query, "k": k})]
+    def recall(self, query: str, k: int, worked: bool) -> list[Example]:
+        return [Example(*row) for row in self._ask("recall", {"query": query, "k": k, "worked": worked})]
 
     def call(self, name: str, args: dict[str, Any]) -> str:
         return str(self._ask("call", {"name": name, "args": args}))

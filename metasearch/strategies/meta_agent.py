@@ -18,6 +18,7 @@ from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.replies import read_reply
 
 TRACE_ROWS = 6
+TRACE_BATCHES = 4
 TRIAL_ROWS = 2
 REPAIRS = 2
 MAX_TOKENS = 4096
@@ -72,15 +73,18 @@ class MetaAgent:
     def task_text(self) -> str:
         executor = self.evaluator.endpoint
         about = f"{DEFAULT_REPO}, a very small and slow model" if executor.name == "local" else executor.name
-        return prompts.task_text(self.evaluator.task, f"{about}; replies stop at {executor.wire.max_tokens} tokens")
+        about += f"; replies stop at {executor.wire.max_tokens} tokens"
+        return prompts.task_text(self.evaluator.task, about, self.evaluator.memory.examples)
 
-    def traces(self, design: Design) -> list[Episode]:
+    def traces(self, design: Design, batches: int = 1) -> list[Episode]:
         """On training rows, the only ones that a meta-model may be shown."""
-        return self.evaluator.episodes(design, "train", TRACE_ROWS)
+        return self.evaluator.episodes(design, "train", TRACE_ROWS * batches)
 
     def brief(self, parent: Trial, history: History, rng: Random) -> str:
-        focus = rng.choice(list(prompts.FOCUS))
-        return prompts.brief(self.task_text, parent, history, self.traces(Design(parent.source)), focus)
+        """A parent that comes up again is traced on further rows, so that each brief has fresh failures."""
+        earlier = sum(trial.operator in ("meta", "outside") for trial in history.children(parent))
+        traces = self.traces(Design(parent.source), min(1 + earlier, TRACE_BATCHES))
+        return prompts.brief(self.task_text, parent, history, traces, rng.choice(list(prompts.FOCUS)))
 
     def tried(self, design: Design, history: History) -> Design:
         """Check a design, then run it on a few training rows."""

@@ -16,10 +16,11 @@ ctx offers:
 - ctx.llm(prompt, *, system=None, temperature=None, max_tokens=None) -> str: one call to the executor model. \
 prompt is text, or a list of {"role", "content"} messages.
 - ctx.sample(prompt, n) -> list[str]: n independent replies. ctx.map(fn, items) -> list: runs fn concurrently.
-- ctx.recall(query, k): the k training rows most like query, best first, each with .input, .target and .solution \
-(which may be empty). An empty query gives a fixed set.
+- ctx.recall(query, k, worked=False): the k training rows most like query, best first, each with .input, .target \
+and .solution (which may be empty; worked=True puts rows that have one first). An empty query gives a fixed set.
+- ctx.rank(query, texts) -> list[int]: the indexes of texts, the one most like query first.
 - ctx.extract(reply) -> str: the answer that the scorer will read from a reply; empty if it finds none.
-- ctx.python(code) -> str: runs code and returns what it printed.
+- ctx.python(code, variables=None) -> str: runs code and returns what it printed. Pass a dict to keep its variables.
 - ctx.state: a dict that lasts for one input.
 
 Rules:
@@ -54,12 +55,19 @@ def sections(texts: dict[str, str]) -> str:
     return "\n\n".join(f"# {title}\n{text}" for title, text in texts.items() if text)
 
 
-def task_text(task: Task, executor: str) -> str:
-    return f"{_clip(task.instructions, 4000)}\n\nMetric: {task.metric}. Executor model: {executor}."
+def task_text(task: Task, executor: str, memory: Sequence[Row]) -> str:
+    solved = [row for row in memory if row.solution]
+    sample = "\n".join(repr(Row(*(_clip(cell, 400) for cell in row))) for row in (solved or memory)[:2])
+    return (
+        f"{_clip(task.instructions, 4000)}\n\nMetric: {task.metric}. Executor model: {executor}.\n\n"
+        f"ctx.recall searches {len(memory):,} training rows, of which {len(solved):,} have a solution. Two:\n{sample}"
+    )
 
 
 def worst_traces(traces: Sequence[Episode]) -> str:
-    return "\n\n".join(map(_trace, sorted(traces, key=lambda episode: episode.score)[:3]))
+    """The latest of the lowest scores. Only the first shows the turns before a call's last, which mostly repeat."""
+    worst = sorted(reversed(traces), key=lambda episode: episode.score)[:3]
+    return "\n\n".join(_trace(episode, whole=episode is worst[0]) for episode in worst)
 
 
 def brief(task: str, parent: Trial, history: History, traces: Sequence[Episode], focus: str) -> str:
@@ -69,10 +77,12 @@ def brief(task: str, parent: Trial, history: History, traces: Sequence[Episode],
     texts = {
         "Task": task,
         "Parent": f"{record(parent)}\n\n```python\n{parent.source}```",
-        "The parent on training rows": worst_traces(traces),
+        f"The parent on training rows: {sum(e.score for e in traces):g} of {len(traces)}": worst_traces(traces),
         "Edits already tried on this parent": "\n".join(f"- {_clip(t.rationale, 800)}: {_score(t)}" for t in tried),
         "Other agents, best first": "\n".join(f"- {record(trial)}" for trial in best),
-        "Your turn": f"Write one child. Unless the evidence points elsewhere, change {FOCUS[focus]}.",
+        "Your turn": f"Write one child. Unless the evidence points elsewhere, change {FOCUS[focus]}. "
+        f"The run has {max(1 - history.used, 0):.0%} of its limits left, and its final test needs about a third of "
+        "them. A child that costs more than it can afford to test is stopped.",
     }
     return sections(texts)
 
@@ -98,9 +108,12 @@ def _score(trial: Trial) -> str:
     return f"{trial.score:.2f} on {trial.rows} validation rows{cut}, cost {trial.cost:.3g} per input"
 
 
-def _trace(episode: Episode) -> str:
+def _trace(episode: Episode, whole: bool) -> str:
     calls = episode.trace if len(episode.trace) <= 3 else [*episode.trace[:2], episode.trace[-1]]
     lines = [f"Input: {_clip(episode.input, 1200)}"]
+    if whole and calls and (earlier := calls[0]["messages"][:-1]):
+        turns = "\n".join(f"[{turn['role']}] {_clip(turn['content'], 300)}" for turn in earlier)
+        lines.append(f"The first call began with:\n{_clip(turns, 2500)}")
     for call in calls:
         sent = call["messages"][-1]["content"].replace(episode.input, "<the input>")
         lines.append(f"Call ending with: {_clip(sent, 400)}")

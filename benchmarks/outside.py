@@ -1,0 +1,64 @@
+"""Have an outside model answer the briefs of a real search, starting from the code operators' winner.
+
+    python benchmarks/outside.py TASK DATA_FOLDER OUTPUT_FOLDER
+
+Each brief is written to OUTPUT_FOLDER/TASK/N.brief.md, and the script waits for N.reply.md beside it. A reply is
+added as it is, and one that is refused is not repaired. Run it again to go on after an interruption.
+"""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+ARCHIVE = Path(__file__).parents[1] / "archive"
+TASKS = {
+    "banking20": ("banking77/banking20.csv", "retrieved.py"),
+    "svamp": ("svamp/SVAMP.json --input Body --input Question --target Answer", "retrieved_calculator.py"),
+}
+BRIEFS = 11
+TIME = "32m"
+
+
+def step(result: Path, data: Path, *arguments: object) -> dict[str, Any]:
+    """A command's JSON, or its refusal. Commands of different tasks take turns, since the limit is of time."""
+    if not result.exists():
+        command = [sys.executable, "-m", "metasearch", *map(str, arguments), "--runs-dir", str(result.parent / "runs")]
+        with FileLock(result.parents[1] / "turn.lock"):
+            ended = subprocess.run([*command, "--json"], cwd=data, capture_output=True, text=True)
+        if ended.returncode not in (0, 2):
+            sys.exit(ended.stderr)
+        result.write_text(ended.stdout or json.dumps({"refused": ended.stderr}))
+    return dict(json.loads(result.read_text()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=TASKS)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("output", type=Path)
+    options = parser.parse_args()
+    folder, (task, start) = options.output.absolute() / options.task, TASKS[options.task]
+    folder.mkdir(parents=True, exist_ok=True)
+    flags = ["--start", ARCHIVE / start, "--max-designs", 2, "--time", TIME, "--hold"]
+    step(folder / "search.json", options.data, "search", *shlex.split(task), *flags)
+    for number in range(1, BRIEFS + 1):
+        brief, reply = step(folder / f"{number}.brief.json", options.data, "brief"), folder / f"{number}.reply.md"
+        if "refused" in brief:
+            break
+        (folder / f"{number}.brief.md").write_text(f"{brief['system']}\n\n{brief['brief']}\n")
+        while not reply.exists():
+            time.sleep(1)
+        print(number, step(folder / f"{number}.added.json", options.data, "add", reply, "--parent", brief["parent"]))
+    (folder / "no more briefs").touch()
+    print(json.dumps(step(folder / "result.json", options.data, "finish"), indent=2))
+
+
+if __name__ == "__main__":
+    main()
