@@ -26,7 +26,7 @@ def memory(
     worked: Literal[True, False] = True,
 ) -> Messages:
     """Show the solved examples that are most like this task."""
-    rows = ctx.recall(ctx.task, k)
+    rows = ctx.recall(ctx.task, k, worked=worked)
     return with_examples(messages, rows[::-1] if nearest == "last" else rows, worked)
 
 

@@ -8,7 +8,6 @@ added as it is, and one that is refused is not repaired. Run it again to go on a
 
 import argparse
 import json
-import shlex
 import subprocess
 import sys
 import time
@@ -17,21 +16,23 @@ from typing import Any
 
 from filelock import FileLock
 
+from metasearch.tasks import TaskOptions, read_task, split
+
 ARCHIVE = Path(__file__).parents[1] / "archive"
 TASKS = {
-    "banking20": ("banking77/banking20.csv", "retrieved.py"),
-    "svamp": ("svamp/SVAMP.json --input Body --input Question --target Answer", "retrieved_calculator.py"),
+    "banking20": ("banking77/banking20.csv", [], "retrieved.py"),
+    "svamp": ("svamp/SVAMP.json", ["Body", "Question"], "retrieved_calculator.py"),
 }
-BRIEFS = 11
-TIME = "32m"
+BRIEFS = 10
+ROWS = {"train": None, "validation": 40, "test": 100}  # the first of each usual split
 
 
-def step(result: Path, data: Path, *arguments: object) -> dict[str, Any]:
-    """A command's JSON, or its refusal. Commands of different tasks take turns, since the limit is of time."""
+def step(result: Path, *arguments: object) -> dict[str, Any]:
+    """A command's JSON, or its refusal. Commands of different tasks take turns at the CPU."""
     if not result.exists():
-        command = [sys.executable, "-m", "metasearch", *map(str, arguments), "--runs-dir", str(result.parent / "runs")]
+        command = [sys.executable, "-m", "metasearch", *map(str, arguments), "--json"]
         with FileLock(result.parents[1] / "turn.lock"):
-            ended = subprocess.run([*command, "--json"], cwd=data, capture_output=True, text=True)
+            ended = subprocess.run(command, cwd=result.parent, capture_output=True, text=True)
         if ended.returncode not in (0, 2):
             sys.exit(ended.stderr)
         result.write_text(ended.stdout or json.dumps({"refused": ended.stderr}))
@@ -44,20 +45,23 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
     options = parser.parse_args()
-    folder, (task, start) = options.output.absolute() / options.task, TASKS[options.task]
+    folder, (file, inputs, start) = options.output.absolute() / options.task, TASKS[options.task]
     folder.mkdir(parents=True, exist_ok=True)
-    flags = ["--start", ARCHIVE / start, "--max-designs", 2, "--time", TIME, "--hold"]
-    step(folder / "search.json", options.data, "search", *shlex.split(task), *flags)
+    splits = split(read_task(TaskOptions(str(options.data / file), inputs)))
+    for name, most in ROWS.items():
+        (folder / f"{name}.json").write_text(json.dumps([row._asdict() for row in getattr(splits, name)[:most]]))
+    files = ["train.json", "--validation", "validation.json", "--test", "test.json"]
+    step(folder / "search.json", "search", *files, "--start", ARCHIVE / start, "--max-designs", 2, "--hold")
     for number in range(1, BRIEFS + 1):
-        brief, reply = step(folder / f"{number}.brief.json", options.data, "brief"), folder / f"{number}.reply.md"
+        brief, reply = step(folder / f"{number}.brief.json", "brief"), folder / f"{number}.reply.md"
         if "refused" in brief:
             break
         (folder / f"{number}.brief.md").write_text(f"{brief['system']}\n\n{brief['brief']}\n")
         while not reply.exists():
             time.sleep(1)
-        print(number, step(folder / f"{number}.added.json", options.data, "add", reply, "--parent", brief["parent"]))
+        print(number, step(folder / f"{number}.added.json", "add", reply, "--parent", brief["parent"]))
     (folder / "no more briefs").touch()
-    print(json.dumps(step(folder / "result.json", options.data, "finish"), indent=2))
+    print(json.dumps(step(folder / "result.json", "finish"), indent=2))
 
 
 if __name__ == "__main__":

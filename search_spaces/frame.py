@@ -1,6 +1,8 @@
-"""What every composed design starts from: empty slots, and the two functions that join them."""
+"""What every composed design starts from: empty slots, the two functions that join them, and helpers."""
 
-from collections.abc import Callable
+import json
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 Messages = list[dict[str, str]]
@@ -61,3 +63,35 @@ def with_examples(messages: Messages, rows: list[Any], worked: bool) -> Messages
 def with_note(messages: Messages, note: str) -> Messages:
     """A conversation whose instructions end with `note`."""
     return [{"role": "system", "content": f"{messages[0]['content']}\n\n{note}"}, *messages[1:]]
+
+
+def with_tools(ctx: Any, messages: Messages, names: Iterable[str]) -> Messages:
+    """A conversation whose instructions offer the named tools."""
+    listed = "\n".join(ctx.tools[name] for name in names)
+    how = 'To call one, write a line like this and stop. You will be shown the result.\nAction: name {"parameter": 1}'
+    return with_note(messages, f"Tools:\n{listed}\n\n{how}")
+
+
+def nearest_tools(ctx: Any, k: int) -> list[str]:
+    """The names of the `k` tools whose descriptions are most like the task."""
+    return [list(ctx.tools)[index] for index in ctx.rank(ctx.task, ctx.tools.values())[:k]]
+
+
+def observe(ctx: Any, messages: Messages, reply: str) -> Messages | None:
+    """The conversation after the tool call in `reply` has been made; None if it holds none."""
+    action = re.search(r"Action[*\s]*:[*`\s]*(\w+)[^\n{]*(\s*\{)?", reply)
+    if not action or action[1] not in ctx.tools:
+        return None
+    try:
+        args, end = json.JSONDecoder().raw_decode(reply, action.end() - 1) if action[2] else ({}, action.end())
+        return follow_up(messages, reply[:end], f"Observation: {ctx.call(action[1], **args)}")
+    except ValueError as error:
+        return follow_up(messages, reply, f"Observation: the arguments are not JSON ({error})")
+
+
+def use_tools(ctx: Any, messages: Messages, llm: Callable[[Messages], str], calls: int) -> str:
+    """The model's reply once it has made up to `calls` tool calls."""
+    reply = llm(messages)
+    if calls and (longer := observe(ctx, messages, reply)):
+        return use_tools(ctx, longer, llm, calls - 1)
+    return reply

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-PRICES = {"worker": (1.0, 2.0), "writer": (10.0, 30.0)}  # USD per million tokens, in and out
+PRICES = {"worker": (1.0, 2.0), "writer": (10.0, 30.0), "embedder": (0.5, 0)}  # USD per million tokens, in and out
 
 
 @dataclass
@@ -51,7 +51,19 @@ class Loopback(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         """A client that gives up on a slow reply is part of some scripts."""
 
+    def embed(self, request):
+        """`meaning(text)` gives each vector."""
+        data = [{"index": n, "embedding": self.meaning(text)} for n, text in enumerate(request["input"])]
+        tokens = len(" ".join(request["input"])) // 4 + 1
+        with self.lock:
+            self.requests.append(request)
+            self.bill += tokens * PRICES[request["model"]][0] / 1e6
+        usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+        return 200, {}, {"object": "list", "model": request["model"], "data": data, "usage": usage}, 0
+
     def respond(self, request):
+        if "input" in request:
+            return self.embed(request)
         with self.lock:
             self.requests.append(request)
             outcome = self.script(request)

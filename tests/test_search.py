@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from metasearch.loop.opening import stored_settings
+from metasearch.loop.warm_start import warmed
+from metasearch.space import load_space
 from metasearch.store import Archive
 from metasearch.strategies import STRATEGIES
 from metasearch.tasks import TaskOptions, read_task, split
@@ -127,6 +130,19 @@ def test_an_earlier_winner_is_tried_first_and_scored_again(cli, server, models, 
     assert (warm["id"], warm["operator"], warm["winner"]) == (first["winner"]["id"], "archive", True)
     server.script = lambda request: "Answer: 99"
     assert second_trial("--instructions", "Count.")["status"] == "dropped"
+
+
+def test_the_prior_follows_the_likeness_of_the_task(cli, models, data):
+    cli("search", data, *models, "--max-designs", 2)
+
+    def prior(path):
+        task = read_task(TaskOptions(str(path)))
+        with Archive() as archive:
+            settings = stored_settings(archive.searches()[0])
+            return warmed(settings, archive, task, split(task).train, load_space()).options.prior["planning=none"]
+
+    ships = letters.write_csv("ships.csv", [{"question": f"How old is ship {n}?", "answer": n} for n in range(40)])
+    assert prior(data) < 2 * prior(ships) <= 0
 
 
 def test_an_earlier_winner_that_holds_this_tasks_rows_is_not_imported(cli, server, models, data):

@@ -11,6 +11,8 @@ from metasearch.design.checks import _imported, parse
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.context import Context, run_design
 from metasearch.runtime.recall import Example, Memory
+from metasearch.runtime.tools import Toolbox
+from metasearch.sandbox.host import EpisodeLimits
 from metasearch.space import SLOTS, load_space
 from tests.conftest import ROOT
 
@@ -24,9 +26,39 @@ EXAMPLES = [
 ]
 
 
+def price(item: str) -> int:
+    """What one of an item costs, such as mugs."""
+    return {"mug": 3, "lamp": 20}[item]
+
+
+def stock():
+    """The items on the shelves."""
+    return "mug lamp"
+
+
+def weather(city: str):
+    """Tomorrow's rain."""
+
+
+def translate(text: str):
+    """Into French."""
+
+
+def zone(city: str):
+    """Its time zone."""
+
+
+TOOLS = Toolbox([price, stock, weather, translate, zone])
+PRICE = 'Action: price {"item": "mug"}'
+
+
 class ScriptedHost:
     def __init__(self, script):
-        self.tools, self.script, self.prompts, self.positions = {}, script, [], []
+        self.tools, self.script, self.prompts, self.positions, self.called = TOOLS.descriptions, script, [], [], []
+
+    def call(self, name, args):
+        self.called.append((name, args))
+        return TOOLS.call(name, args)
 
     def llm(self, request, position):
         self.prompts.append("\n".join(message["content"] for message in request["messages"]))
@@ -53,12 +85,12 @@ def test_any_module_fits_any_workflow(workflow):
         answer, host = run(design, lambda prompt, _: "Which price?\n```python\nprint(6)\n```\n12 * 3\nAnswer: 36")
 
         assert answer == "36"
-        assert len(set(host.positions)) == len(host.positions) <= 64
+        assert len(set(host.positions)) == len(host.positions) <= EpisodeLimits.calls
         assert {slot: SPACE.factors(design)[slot] for slot in SLOTS} == choice
         answering = [prompt for prompt in host.prompts if "Answer: 21" in prompt]
         assert bool(answering) == (choice["memory"] != "none"), choice
         assert any("Plan:" in prompt for prompt in host.prompts) == (choice["planning"] != "none")
-        assert runs_code(design.source) == (choice["tools"] == "python")
+        assert runs_code(design.source) == (choice["tools"] == "python" or workflow == "codeact")
 
 
 def test_every_knob_value_runs_and_keeps_its_modules_name():
@@ -152,7 +184,7 @@ def test_the_tree_of_thoughts_grows_only_its_best_rated_lines():
 
 def test_rated_memory_shows_the_case_that_the_model_rates_best():
     prompts = scripted({"memory": "rated"}, "Case 1: 2\n**Case 2:** 8\nCase 3: 1", "Answer: 36")[1]
-    assert "lamps weigh" in prompts[1]
+    assert "old is the ship" in prompts[1]
     assert "7 red mugs" not in prompts[1]
 
 
@@ -189,13 +221,91 @@ def test_the_python_tool_shows_the_model_its_output():
     assert run({"tools": "python"}, script)[0] == "7"
 
 
-def test_modules_that_cannot_help_a_metric_are_left_out():
+def test_react_reads_each_real_observation_before_its_next_thought():
+    invented = f"Thought: I need the price.\n{PRICE}\nObservation: 99\nAnswer: 1188"
+    answer, prompts = scripted({"workflow": "react"}, "**Action:** stock", invented, "Thought: 12 of 3.\nAnswer: 36")
+
+    assert answer == "36"
+    assert prompts[2].endswith(f"Observation: mug lamp\nThought: I need the price.\n{PRICE}\nObservation: 3")
+
+
+@pytest.mark.parametrize(
+    ("action", "told"),
+    [
+        ("Action: price {item: mug}", "not JSON"),
+        ('Action: price {"item": 5}', "valid string"),
+        ('Action: price\n{"item": "sofa"}', "KeyError: 'sofa'"),
+    ],
+)
+def test_a_bad_tool_call_is_an_observation(action, told):
+    assert told in scripted({"tools": "listed"}, action, "Answer: 36")[1][1]
+
+
+def test_a_model_that_never_stops_acting_is_stopped():
+    assert len(run({"workflow": "react"}, lambda *_: PRICE)[1].called) == 6
+
+
+def test_codeact_chains_tools_in_a_loop_keeps_its_variables_and_sees_its_errors():
+    code = ["prices = [int(price(item=name)) for name in stock().split()]", "prices[2]", "print(12 * prices[0])"]
+    prompts = scripted({"workflow": "codeact"}, *(f"```python\n{each}\n```" for each in code), "Answer: 36")[1]
+
+    assert prompts[2].endswith("Output:\nIndexError: list index out of range")
+    assert prompts[3].endswith("Output:\n36")
+
+
+def offered(prompt):
+    return [name for name, description in TOOLS.descriptions.items() if description in prompt]
+
+
+def test_each_tool_module_offers_its_own_choice_of_tools():
+    two = Design(set_knob(SPACE.compose({"tools": "shortlisted"}).source, "tools.k", 2))
+    groups = "Places: weather, zone\nShop: price, stock, sofa\nWords: translate"
+
+    assert offered(scripted({"tools": "listed"}, "Answer: 36")[1][0]) == list(TOOLS.descriptions)
+    assert offered(scripted(two, "Answer: 36")[1][0])[0] == "price"
+    assert len(offered(scripted(two, "Answer: 36")[1][0])) == 2
+    assert offered(scripted({"tools": "grouped"}, groups, "Group 2", "Answer: 36")[1][2]) == ["price", "stock"]
+
+
+def test_only_the_call_that_wins_the_vote_is_made():
+    drafts = {"/1.0#1": "Action: stock", "/1.1#1": PRICE, "/1.2#1": 'Action: zone {"city": "Oslo"}'}
+    votes = {"/2.0#1": "Option 1", "/2.1#1": "2", "/2.2#1": "I pick 2.", "/2.3#1": "3", "/2.4#1": "None"}
+
+    answer, host = run({"tools": "voted"}, lambda _, position: (drafts | votes).get(position, "Answer: 36"))
+    assert (answer, host.called, len(host.prompts)) == ("36", [("price", {"item": "mug"})], 9)
+
+
+def test_summarised_memory_goes_by_the_summaries_and_shows_the_whole_case():
+    def script(prompt, _):
+        if "what kind of problem" not in prompt:
+            return "Answer: 36"
+        return "Counting money." if "7 red mugs" in prompt else "Looking up a fact." if "lamps" in prompt else "Dates."
+
+    prompt = run({"memory": "summarised"}, script)[1].prompts[-1]
+    assert prompt.endswith(f"How old is the ship?\n2020 - 1980\nAnswer: 40\n{TASK}")
+
+
+def test_work_that_every_voter_needs_is_done_once_at_one_position():
+    host = run({"workflow": "self_consistency", "memory": "adapted"}, lambda *_: "Answer: 36")[1]
+    assert sorted(position for _, position in host.positions) == ["/'advice'#1", "/1.0#1", "/1.1#1", "/1.2#1"]
+
+
+def test_the_planners_wordings_are_one_module_with_a_knob():
+    source = SPACE.compose({"planning": "steps"}).source
+    wordings = next(knob.choices for knob in knobs(source) if knob.name == "planning.wording")
+    asked = {run(Design(set_knob(source, "planning.wording", each)), lambda *_: "")[1].prompts[0] for each in wordings}
+    assert len(asked) == 6
+
+
+def test_modules_that_cannot_help_a_task_are_left_out():
     assert list(load_space(metric="label").modules["tools"]) == ["none"]
+    assert list(load_space(metric="label", tools=True).modules["tools"]) == ["none", "listed", "shortlisted"]
+    assert load_space("full", "number").modules["workflow"].keys() & {"react", "codeact"} == {"codeact"}
 
 
 def test_the_runtime_that_exports_carry_needs_only_the_standard_library_and_litellm():
     imported = set().union(*(_imported(parse(path.read_text())) for path in ROOT.glob("metasearch/runtime/*.py")))
-    assert imported - sys.stdlib_module_names == {"litellm", "metasearch"}
+    assert imported - sys.stdlib_module_names == {"litellm", "pydantic", "metasearch"}  # litellm needs pydantic
 
 
 def test_the_designs_that_ship_are_valid():

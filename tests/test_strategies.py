@@ -12,7 +12,7 @@ from metasearch.space import SLOTS, load_space
 from metasearch.store import Trial
 from metasearch.strategies import STRATEGIES, History, Options, Proposal, operators
 from metasearch.strategies.tree import build_tree, select
-from metasearch.strategies.value_model import Prediction, ValueModel
+from metasearch.strategies.value_model import Prediction, ValueModel, transferred
 from metasearch.strategies.warmup import pairs, warm_up
 
 SPACE = load_space(metric="number")
@@ -67,6 +67,21 @@ def test_the_value_model_carries_a_modules_effect_to_unseen_designs():
     assert predict(workflow="debate", memory="retrieved").score > predict(workflow="debate").score + 0.25
     assert predict(workflow="debate", tools="python").uncertainty > 2 * predict().uncertainty
     assert predict(workflow="debate").cost > 2 * predict().cost
+
+
+def test_the_value_model_expects_what_helped_on_the_most_similar_task_until_its_own_scores_disagree():
+    def run(helper):
+        return [trial({"memory": name}, 0.9 if name == helper else 0.2) for name in ("none", "fixed", "retrieved")]
+
+    def lead(likeness, scored):
+        prior = transferred(SPACE, [(run("retrieved"), likeness), (run("fixed"), 1 - likeness)])
+        designs = [SPACE.compose({"memory": name, "tools": "python"}) for name in ("retrieved", "fixed")]
+        retrieved, fixed = ValueModel(SPACE, scored, prior).screen(designs)
+        return retrieved.score - fixed.score
+
+    assert lead(0.9, [trial({}, 0.4)]) > 0.2
+    assert lead(0.1, [trial({}, 0.4)]) < -0.2
+    assert lead(0.9, run("fixed")) < 0
 
 
 def test_a_score_from_few_rows_is_believed_less():

@@ -1,6 +1,7 @@
 """An outside meta-agent, such as the user's coding agent: show it a brief, and score what it writes."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
@@ -9,6 +10,7 @@ from typing import Any
 from metasearch.api.searches import find_run
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError, LimitReached
+from metasearch.evaluation.evaluator import mean_usage
 from metasearch.export import design_in
 from metasearch.loop import verdict
 from metasearch.loop.observer import Observer
@@ -28,7 +30,7 @@ def brief(name: str | None, parent_id: str | None, runs_dir: Path, observer: Obs
     with _reopened(name, runs_dir, observer) as loop:
         loop.settle()
         parent = _parent(loop, parent_id)
-        text = loop.meta.brief(parent, loop.history, Random(len(loop.trials)))
+        text = f"{loop.meta.brief(parent, loop.history, Random(len(loop.trials)))}{_room(loop, parent)}"
         return {
             "run": loop.session.evaluator.run.id,
             "parent": parent.design_id,
@@ -58,6 +60,14 @@ def add(path: Path, name: str | None, parent_id: str | None, runs_dir: Path, obs
             "run": trial.run_id,
             "spent_usd": total_usd(loop.session.evaluator.archive.charges(trial.run_id)),
         }
+
+
+def _room(loop: Search, parent: Trial) -> str:
+    """Only an outside agent is told. It would make the run's own briefs, and so its path, depend on the clock."""
+    evaluator = loop.session.evaluator
+    rows = mean_usage(evaluator.finished(Design(parent.source), "validation")).fit_in(evaluator.budget.left)[0]
+    race = f"a whole race takes {evaluator.run.validation_rows}"
+    return f" The run can pay for {rows:,.0f} more rows at the parent's cost; {race}." if rows < math.inf else ""
 
 
 def _enter(loop: Search, proposal: Proposal) -> None:
@@ -95,7 +105,7 @@ def _reopened(name: str | None, runs_dir: Path, observer: Observer) -> Iterator[
 
 def _parent(loop: Search, start: str | None) -> Trial:
     if not start:
-        return next_parent(loop.history, ValueModel(loop.meta.space, loop.history.scored))
+        return next_parent(loop.history, ValueModel(loop.meta.space, loop.history.scored, loop.settings.options.prior))
     found = [trial for trial in loop.history.scored if str(trial.design_id).startswith(start)]
     if len(found) != 1:
         raise InputError(f"--parent {start!r} is not one design of this run. `metasearch archive list` shows the ids.")

@@ -21,6 +21,7 @@ Metric = Annotated[str | None, _flag("--metric", "NAME", "Task", "exact, label, 
 Instructions = Annotated[str | None, _flag("--instructions", "TEXT", "Task", "What the task is, in your words.")]
 Validation = Annotated[str | None, _flag("--validation", "FILE", "Task", "Your own validation rows.")]
 Test = Annotated[str | None, _flag("--test", "FILE", "Task", "Your own test rows.")]
+Tools = Annotated[str | None, _flag("--tools", "FILE.py", "Task", "Python functions that designs may call.")]
 Train = Annotated[str | None, _flag("--train", "FILE", "Task", "Rows for memory. Default: the file's other rows.")]
 
 Model = Annotated[str, _flag("--model", "M", "Models", "A litellm name, local (default), local:REPO or a .gguf file.")]
@@ -31,6 +32,11 @@ MetaModel = Annotated[
 ]
 MetaApiBase = Annotated[str | None, _flag("--meta-api-base", "URL", "Models", "Its address. Default: --api-base.")]
 MetaPrice = Annotated[str | None, _flag("--meta-price", "IN,OUT", "Models", "Its price. Default: --price.")]
+Embedder = Annotated[
+    str | None, _flag("--embedding-model", "M", "Models", "Recall by meaning: a litellm embedding model, or local.")
+]
+EmbedderApiBase = Annotated[str | None, _flag("--embedding-api-base", "URL", "Models", "Its address.")]
+EmbedderPrice = Annotated[float | None, _flag("--embedding-price", "IN", "Models", "Its USD per million tokens.")]
 Concurrency = Annotated[int | None, _flag("--concurrency", "N", "Models", "Calls in flight. Default: 8; local 4.")]
 
 Budget = Annotated[float | None, _flag("--budget", "USD", "Limits", "The most to spend. Default: 5 if priced.")]

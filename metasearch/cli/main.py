@@ -37,12 +37,16 @@ def search(
     instructions: flags.Instructions = None,
     validation: flags.Validation = None,
     test: flags.Test = None,
+    tools: flags.Tools = None,
     model: flags.Model = "local",
     api_base: flags.ApiBase = None,
     price: flags.Price = None,
     meta_model: flags.MetaModel = None,
     meta_api_base: flags.MetaApiBase = None,
     meta_price: flags.MetaPrice = None,
+    embedder: flags.Embedder = None,
+    embedder_api_base: flags.EmbedderApiBase = None,
+    embedder_price: flags.EmbedderPrice = None,
     concurrency: flags.Concurrency = None,
     budget: flags.Budget = None,
     time: flags.Time = None,
@@ -62,7 +66,7 @@ def search(
     """Search for the best agent, test it against the direct prompt, and export it."""
     from metasearch import api
     from metasearch.cli.progress import Progress
-    from metasearch.loop.settings import Settings, model_pair
+    from metasearch.loop.settings import Settings, embedding_model, model_pair
     from metasearch.models.budget import Limits
     from metasearch.models.endpoint import ModelOptions, parse_price
     from metasearch.strategies import Options
@@ -74,13 +78,14 @@ def search(
         ModelOptions(meta_model or model, meta_api_base, parse_price(meta_price, "--meta-price")),
     )
     settings = Settings(
-        task=TaskOptions(data, inputs or [], target, solution, metric, instructions, own_splits),
+        task=TaskOptions(data, inputs or [], target, solution, metric, instructions, own_splits, tools),
         model=executor,
         meta=meta,
         limits=Limits(budget, max_total_tokens, flags.seconds(time), max_designs),
         strategy=strategy,
         seed=seed,
         concurrency=concurrency,
+        embedder=embedding_model(embedder, embedder_api_base, embedder_price),
         space=space,
         options=Options(warmup, value_model),
         warm_start=not cold_start,
@@ -168,9 +173,13 @@ def evaluate(
     solution: flags.Solution = None,
     metric: flags.Metric = None,
     instructions: flags.Instructions = None,
+    tools: flags.Tools = None,
     model: flags.Model = "local",
     api_base: flags.ApiBase = None,
     price: flags.Price = None,
+    embedder: flags.Embedder = None,
+    embedder_api_base: flags.EmbedderApiBase = None,
+    embedder_price: flags.EmbedderPrice = None,
     concurrency: flags.Concurrency = None,
     budget: flags.Budget = None,
     time: flags.Time = None,
@@ -182,17 +191,18 @@ def evaluate(
     """Score one design on every row of a file."""
     from metasearch import api
     from metasearch.cli.progress import Progress
-    from metasearch.loop.settings import Settings
+    from metasearch.loop.settings import Settings, embedding_model
     from metasearch.models.budget import Limits
     from metasearch.models.endpoint import ModelOptions, parse_price
     from metasearch.tasks import TaskOptions
 
     settings = Settings(
-        task=TaskOptions(data, inputs or [], target, solution, metric, instructions, flags.files(train=train)),
+        task=TaskOptions(data, inputs or [], target, solution, metric, instructions, flags.files(train=train), tools),
         model=ModelOptions(model, api_base, parse_price(price, "--price")),
         limits=Limits(budget, max_total_tokens, flags.seconds(time)),
         seed=seed,
         concurrency=concurrency,
+        embedder=embedding_model(embedder, embedder_api_base, embedder_price),
     )
     with Progress() as progress:
         result = api.evaluate(design, settings, runs_dir, progress, STARTED)

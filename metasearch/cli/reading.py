@@ -26,6 +26,9 @@ def show_task(out: Console, task: Task, splits: Splits | None) -> None:
         "Splits": sizes,
     }
     show_fields(out, dict(fields))
+    if names := ", ".join(task.tools.descriptions):
+        warning = "Designs will call them many times, with arguments that a model chose, outside the sandbox."
+        show_fields(out, {"Tools": one_line(names, 300), "Note": text(warning, "yellow")})
     for doubt in task.doubts:
         show_fields(out, {"Note": text(doubt, "yellow")})
 

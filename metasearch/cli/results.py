@@ -46,6 +46,9 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
         steps = [f"resume {result['run']}"]
     work = f"{count(result['designs'], 'design')}, {count(result['calls'], 'call')}, {count(result['tokens'], 'token')}"
     fields = {"Run": f"{result['run']}: {work}, {dollars(result['spent_usd'])}, {duration(result['seconds'])}"}
+    if (forecast := result["value_model"])["spearman"] is not None:
+        made = count(forecast["predictions"], "prediction")
+        fields["Forecast"] = f"the value model's {made} had a rank correlation of {forecast['spearman']:+.2f}"
     show_fields(out, fields | {"Module": result.get("export")})
     show_next(out, [command(step, runs_dir) for step in steps])
 
@@ -127,9 +130,9 @@ def show_export(out: Console, result: dict[str, Any]) -> None:
     out.print(
         text(f"Wrote design {result['design']} of {result['run']} ({result['task']}) to {result['path']}{memory}.")
     )
-    if result["embedded"]:
-        model = "" if result["embedded"] == "local" else f" --model {shlex.quote(result['embedded'])}"
+    for name in filter(None, [result["embedded"], result["embedded_embedder"]]):
+        model = "" if name == "local" else f" --model {shlex.quote(name)}"
         out.print(text("Start its model in another terminal:  ") + text(f"metasearch serve{model}", "cyan"))
-    flag = " --allow-code" if result["runs_code"] else ""
+    flag = " --allow-code" * result["runs_code"] + " --tools FILE.py" * bool(result["tools"])
     sample = "your input" if len(result["input"]) == 1 else json.dumps(dict.fromkeys(result["input"], "..."))
     out.print(text("Run it:  ") + text(f"python {shlex.quote(result['path'])}{flag} {shlex.quote(sample)}", "cyan"))

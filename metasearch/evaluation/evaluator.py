@@ -7,6 +7,7 @@ from itertools import count, takewhile
 from joblib import Parallel, delayed
 
 from metasearch.design import Design
+from metasearch.evaluation.embeddings import Embedder
 from metasearch.evaluation.services import Services
 from metasearch.models.budget import Budget, Usage
 from metasearch.models.clock import SharedClock
@@ -16,17 +17,19 @@ from metasearch.runtime.recall import Memory
 from metasearch.sandbox.host import Sandbox
 from metasearch.store import Archive, Episode, Run
 from metasearch.tasks import Row, Task
+from metasearch.tasks.task import fingerprint
 
 
 @dataclass
 class Evaluator:
     task: Task
-    rows: Mapping[str, Sequence[Row]]  # by split; "train" is also the memory
+    rows: Mapping[str, Sequence[Row]]  # by split
     run: Run
     archive: Archive
     sandbox: Sandbox
     gateway: Gateway
     endpoint: Endpoint
+    embedder: Embedder | None
     budget: Budget
     workers: int
     on_progress: Callable[[int, int], None]
@@ -34,9 +37,15 @@ class Evaluator:
     _clock: SharedClock = field(default_factory=SharedClock)
 
     def __post_init__(self) -> None:
-        self.memory = Memory(self.rows["train"])
+        self.memory = Memory([Row(*row) for row in self.archive.snapshot(self.run.snapshot_id)])
         for episode in self.archive.episodes(self.run.id):
             self._keep(episode)
+
+    def remember(self, solutions: Mapping[int, str]) -> None:
+        """Give training rows their solutions, in a new snapshot. Do so before any design has read the old one."""
+        rows = [row._replace(solution=solutions.get(position, "")) for position, row in enumerate(self.rows["train"])]
+        self.memory, self.run.snapshot_id = Memory(rows), fingerprint(rows)
+        self.archive.add_snapshot(self.run.snapshot_id, [list(row) for row in rows])
 
     def episodes(self, design: Design, split: str, rows: int) -> list[Episode]:
         """The design's episodes on the split's first rows, running those that are missing."""
@@ -60,6 +69,8 @@ class Evaluator:
         missing = [(design, key[2]) for key, design in jobs.items() if key not in self._episodes]
         if not missing:
             return
+        if self.embedder:
+            self.embedder.index(self.rows["train"])
         for design in designs:
             self.archive.add_design(design)
         errors: list[Exception] = []
@@ -90,18 +101,18 @@ class Evaluator:
     def _run(self, design: Design, split: str, position: int) -> Episode:
         self.budget.check()
         row = self.rows[split][position]
-        services = Services(self.gateway, self.endpoint, self.memory, row.input)
+        services = Services(self.gateway, self.endpoint, self.memory, self.embedder, self.task.tools, row.input)
         job = {
             "source": design.source,
             "task": row.input,
             "instructions": self.task.instructions,
             "answers": asdict(self.task.answers),
-            "tools": {},
+            "tools": self.task.tools.descriptions,
         }
         with self._clock.job() as seconds:
             outcome = self.sandbox.run(job, services, self.budget.check)
             own_seconds = seconds()
-        replies = [reply for _, reply in services.calls]
+        replies = [*services.lookups, *(reply for _, reply in services.calls)]
         score = self.task.score(outcome.answer, row) if outcome.status == "ok" else 0.0
         cut_off = outcome.status == "ok" and score < 1 and any(reply.truncated for reply in replies[-1:])
         episode = Episode(

@@ -1,15 +1,20 @@
 """What the trusted process does for one episode. Every request is checked: the design may be hostile."""
 
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from metasearch.evaluation.embeddings import Embedder
+from metasearch.models.clock import within
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway, Reply, RequestRefused
-from metasearch.runtime.recall import Memory
+from metasearch.runtime.recall import Example, Memory
+from metasearch.runtime.tools import Toolbox
 from metasearch.sandbox.host import Refusal
 
 MAX_OUTPUT_TOKENS = 32_768
+TOOL_SECONDS = 60
 
 
 class _Strict(BaseModel):
@@ -39,22 +44,36 @@ class _Recall(_Strict):
     worked: bool
 
 
+class _ToolCall(_Strict):
+    name: str = Field(max_length=1000)
+    args: dict[str, Any]
+
+
+@dataclass
 class Services:
-    def __init__(self, gateway: Gateway, endpoint: Endpoint, memory: Memory, task: str) -> None:
-        self._gateway, self._endpoint, self._memory, self._task = gateway, endpoint, memory, task
-        self.calls: list[tuple[dict[str, Any], Reply]] = []
+    gateway: Gateway
+    endpoint: Endpoint
+    memory: Memory
+    embedder: Embedder | None
+    tools: Toolbox
+    task: str
+    calls: list[tuple[dict[str, Any], Reply]] = field(default_factory=list)
+    lookups: list[Reply] = field(default_factory=list)  # calls to the embedding model
 
     def __call__(self, kind: str, body: Any) -> Any:
         try:
             if kind == "llm":
                 return self._llm(_ModelCall.model_validate(body))
             if kind == "recall":
-                recall = _Recall.model_validate(body)
-                return self._memory.recall(recall.query, recall.k, asked=self._task, worked=recall.worked)
+                return self._recall(_Recall.model_validate(body))
+            if kind == "call":
+                return self._call(_ToolCall.model_validate(body))
         except ValidationError as error:
             first = error.errors()[0]
             raise Refusal(f"ctx.{kind}: {(kind, *first['loc'])[-1]}: {first['msg']}") from None
-        raise Refusal("this task has no tools")
+        except RequestRefused as refusal:
+            raise Refusal(str(refusal)) from None
+        raise Refusal("ctx has no such service")
 
     @property
     def trace(self) -> list[dict[str, Any]]:
@@ -67,9 +86,26 @@ class Services:
         if call.request.model is not None:
             raise Refusal(f"there is no model role {call.request.model!r}")
         request = call.request.model_dump()
-        try:
-            reply = self._gateway.complete(self._endpoint, request, call.position, "episode")
-        except RequestRefused as refusal:
-            raise Refusal(str(refusal)) from None
+        reply = self.gateway.complete(self.endpoint, request, call.position, "episode")
         self.calls.append((request | {"position": call.position}, reply))
         return reply.text
+
+    def _recall(self, recall: _Recall) -> list[Example]:
+        measure = self._similarity if self.embedder else None
+        return self.memory.recall(recall.query, recall.k, asked=self.task, worked=recall.worked, measure=measure)
+
+    def _similarity(self, query: str) -> list[float]:
+        assert self.embedder
+        similarity, reply = self.embedder.similarity(query)
+        self.lookups.append(reply)
+        return similarity
+
+    def _call(self, call: _ToolCall) -> str:
+        if not self.tools.descriptions:
+            raise Refusal("this task has no tools")
+        try:
+            return within(
+                min(TOOL_SECONDS, self.gateway.budget.call_timeout), lambda: self.tools.call(call.name, call.args)
+            )
+        except TimeoutError as error:
+            return f"Error: {error}"

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -13,7 +12,7 @@ from metasearch.loop.observer import Observer
 from metasearch.loop.search import Search
 from metasearch.loop.session import new_run, open_session, task_record
 from metasearch.loop.settings import Settings
-from metasearch.loop.warm_start import earlier_winners
+from metasearch.loop.warm_start import warmed
 from metasearch.space import load_space
 from metasearch.store import Archive, Run
 from metasearch.strategies import STRATEGIES
@@ -34,8 +33,9 @@ def open_search(
     splits = split(task)
     rows = {"train": splits.train, "validation": splits.validation, "test": splits.test}
     if run and run.task != task_record(task, rows):
-        raise InputError(f"{settings.task.data} has changed since {run.id} began. Restore it, or start a new search.")
-    space = load_space(settings.space, task.metric)
+        files = " or ".join(filter(None, [settings.task.data, *settings.task.files.values(), settings.task.tools]))
+        raise InputError(f"{files} has changed since {run.id} began. Restore it, or start a new search.")
+    space = load_space(settings.space, task.metric, tools=bool(task.tools.descriptions))
     if settings.start and not run:
         try:
             check_no_held_out_rows(Design(settings.start), rows)
@@ -44,7 +44,7 @@ def open_search(
     observer.task_read(task, splits)
     if not run and settings.warm_start and STRATEGIES[settings.strategy].learns and (runs_dir / "archive.db").exists():
         with Archive(runs_dir) as archive:
-            settings = replace(settings, imported=tuple(earlier_winners(archive, task, splits.train, space)))
+            settings = warmed(settings, archive, task, splits.train, space)
     run = run or new_run("search", settings, task, rows)
     needs_meta = proposing and STRATEGIES[settings.strategy].uses_meta
     with open_session(run, settings, task, rows, runs_dir, observer, started, needs_meta=needs_meta) as session:

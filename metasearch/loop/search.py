@@ -11,7 +11,7 @@ from metasearch.design import Design
 from metasearch.errors import LimitReached
 from metasearch.evaluation import racing
 from metasearch.evaluation.evaluator import mean_usage
-from metasearch.loop import sizing, verdict
+from metasearch.loop import bootstrap, sizing, verdict
 from metasearch.loop.observer import Observer
 from metasearch.loop.session import Session
 from metasearch.loop.settings import Settings
@@ -31,7 +31,7 @@ FEWEST_TEST_ROWS = 20
 
 class Search:
     def __init__(self, session: Session, space: Space, settings: Settings, observer: Observer) -> None:
-        self._space, self._settings, self._observer = space, settings, observer
+        self._space, self.settings, self._observer = space, settings, observer
         self.session, self._evaluator = session, session.evaluator
         self._run, self._budget = self._evaluator.run, self._evaluator.budget
         self.meta = MetaAgent(session.meta, space, session.evaluator)
@@ -91,15 +91,15 @@ class Search:
 
     def _step(self) -> str:
         """Try one more design, or say why there is none."""
-        given = [(self._settings.start, "start", "your own design")]
+        given = [(self.settings.start, "start", "your own design")]
         if self._used() <= MOST_OF_A_LIMIT or not self.trials[1:]:
-            given += [(source, "archive", f"the winner of {run}") for run, source in self._settings.imported]
+            given += [(source, "archive", f"the winner of {run}") for run, source in self.settings.imported]
         for source, operator, why in given:
             if source and Design(source).id not in self.history.seen:
                 self.enter(Proposal(Design(source), operator, (str(self.trials[0].design_id),), why))
                 return ""
         self._observer.working("Proposing a design")
-        proposal = self._strategy.ask(self.history, Random(f"{self._settings.seed} {len(self.trials)}"))
+        proposal = self._strategy.ask(self.history, Random(f"{self.settings.seed} {len(self.trials)}"))
         if proposal is None:
             return "the space has no untried design left"
         self.enter(proposal)
@@ -128,8 +128,13 @@ class Search:
         baseline.status = "led"
         self._evaluator.archive.save(baseline)
         self._score(baseline, max(racing.FIRST_ROWS, min(self._evaluator.workers, 8)))
-        available = len(self._evaluator.rows["validation"])
-        self._run.validation_rows = sizing.validation_rows(total, mean_usage(self._validated(baseline)), available)
+        episode, available = mean_usage(self._validated(baseline)), len(self._evaluator.rows["validation"])
+        if bootstrap.is_wanted(self._evaluator, self._space) and (self.settings.hold or not self._reason_to_stop()):
+            self._observer.working("Working out solutions for training rows")
+            if solutions := bootstrap.worked_solutions(self._evaluator, self._space, episode):
+                self._evaluator.remember(solutions)
+                self._observer.notice(f"The model's own working is kept for {len(solutions)} rows that it got right.")
+        self._run.validation_rows = sizing.validation_rows(total, episode, available)
         self._observer.sized(self._run.validation_rows, *self._planned_test(baseline))
         self._conclude(baseline)
 

@@ -5,7 +5,7 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from metasearch.errors import InputError, Paused
+from metasearch.evaluation.embeddings import MOST_ROWS, Embedder
 from metasearch.evaluation.evaluator import Evaluator
 from metasearch.loop.observer import Observer
 from metasearch.loop.settings import Settings
@@ -62,7 +63,7 @@ def task_record(task: Task, rows: Mapping[str, Sequence[Row]]) -> dict[str, Any]
         "instructions": task.instructions,
         "answers": {"kind": task.answers.kind, "labels": list(task.answers.labels)},
         "splits": {name: fingerprint(part) for name, part in rows.items()},
-    }
+    } | ({"tools": task.tools.descriptions} if task.tools.descriptions else {})
 
 
 @contextlib.contextmanager
@@ -80,6 +81,12 @@ def open_session(
     """`started` is when the user's clock began, on `time.monotonic`. With None, starting up is not counted."""
     searching, resuming = run.kind == "search", bool(run.wire)
     options = {"--": settings.model, "--meta-": (needs_meta and settings.meta) or settings.model}
+    if settings.embedder:
+        options["--embedding-"] = settings.embedder
+        if len(rows["train"]) > MOST_ROWS:
+            raise InputError(
+                f"--embedding-model takes {MOST_ROWS:,} training rows at most. Leave it out, or use fewer."
+            )
     with contextlib.ExitStack() as stack:
         if resuming:
             stack.enter_context(_sole_owner(runs_dir, run))
@@ -94,7 +101,9 @@ def open_session(
         executor, meta = endpoints[options["--"]], endpoints[options["--meta-"]]
         sandbox = stack.enter_context(Sandbox())
         load_litellm()  # now, so that its seconds are not taken for the first episode's
-        limits = settings.limits if resuming else _with_defaults(settings.limits, executor, meta, searching)
+        limits = (
+            settings.limits if resuming else _with_defaults(settings.limits, executor, endpoints.values(), searching)
+        )
         run.settings = run.settings | {"limits": asdict(limits)}
         budget = Budget(limits, started or time.monotonic())
         budget.charge(Usage(seconds=run.seconds))
@@ -103,24 +112,25 @@ def open_session(
         archive = stack.enter_context(Archive(runs_dir))
         if searching and not resuming:
             stack.enter_context(_sole_owner(runs_dir, run))
+        archive.add_snapshot(fingerprint(rows["train"]), [list(row) for row in rows["train"]])
         for charge in archive.charges(run.id):
             budget.charge(Usage(charge.usd, charge.tokens))
         concurrency = settings.calls_in_flight
         gateway = Gateway(archive, run.id, budget, seed=settings.seed, concurrency=concurrency, notify=observer.notice)
+        embedder = Embedder(endpoints[settings.embedder], gateway, archive, run) if settings.embedder else None
         evaluator = Evaluator(
-            task, rows, run, archive, sandbox, gateway, executor, budget, concurrency, observer.progress
+            task, rows, run, archive, sandbox, gateway, executor, embedder, budget, concurrency, observer.progress
         )
         session = Session(evaluator, meta)
-        archive.add_snapshot(run.snapshot_id, [list(row) for row in rows["train"]])
         session.save()
         stack.enter_context(_pausing_on_signals(budget, observer))
         observer.started(settings, executor, meta if needs_meta else None, budget)
         yield session
 
 
-def _with_defaults(limits: Limits, executor: Endpoint, meta: Endpoint, searching: bool) -> Limits:
+def _with_defaults(limits: Limits, executor: Endpoint, endpoints: Iterable[Endpoint], searching: bool) -> Limits:
     """No run is without a limit that can end it."""
-    priced = not (executor.free and meta.free)
+    priced = not all(endpoint.free for endpoint in endpoints)
     can_end = limits.tokens or limits.seconds or limits.designs or (priced and limits.usd is not None)
     if searching and executor.free and not can_end:
         limits = replace(limits, seconds=DEFAULT_SECONDS)

@@ -1,5 +1,6 @@
 """Everything that the user can ask of a run. It is stored with the run, and holds no key."""
 
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from metasearch.errors import InputError
 from metasearch.models.budget import Limits
 from metasearch.models.embedded import SLOTS
 from metasearch.models.endpoint import ModelOptions
+from metasearch.models.weights import DEFAULT_EMBEDDER
 from metasearch.space.loading import named_spaces
 from metasearch.strategies import STRATEGIES
 from metasearch.strategies.options import VALUE_MODELS, Options
@@ -31,6 +33,7 @@ class Settings:
     imported: tuple[tuple[str, str], ...] = ()  # the run and source of each design that the warm start chose
     start: str | None = None  # the source of the user's own design
     hold: bool = False
+    embedder: ModelOptions | None = None  # None to recall by words
 
     def __post_init__(self) -> None:
         if self.strategy not in STRATEGIES:
@@ -48,7 +51,7 @@ class Settings:
             raise InputError("--max-designs counts the baseline and the --start design. Pass 2 or more.")
         if self.concurrency is not None and not 1 <= self.concurrency <= MAX_CONCURRENCY:
             raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}.")
-        for model in (self.model, self.meta or self.model):
+        for model in filter(None, (self.model, self.meta, self.embedder)):
             if model.embedded and (model.api_base or model.price):
                 raise InputError(
                     "An address or a price was given for the embedded model, which has neither. "
@@ -61,9 +64,10 @@ class Settings:
 
     def anchored(self) -> "Settings":
         """These settings with absolute paths, so that they mean the same from another folder."""
-        meta = self.meta and self.meta.anchored()
+        model = self.model.anchored()
+        meta, embedder = (each and each.anchored() for each in (self.meta, self.embedder))
         space = self.space if self.space in named_spaces() else str(Path(self.space).absolute())
-        return replace(self, task=self.task.anchored(), model=self.model.anchored(), meta=meta, space=space)
+        return replace(self, task=self.task.anchored(), model=model, meta=meta, embedder=embedder, space=space)
 
 
 def model_pair(executor: ModelOptions, meta: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
@@ -72,3 +76,12 @@ def model_pair(executor: ModelOptions, meta: ModelOptions) -> tuple[ModelOptions
         return executor, meta
     meta = ModelOptions(meta.name, meta.api_base or executor.api_base, meta.price or executor.price)
     return (ModelOptions(executor.name) if executor.embedded else executor), meta
+
+
+def embedding_model(name: str | None, api_base: str | None, price: float | None) -> ModelOptions | None:
+    if name is None and (api_base or price is not None):
+        raise InputError("--embedding-api-base and --embedding-price need a model. Pass --embedding-model.")
+    if price is not None and not 0 <= price < math.inf:
+        raise InputError("--embedding-price is USD per million tokens, such as 0.02.")
+    name = f"local:{DEFAULT_EMBEDDER}" if name == "local" else name
+    return None if name is None else ModelOptions(name, api_base, None if price is None else (price, 0))

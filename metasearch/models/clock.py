@@ -1,12 +1,34 @@
-"""Divide wall time among overlapping jobs, so that their shares add up to the time that they took together."""
+"""Measure and bound the time that jobs take."""
 
 import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def within(seconds: float, job: Callable[[], T]) -> T:
+    """`job()`, or `TimeoutError` if it takes too long. It is then abandoned, since a thread cannot be stopped."""
+    outcome: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(job())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    if not wait([outcome], seconds).done:
+        raise TimeoutError(f"no whole reply came within {seconds:.0f} s")
+    return outcome.result()
 
 
 class SharedClock:
+    """Divides wall time among overlapping jobs, so that their shares add up to the time that they took together."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._jobs = 0

@@ -21,13 +21,16 @@ from metasearch.runtime.wire import Wire, bypass_proxy_for_loopback, served_file
 
 SLOTS = 4  # each reads a shared prompt once for itself, so more of them cost more than batching saves
 MAX_TOKENS = 256
+EMBEDDING_TOKENS = 510
 
 
 @contextlib.contextmanager
 def embedded_endpoint(model: str, notify: Callable[[str], None], port: int = 0) -> Iterator[Endpoint]:
     path, key = gguf_file(model, notify), secrets.token_urlsafe(24)
     threads = min(cpu_count(only_physical_cores=True), 8)
-    settings = {"path": str(path), "port": port, "key": key, "slots": SLOTS, "threads": threads}
+    with path.open("rb") as weights:
+        embeds = b".pooling_type" in weights.read(2**14)  # a key of encoders, ahead of the vocabulary
+    settings = {"path": str(path), "port": port, "key": key, "slots": SLOTS, "threads": threads, "embeds": embeds}
     command = [sys.executable, "-P", str(Path(__file__).with_name("llama_server.py"))]
     pipe = subprocess.PIPE
     with (
@@ -47,7 +50,7 @@ def embedded_endpoint(model: str, notify: Callable[[str], None], port: int = 0) 
                 cure = f"Check that it is a whole GGUF model{' and that the port is free' if port else ''}."
                 raise InputError(f"llama.cpp could not serve {path} ({said}). {cure}")
             bypass_proxy_for_loopback()
-            wire = Wire("openai/local", f"{address}/v1", MAX_TOKENS)
+            wire = Wire("openai/local", f"{address}/v1", EMBEDDING_TOKENS if embeds else MAX_TOKENS)
             yield Endpoint(model, wire, identity, (0, 0), embedded=True, api_key=key)
         finally:
             server.kill()

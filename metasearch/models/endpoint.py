@@ -10,6 +10,7 @@ from metasearch.errors import InputError
 from metasearch.runtime.wire import NO_KEY, Wire, load_litellm, missing_keys
 
 REASONING_MAX_TOKENS = 8192
+EMBEDDING_TOKENS = 2000  # of each text, unless litellm lists fewer
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def parse_price(text: str | None, flag: str) -> tuple[float, float] | None:
 
 
 def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
-    """`flags` is how this model's flags start: -- or --meta-."""
+    """`flags` is how this model's flags start: --, --meta- or --embedding-."""
     if options.api_base:
         _check_address(options.api_base, f"{flags}api-base")
     litellm, name = load_litellm(), options.name
@@ -90,13 +91,16 @@ def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
     entry = next((found for found in entries if found.get("litellm_provider", "").startswith(provider)), {})
     price = options.price or _listed_price(entry)
     if price is None:
+        form, zero = ("IN", "0") if flags == "--embedding-" else ("IN,OUT", "0,0")
         raise InputError(
             f"The price of {name} is unknown, so no budget could be kept. "
-            f"Pass {flags}price IN,OUT in USD per million tokens, or {flags}price 0,0 if it is free."
+            f"Pass {flags}price {form} in USD per million tokens, or {flags}price {zero} if it is free."
         )
     wire = Wire(name, options.api_base)
     if entry.get("supports_reasoning"):
         wire.max_tokens = REASONING_MAX_TOKENS
+    if flags == "--embedding-":
+        wire.max_tokens = min(entry.get("max_input_tokens") or EMBEDDING_TOKENS, EMBEDDING_TOKENS)
     identity = f"{options.api_base or ''} {name}"
     listed = options.price is None and any(price)
     return Endpoint(options.name, wire, identity, price, listed, api_key=NO_KEY if missing else None)
@@ -104,6 +108,7 @@ def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
 
 def _listed_price(entry: dict[str, Any]) -> tuple[float, float] | None:
     price = entry.get("input_cost_per_token"), entry.get("output_cost_per_token")
+    price = (price[0], 0) if entry.get("mode") == "embedding" else price
     if price[0] is None or price[1] is None:
         return None
     return round(price[0] * 1e6, 9), round(price[1] * 1e6, 9)

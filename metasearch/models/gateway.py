@@ -5,27 +5,21 @@ import json
 import random
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
 from metasearch.errors import Paused
-from metasearch.models import faults
+from metasearch.models import faults, kinds
 from metasearch.models.budget import Budget, Usage
-from metasearch.models.clock import SharedClock
+from metasearch.models.clock import SharedClock, within
 from metasearch.models.endpoint import Endpoint
-from metasearch.runtime.wire import load_litellm, reply_text
 from metasearch.store import Archive, Call, Charge
 
 RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15)
 LONGEST_RETRY_AFTER = 120
 TEMPLATE_TOKENS = 128  # what a provider may add to a prompt, beside 8 tokens a message
-PROBE: dict[str, Any] = {
-    "messages": [{"role": "system", "content": "Reply with one word."}, {"role": "user", "content": "Say OK."}],
-    "temperature": 0.0,
-}
 
 
 class RequestRefused(Exception):
@@ -56,7 +50,7 @@ class Gateway:
         concurrency: int,
         notify: Callable[[str], None],
     ) -> None:
-        self._archive, self._run_id, self._budget, self._seed, self._notify = archive, run_id, budget, seed, notify
+        self._archive, self._run_id, self.budget, self._seed, self._notify = archive, run_id, budget, seed, notify
         self._slots = threading.Semaphore(concurrency)
         self._clock = SharedClock()
         self._lock = threading.Lock()
@@ -68,9 +62,14 @@ class Gateway:
         """`position` tells apart the occurrences of one request, so that samples stay independent."""
         request = request | {"max_tokens": request["max_tokens"] or endpoint.wire.max_tokens}
         seed = None if request["temperature"] == 0 else self._seed
-        key = hashlib.sha256(
-            json.dumps([endpoint.identity, request, seed, position], sort_keys=True).encode()
-        ).hexdigest()
+        return self._reply(endpoint, request, purpose, seed, position)
+
+    def embed(self, endpoint: Endpoint, texts: Sequence[str]) -> Reply:
+        """The reply's text has a line for each vector."""
+        return self._reply(endpoint, {"input": list(texts), "max_tokens": 0}, "embedding")
+
+    def _reply(self, endpoint: Endpoint, request: dict[str, Any], purpose: str, *occurrence: object) -> Reply:
+        key = hashlib.sha256(json.dumps([endpoint.identity, request, *occurrence], sort_keys=True).encode()).hexdigest()
         with self._lock:
             turn = self._in_flight.setdefault(key, threading.Semaphore())
         with turn:  # an identical call waits here, and then finds the reply cached
@@ -83,9 +82,9 @@ class Gateway:
         )
 
     def _fetch(self, endpoint: Endpoint, request: dict[str, Any], key: str, purpose: str) -> Call:
-        delays = iter(RETRY_SECONDS)
+        delays, kind = iter(RETRY_SECONDS), kinds.of(request)
         while True:
-            arguments = endpoint.wire.arguments(request)
+            arguments = kind.arguments(endpoint.wire, request)
             outcome = self._attempt(endpoint, arguments, request["max_tokens"], key, purpose)
             if isinstance(outcome, Call):
                 return outcome
@@ -94,27 +93,30 @@ class Gateway:
                 continue
             if outcome.kind == "prompt" or (outcome.kind == "refused" and purpose != "probe"):
                 if outcome.kind == "refused":  # some outages are sent as a 400; then this fails too, and pauses
-                    self._fetch(endpoint, PROBE | {"max_tokens": endpoint.wire.max_tokens}, "probe", "probe")
+                    self._fetch(endpoint, kind.probe(endpoint.wire), "probe", "probe")
                 raise RequestRefused(f"the model refused the request: {outcome.message}")
-            self._budget.check()  # a call cut off by --time is no outage
+            self.budget.check()  # a call cut off by --time is no outage
             delay = next(delays, None)
             if outcome.kind != "passing" or delay is None or (outcome.retry_after or 0) > LONGEST_RETRY_AFTER:
                 pause = Paused(f"{endpoint.name} failed: {outcome.message}")
-                self._budget.pause(pause)
+                self.budget.pause(pause)
                 raise pause
             self._tell_once(f"{endpoint.name} failed and is being tried again: {outcome.message}")
-            self._budget.sleep(outcome.retry_after or delay * random.SystemRandom().uniform(0.5, 1))
+            self.budget.sleep(outcome.retry_after or delay * random.SystemRandom().uniform(0.5, 1))
 
     def _attempt(
         self, endpoint: Endpoint, arguments: dict[str, Any], max_tokens: int, key: str, purpose: str
     ) -> Call | faults.Fault:
-        bound = input_bound(message["content"] for message in arguments["messages"])
+        kind = kinds.of(arguments)
+        bound = input_bound(kind.texts(arguments))
         with self._slots:
             most_input = bound + self._hidden_tokens[endpoint.identity]
             worst = Usage(endpoint.cost(most_input, max_tokens), most_input + max_tokens)
-            with self._budget.reserve(worst), self._clock.job() as seconds:
-                try:
-                    response = _completion(arguments | {"api_key": endpoint.api_key}, self._budget.call_timeout)
+            with self.budget.reserve(worst), self._clock.job() as seconds:
+                timeout = self.budget.call_timeout
+                sent = arguments | {"api_key": endpoint.api_key, "max_retries": 0, "timeout": timeout}
+                try:  # litellm's timeout is for each read, so a server that trickles bytes is abandoned from outside
+                    response, text, truncated = within(timeout + 0.2, lambda: kind.send(sent))
                 except Exception as error:
                     fault = faults.classify(error)
                     if fault.maybe_billed:
@@ -128,11 +130,11 @@ class Gateway:
                     usage = None
                 call = Call(
                     key=key,
-                    text=reply_text(response),
-                    truncated=any(choice.finish_reason == "length" for choice in response.choices),
+                    text=text,
+                    truncated=truncated,
                     input_tokens=usage.prompt_tokens if usage else most_input,
                     cached_tokens=getattr(usage and usage.prompt_tokens_details, "cached_tokens", 0) or 0,
-                    output_tokens=usage.completion_tokens if usage else max_tokens,
+                    output_tokens=(usage.completion_tokens or 0) if usage else max_tokens,
                     seconds=seconds(),
                 )
                 self._hidden_tokens |= {endpoint.identity: call.input_tokens - bound}
@@ -141,7 +143,7 @@ class Gateway:
                 return call
 
     def _settle(self, endpoint: Endpoint, purpose: str, paid: Usage, estimated: bool, *reply: Call) -> None:
-        self._budget.charge(paid)
+        self.budget.charge(paid)
         charge = Charge(
             run_id=self._run_id,
             purpose=purpose,
@@ -158,19 +160,3 @@ class Gateway:
             self._told.add(text[:60])
         if is_new:
             self._notify(text)
-
-
-def _completion(arguments: dict[str, Any], seconds: float) -> Any:
-    """litellm's timeout is for each read, so a server that trickles bytes is abandoned from outside."""
-    response: Future[Any] = Future()
-
-    def send() -> None:
-        try:
-            response.set_result(load_litellm().completion(**arguments, max_retries=0, timeout=seconds))
-        except Exception as error:
-            response.set_exception(error)
-
-    threading.Thread(target=send, daemon=True).start()
-    if not wait([response], seconds + 0.2).done:
-        raise TimeoutError(f"no whole reply came within {seconds:.0f} s")
-    return response.result()

@@ -18,6 +18,7 @@ def main() -> None:
     params.api_keys = [settings["key"]]
     params.n_parallel = settings["slots"]
     params.n_ctx = CONTEXT_TOKENS * settings["slots"]
+    params.embedding = settings["embeds"]
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     params.cache_ram_mib = 512
     params.ui = params.endpoint_slots = False

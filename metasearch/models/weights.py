@@ -12,6 +12,7 @@ from metasearch.errors import InputError
 from metasearch.runtime.wire import cache_folder
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _PREFERRED = ("q4_k_m", "q4_0", "q8_0")
 _CHECKPOINT_JSON = ("config.json", "tokenizer.json", "tokenizer_config.json")
 
@@ -59,7 +60,7 @@ def _fetch(repo: str, target: Path, notify: Callable[[str], None]) -> None:
             for name in files:
                 if re.fullmatch(r"model[^/]*\.safetensors|chat_template\.jinja", name):
                     hf_hub_download(repo, name)
-            notify("Converting it to 4 bits for llama.cpp.")
+            notify("Converting it for llama.cpp.")
             convert(folder, done)
         done.replace(target)
 

@@ -10,7 +10,7 @@ import sys
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -58,6 +58,7 @@ class Context:
         self._answers = answers
         self._host = host
         self._root = _Branch()
+        self._once: dict[str, Future[Any]] = {}
         self._branch: contextvars.ContextVar[_Branch] = contextvars.ContextVar("branch")
 
     def llm(
@@ -101,6 +102,19 @@ class Context:
         with ThreadPoolExecutor(MAP_THREADS) as pool:
             futures = [pool.submit(in_branch, index, item) for index, item in enumerate(items)]
             return [future.result() for future in futures]
+
+    def once(self, name: str, fn: Callable[[], R]) -> R:
+        """`fn()`, worked out once for this input, however many calls or branches ask for it by `name`."""
+        own: Future[R] = Future()
+        shared: Future[R] = self._once.setdefault(name, own)
+        if shared is own:
+            outer = self._branch.set(_Branch(f"/{name!r}"))
+            try:
+                own.set_result(fn())
+            except BaseException as error:
+                own.set_exception(error)
+            self._branch.reset(outer)
+        return shared.result()
 
     def recall(self, query: str, k: int, *, worked: bool = False) -> list[Example]:
         """The `k` training rows most like `query`, best first. With `worked`, rows that have a solution come first."""

@@ -1,16 +1,18 @@
 """Run a design outside a search, straight against litellm."""
 
 import argparse
-import inspect
 import json
+import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.context import Context, run_design
 from metasearch.runtime.recall import Example, Memory, input_text
+from metasearch.runtime.tools import Toolbox, Tools, functions_in
+from metasearch.runtime.vectors import embedding_arguments, packed_vectors, unpacked
 from metasearch.runtime.wire import (
     NO_KEY,
     Wire,
@@ -21,36 +23,15 @@ from metasearch.runtime.wire import (
     served_file,
 )
 
-Tools = Mapping[str, Callable[..., object]] | Iterable[Callable[..., object]]
-
 
 @dataclass(frozen=True)
-class Agent:
-    design: str
-    instructions: str
-    inputs: tuple[str, ...]
-    answers: AnswerFormat
-    memory: Memory
+class Model:
+    """A model as it was when the design was scored."""
+
     wire: Wire
-    embedded: str | None  # the name of the embedded model, if it was scored on one
-    runs_code: bool
+    embedded: str | None  # its name, if metasearch ran it on the machine
 
-    def run(
-        self, task: str | Mapping[str, object], model: str | None, api_base: str | None, tools: Tools, allow_code: bool
-    ) -> str:
-        if self.runs_code and not allow_code:
-            raise PermissionError(
-                "This agent executes code that a model wrote, and nothing confines it here. "
-                "Pass allow_code=True (or --allow-code) to accept that."
-            )
-        if not isinstance(task, str) and (missing := [name for name in self.inputs if name not in task]):
-            raise ValueError(f"The input lacks {', '.join(missing)}.")
-        text = (task if isinstance(task, str) else input_text(task, self.inputs)).strip()
-        functions = dict(tools) if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
-        host = DirectHost(*self._connect(model, api_base), self.memory, text, functions)
-        return self.answers.extract(run_design(self.design, Context(text, self.instructions, self.answers, host)))
-
-    def _connect(self, model: str | None, api_base: str | None) -> tuple[Wire, str | None]:
+    def connect(self, model: str | None = None, api_base: str | None = None) -> tuple[Wire, str | None]:
         """Where to send calls, and a key if the provider's usual variable does not hold it."""
         if model not in (None, self.embedded, self.wire.model):
             wire = Wire(str(model), api_base, max(self.wire.max_tokens, Wire.max_tokens))
@@ -63,18 +44,56 @@ class Agent:
                     return replace(wire, api_base=served["api_base"]), served["api_key"]
             if self.embedded and not api_base:
                 raise ConnectionError(
-                    f"This agent was scored on the embedded model. Start that with `metasearch serve --model "
-                    f"{self.embedded}`, or name another with model= (or --model)."
+                    f"This agent was scored with an embedded model. Start it: metasearch serve --model {self.embedded}"
                 )
         return wire, NO_KEY if wire.api_base and missing_keys(wire.model) else None
 
 
+@dataclass(frozen=True)
+class Embeddings:
+    model: Model
+    vectors: Sequence[str]  # one for each example
+
+    def similarity(self, query: str) -> list[int]:
+        wire, key = self.model.connect()
+        wanted = unpacked(*packed_vectors(load_litellm().embedding(**embedding_arguments(wire, [query]), api_key=key)))
+        return [sum(map(operator.mul, wanted, unpacked(vector))) for vector in self.vectors]
+
+
+@dataclass(frozen=True)
+class Agent:
+    design: str
+    instructions: str
+    inputs: tuple[str, ...]
+    answers: AnswerFormat
+    memory: Memory
+    embeddings: Embeddings | None
+    model: Model
+    tools: tuple[str, ...]  # those that it was scored with, if it can call any
+    runs_code: bool
+
+    def run(
+        self, task: str | Mapping[str, object], model: str | None, api_base: str | None, tools: Tools, allow_code: bool
+    ) -> str:
+        if self.runs_code and not allow_code:
+            raise PermissionError(
+                "This agent executes code that a model wrote, and nothing confines it here. "
+                "Pass allow_code=True (or --allow-code) to accept that."
+            )
+        if not isinstance(task, str) and (missing := [name for name in self.inputs if name not in task]):
+            raise ValueError(f"The input lacks {', '.join(missing)}.")
+        toolbox = Toolbox(tools)
+        if missing := [name for name in self.tools if name not in toolbox.descriptions]:
+            raise ValueError(f"This agent needs the tools {', '.join(missing)}. Pass tools= (or --tools FILE.py).")
+        text = (task if isinstance(task, str) else input_text(task, self.inputs)).strip()
+        host = DirectHost(self, *self.model.connect(model, api_base), text, toolbox)
+        return self.answers.extract(run_design(self.design, Context(text, self.instructions, self.answers, host)))
+
+
 class DirectHost:
-    def __init__(
-        self, wire: Wire, key: str | None, memory: Memory, task: str, functions: dict[str, Callable[..., object]]
-    ) -> None:
-        self.tools: Mapping[str, str] = {name: inspect.getdoc(tool) or "" for name, tool in functions.items()}
-        self._wire, self._key, self._memory, self._task, self._functions = wire, key, memory, task, functions
+    def __init__(self, agent: Agent, wire: Wire, key: str | None, task: str, toolbox: Toolbox) -> None:
+        self.tools: Mapping[str, str] = toolbox.descriptions
+        self._agent, self._wire, self._key, self._task, self._toolbox = agent, wire, key, task, toolbox
 
     def llm(self, request: dict[str, Any], position: str) -> str:
         if request["model"] is not None:
@@ -89,12 +108,11 @@ class DirectHost:
                     raise RuntimeError(str(refusal)) from refusal
 
     def recall(self, query: str, k: int, worked: bool) -> list[Example]:
-        return self._memory.recall(query, k, asked=self._task, worked=worked)
+        measure = self._agent.embeddings.similarity if self._agent.embeddings else None
+        return self._agent.memory.recall(query, k, asked=self._task, worked=worked, measure=measure)
 
     def call(self, name: str, args: dict[str, Any]) -> str:
-        if name not in self._functions:
-            raise RuntimeError(f"there is no tool {name!r}")
-        return str(self._functions[name](**args))
+        return self._toolbox.call(name, json.loads(json.dumps(args)))  # as they crossed the sandbox's pipe
 
 
 def command_line(run: Callable[..., str], inputs: tuple[str, ...]) -> None:
@@ -103,11 +121,13 @@ def command_line(run: Callable[..., str], inputs: tuple[str, ...]) -> None:
     parser.add_argument("input", help=f"{form}, or - to read it from standard input".replace("%", "%%"))
     parser.add_argument("--model", help="a litellm model to use in place of the one it was scored on")
     parser.add_argument("--api-base", help="that model's address")
+    parser.add_argument("--tools", metavar="FILE.py", help="the functions that it may call")
     parser.add_argument("--allow-code", action="store_true", help="let the agent execute code that a model wrote")
     options = vars(parser.parse_args())
     text = options.pop("input")
     try:
         text = sys.stdin.read() if text == "-" else text
+        options["tools"] = options["tools"] and functions_in(options["tools"])
         print(run(json.loads(text) if len(inputs) > 1 and text.lstrip().startswith("{") else text, **options))
     except Exception as error:
         sys.exit(f"error: {error}")

@@ -33,7 +33,7 @@ class EpisodeLimits:
     seconds: float = 30  # the design's own time; waiting for a model does not count
     memory: int = 2**30
     file_size: int = 2**24
-    calls: int = 64  # model calls
+    calls: int = 128  # model calls
     requests: int = 1000  # of any kind
     message_size: int = 2**22
 

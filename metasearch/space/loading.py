@@ -17,7 +17,7 @@ def named_spaces() -> dict[str, Path]:
     return {path.stem: path for path in sorted(content.folder("search_spaces").glob("*.toml"))}
 
 
-def load_space(name: str = "default", metric: str | None = None) -> Space:
+def load_space(name: str = "default", metric: str | None = None, *, tools: bool = False) -> Space:
     """A named space, or a folder whose modules join the shipped ones. With `metric`, only those that can help."""
     shipped = content.folder("search_spaces")
     frame = (shipped / "frame.py").read_text(encoding="utf-8")
@@ -33,7 +33,7 @@ def load_space(name: str = "default", metric: str | None = None) -> Space:
     choice = _choice(listing if listing.is_file() else named_spaces()["default"], [*known, *own])
     offered = [m for m in known if _is_chosen(m, choice)]
     offered += [m for m in own if _is_chosen(m, choice) or not listing.is_file()]
-    offered = [m for m in offered if not metric or not m.metrics or metric in m.metrics]
+    offered = [m for m in offered if not metric or not m.helps or metric in m.helps or (tools and "tools" in m.helps)]
     if not any(module.slot == "workflow" for module in offered):
         raise InputError(f"The space {name!r} has no workflow for this task. Include one in {listing}.")
     return Space(frame, [*known, *own], offered)
@@ -53,12 +53,12 @@ def _module(slot: str, path: Path, frame: str) -> Module:
             raise DesignError(f"it does not define {slot}()")
         source = render([*(part for part in definitions(frame) if slot not in part.binds), *own])
         check(merge("def workflow(ctx):\n    return answer(ctx, opening(ctx))\n", source))
-        cost, metrics = constant(text, "COST", 1.0), constant(text, "METRICS", ())
-        if not (isinstance(cost, int | float) and 0 < cost < math.inf and isinstance(metrics, tuple | list)):
-            raise DesignError("COST must be a number above zero, and METRICS a tuple of names")
+        cost, helps = constant(text, "COST", 1.0), constant(text, "HELPS", ())
+        if not (isinstance(cost, int | float) and 0 < cost < math.inf and isinstance(helps, tuple | list)):
+            raise DesignError("COST must be a number above zero, and HELPS a tuple of names")
     except (DesignError, OSError, UnicodeError) as error:
         raise InputError(f"{path} cannot be a module: {error}. Mend it, or move it out of the folder.") from None
-    return Module(slot, path.stem, source, cost, tuple(metrics))
+    return Module(slot, path.stem, source, cost, tuple(helps))
 
 
 def _choice(path: Path, modules: list[Module]) -> Choice:

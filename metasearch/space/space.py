@@ -24,7 +24,7 @@ class Module:
     name: str
     source: str
     cost: float = 1.0  # a first guess at its cost, as a multiple of going without
-    metrics: tuple[str, ...] = ()  # the only metrics that it can help, if it cannot help all
+    helps: tuple[str, ...] = ()  # if it cannot help every task: metrics, or "tools" for a task that has some
 
 
 class Space:

@@ -15,7 +15,7 @@ class StoredDesign(SQLModel, table=True):
 
 
 class Snapshot(SQLModel, table=True):
-    """The training rows that `ctx.recall` searched."""
+    """The training rows that `ctx.recall` searched, or their vectors."""
 
     id: str = Field(primary_key=True)
     rows: list[list[str]] = Field(sa_type=JSON)
@@ -30,6 +30,8 @@ class Run(SQLModel, table=True):
     task: dict[str, Any] = Field(sa_type=JSON)  # how the task was read, and a hash of each split
     wire: dict[str, Any] = Field(sa_type=JSON)  # how the model was addressed
     snapshot_id: str = Field(foreign_key="snapshot.id")
+    # With an embedding model: its `wire`, and the `snapshot` that holds a vector for each training row.
+    embeddings: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     seconds: float = 0
     stop_reason: str = ""  # why the search for designs ended
     validation_rows: int | None = None
@@ -111,7 +113,7 @@ class Charge(SQLModel, table=True):
 
     id: int | None = Field(default=None, primary_key=True)
     run_id: str = Field(foreign_key="run.id", index=True)
-    purpose: str  # episode, meta, or probe (to tell a refused request from an outage)
+    purpose: str  # episode, meta, embedding, or probe (to tell a refused request from an outage)
     model: str
     usd: float
     tokens: int

@@ -74,6 +74,7 @@ class MetaAgent:
         executor = self.evaluator.endpoint
         about = f"{DEFAULT_REPO}, a very small and slow model" if executor.name == "local" else executor.name
         about += f"; replies stop at {executor.wire.max_tokens} tokens"
+        about += f". Costs below are in {'tokens' if executor.free else 'dollars'}"
         return prompts.task_text(self.evaluator.task, about, self.evaluator.memory.examples)
 
     def traces(self, design: Design, batches: int = 1) -> list[Episode]:

@@ -21,11 +21,11 @@ and .solution (which may be empty; worked=True puts rows that have one first). A
 - ctx.rank(query, texts) -> list[int]: the indexes of texts, the one most like query first.
 - ctx.extract(reply) -> str: the answer that the scorer will read from a reply; empty if it finds none.
 - ctx.python(code, variables=None) -> str: runs code and returns what it printed. Pass a dict to keep its variables.
-- ctx.state: a dict that lasts for one input.
+- ctx.state: a dict that lasts for one input. ctx.once(name, fn): fn(), worked out once for each input.
 
 Rules:
 - Import only the standard library. There is no network, no subprocess and no file to read.
-- One input may take 64 model calls and 30 seconds of computation.
+- One input may take 128 model calls and 30 seconds of computation. Nothing is kept from one input to the next.
 - Return text that ends with "Answer: ..." or that is the bare answer.
 - Do not copy training rows or their answers into the code: the agent is scored on other rows.
 - A keyword parameter such as k: Literal[2, 4, 8] = 4 is a knob, which the search will tune for you.
@@ -58,15 +58,19 @@ def sections(texts: dict[str, str]) -> str:
 def task_text(task: Task, executor: str, memory: Sequence[Row]) -> str:
     solved = [row for row in memory if row.solution]
     sample = "\n".join(repr(Row(*(_clip(cell, 400) for cell in row))) for row in (solved or memory)[:2])
-    return (
-        f"{_clip(task.instructions, 4000)}\n\nMetric: {task.metric}. Executor model: {executor}.\n\n"
-        f"ctx.recall searches {len(memory):,} training rows, of which {len(solved):,} have a solution. Two:\n{sample}"
-    )
+    tools = "\n".join(_clip(text, 400) for text in task.tools.descriptions.values())
+    parts = [
+        _clip(task.instructions, 4000),
+        f"Metric: {task.metric}. Executor model: {executor}.",
+        tools and f"ctx.call(name, **args) -> str calls a tool. ctx.tools maps each name to:\n{_clip(tools, 8000)}",
+        f"ctx.recall searches {len(memory):,} training rows, of which {len(solved):,} have a solution. Two:\n{sample}",
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def worst_traces(traces: Sequence[Episode]) -> str:
     """The latest of the lowest scores. Only the first shows the turns before a call's last, which mostly repeat."""
-    worst = sorted(reversed(traces), key=lambda episode: episode.score)[:3]
+    worst = sorted(traces, key=lambda episode: (episode.score, -episode.position))[:3]
     return "\n\n".join(_trace(episode, whole=episode is worst[0]) for episode in worst)
 
 
@@ -80,9 +84,7 @@ def brief(task: str, parent: Trial, history: History, traces: Sequence[Episode],
         f"The parent on training rows: {sum(e.score for e in traces):g} of {len(traces)}": worst_traces(traces),
         "Edits already tried on this parent": "\n".join(f"- {_clip(t.rationale, 800)}: {_score(t)}" for t in tried),
         "Other agents, best first": "\n".join(f"- {record(trial)}" for trial in best),
-        "Your turn": f"Write one child. Unless the evidence points elsewhere, change {FOCUS[focus]}. "
-        f"The run has {max(1 - history.used, 0):.0%} of its limits left, and its final test needs about a third of "
-        "them. A child that costs more than it can afford to test is stopped.",
+        "Your turn": f"Write one child. Unless the evidence points elsewhere, change {FOCUS[focus]}.",
     }
     return sections(texts)
 

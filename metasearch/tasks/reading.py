@@ -10,6 +10,7 @@ from metasearch import content
 from metasearch.errors import InputError
 from metasearch.runtime.answers import as_number
 from metasearch.runtime.recall import input_text
+from metasearch.runtime.tools import Toolbox, functions_in
 from metasearch.runtime.wire import well_formed
 from metasearch.tasks import infer
 from metasearch.tasks.scorers import SCORERS
@@ -30,11 +31,13 @@ class TaskOptions:
     metric: str | None = None
     instructions: str | None = None
     files: dict[str, str] = field(default_factory=dict)  # by split: train, validation, test
+    tools: str | None = None  # a Python file
 
     def anchored(self) -> "TaskOptions":
         """These options with absolute paths."""
         data = str(Path(self.data).absolute()) if Path(self.data).is_file() else self.data
-        return replace(self, data=data, files={name: str(Path(path).absolute()) for name, path in self.files.items()})
+        files = {name: str(Path(path).absolute()) for name, path in self.files.items()}
+        return replace(self, data=data, files=files, tools=self.tools and str(Path(self.tools).absolute()))
 
 
 def named_tasks() -> dict[str, Path]:
@@ -71,7 +74,18 @@ def read_task(options: TaskOptions) -> Task:
         unused=tuple(name for name in table.columns if name not in (*inputs, target, solution)),
         doubts=infer.doubts(table, inputs, target, target_given=options.target is not None),
         given=parts,
+        tools=_toolbox(options.tools) if options.tools is not None else Toolbox(),
     )
+
+
+def _toolbox(path: str) -> Toolbox:
+    try:
+        toolbox = Toolbox(functions_in(path))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"--tools {path} cannot be loaded: {type(error).__name__}: {error}. Mend it.") from None
+    if not toolbox.descriptions:
+        raise InputError(f"--tools {path} defines no function. Each tool is a function with types and a docstring.")
+    return toolbox
 
 
 def _source(data: str) -> tuple[Table, str]:

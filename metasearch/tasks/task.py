@@ -2,18 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.recall import Example
+from metasearch.runtime.tools import Toolbox
 from metasearch.tasks.scorers import SCORERS
 
 Row = Example
 
 
-def fingerprint(rows: Iterable[Row]) -> str:
+def fingerprint(rows: Iterable[Sequence[str]]) -> str:
     return hashlib.sha256(json.dumps(list(rows)).encode()).hexdigest()[:16]
 
 
@@ -30,6 +31,7 @@ class Task:
     unused: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     given: dict[str, list[Row]] = field(default_factory=dict)  # splits from the user's own files
+    tools: Toolbox = field(default_factory=Toolbox)
 
     @cached_property
     def answers(self) -> AnswerFormat:

@@ -7,7 +7,10 @@ COST = 3
 
 def memory(ctx: Any, messages: Messages, *, k: Literal[1, 2, 3] = 1) -> Messages:
     """The model turns the nearest solved examples into advice for this task, and only the advice is shown."""
-    cases = "\n\n".join(f"{row.input}\n{row.solution}\nAnswer: {row.target}" for row in ctx.recall(ctx.task, k))
+    rows = ctx.recall(ctx.task, k, worked=True)
+    cases = "\n\n".join(f"{row.input}\n{row.solution}\nAnswer: {row.target}" for row in rows)
     request = "Say briefly how the way that was solved carries over to the new task."
-    advice = ctx.llm(f"Solved:\n{cases}\n\nNew task: {ctx.task}\n\n{request}", temperature=0)
+    advice = ctx.once(
+        "advice", lambda: ctx.llm(f"Solved:\n{cases}\n\nNew task: {ctx.task}\n\n{request}", temperature=0)
+    )
     return with_note(messages, f"From similar cases:\n{advice}")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from search_spaces.frame import Messages, follow_up, with_note
 
-METRICS = ("number",)
+HELPS = ("number",)
 
 OPERATIONS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
 

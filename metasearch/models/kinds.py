@@ -1,0 +1,47 @@
+"""Where a chat call and an embedding call differ. The gateway treats them alike in all else."""
+
+from typing import Any
+
+from metasearch.runtime.vectors import embedding_arguments, packed_vectors
+from metasearch.runtime.wire import Wire, load_litellm, reply_text
+
+Fields = dict[str, Any]
+
+
+class Chat:
+    def arguments(self, wire: Wire, request: Fields) -> Fields:
+        return wire.arguments(request)
+
+    def texts(self, arguments: Fields) -> list[str]:
+        return [message["content"] for message in arguments["messages"]]
+
+    def probe(self, wire: Wire) -> Fields:
+        """A request that any working model accepts."""
+        messages = [{"role": "system", "content": "Reply with one word."}, {"role": "user", "content": "Say OK."}]
+        return {"messages": messages, "temperature": 0.0, "max_tokens": wire.max_tokens}
+
+    def send(self, arguments: Fields) -> tuple[Any, str, bool]:
+        """The response, its text, and whether that was cut off."""
+        response = load_litellm().completion(**arguments)
+        return response, reply_text(response), any(choice.finish_reason == "length" for choice in response.choices)
+
+
+class Embedding:
+    def arguments(self, wire: Wire, request: Fields) -> Fields:
+        return embedding_arguments(wire, request["input"])
+
+    def texts(self, arguments: Fields) -> list[str]:
+        return list(arguments["input"])
+
+    def probe(self, wire: Wire) -> Fields:
+        return {"input": ["OK"], "max_tokens": 0}
+
+    def send(self, arguments: Fields) -> tuple[Any, str, bool]:
+        response = load_litellm().embedding(**arguments)
+        if len(vectors := packed_vectors(response)) != len(arguments["input"]):
+            raise ValueError(f"{len(vectors)} vectors came back for {len(arguments['input'])} texts")
+        return response, "\n".join(vectors), False
+
+
+def of(request: Fields) -> Chat | Embedding:
+    return Embedding() if "input" in request else Chat()
