@@ -1,15 +1,21 @@
+import itertools
 import json
 import os
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from metasearch.cli import main
 from metasearch.models import gateway
+from metasearch.models.budget import Budget, Limits
+from metasearch.models.endpoint import ModelOptions, hosted_endpoint
+from metasearch.models.gateway import Gateway
+from metasearch.store import Archive, Run
 from tests import letters
 from tests.loopback import Loopback
 
@@ -52,6 +58,31 @@ def models(worker):
 
 
 @pytest.fixture
+def connect(server):
+    """A gateway to the scripted server, as a run of its own in one shared archive."""
+    with Archive() as archive:
+        archive.add_snapshot("none", [])
+        names = itertools.count()
+
+        def connected(usd=5.0, seed=0, model="openai/worker", price=(1, 2), url=server.url):
+            run = Run(id=str(next(names)), kind="search", created=0, settings={}, task={}, wire={}, snapshot_id="none")
+            archive.save(run)
+            purse, notices = Budget(Limits(usd), time.monotonic()), []
+            gateway = Gateway(archive, run.id, purse, seed=seed, concurrency=16, notify=notices.append)
+            endpoint = hosted_endpoint(ModelOptions(model, url, price))
+
+            def ask(text="Hello", temperature=0.0, position="#1", max_tokens=100):
+                messages = [{"role": "user", "content": text}]
+                request = {"messages": messages, "temperature": temperature, "max_tokens": max_tokens, "model": None}
+                return gateway.complete(endpoint, request, position, "episode")
+
+            return SimpleNamespace(ask=ask, budget=purse, charges=lambda: archive.charges(run.id), notices=notices)
+
+        server.script = lambda request: f"reply {len(server.requests)}"
+        yield connected
+
+
+@pytest.fixture
 def data(tmp_path):
     return letters.write_csv(tmp_path / "letters.csv", letters.rows())
 
@@ -81,7 +112,7 @@ def cli(monkeypatch, capsys):
 
     def run(*arguments, status=0):
         monkeypatch.setattr(sys, "argv", ["metasearch", *map(str, arguments)])
-        monkeypatch.setattr(main, "STARTED", time.monotonic())
+        monkeypatch.setattr("metasearch.cli.STARTED", time.monotonic())
         with pytest.raises(SystemExit) as ending:
             main.main()
         finished = Finished(ending.value.code, *capsys.readouterr())

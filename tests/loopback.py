@@ -25,6 +25,15 @@ class Failure:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Raw:
+    """A response exactly as given, for other providers' formats. With no status, the connection is dropped."""
+
+    status: int | None
+    body: object = None
+    headers: dict = field(default_factory=dict)
+
+
 class Loopback(ThreadingHTTPServer):
     """`script(request)` returns text, an `Answer` or a `Failure`. It may be replaced at any time."""
 
@@ -67,6 +76,8 @@ class Loopback(ThreadingHTTPServer):
         with self.lock:
             self.requests.append(request)
             outcome = self.script(request)
+        if isinstance(outcome, Raw):
+            return outcome.status, outcome.headers, outcome.body, 0
         if isinstance(outcome, Failure):
             return outcome.status, outcome.headers, {"error": {"message": outcome.message, "type": "error"}}, 0
         answer = outcome if isinstance(outcome, Answer) else Answer(outcome)
@@ -102,7 +113,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.keys.add(self.headers.get("Authorization", "").removeprefix("Bearer "))
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status, headers, body, blanks = self.server.respond(request)
+        if self.path.endswith("/api/show"):  # litellm asks Ollama about its model
+            status, headers, body, blanks = 200, {}, {}, 0
+        else:
+            status, headers, body, blanks = self.server.respond(request)
+        if status is None:
+            self.close_connection = True
+            return
         data = json.dumps(body).encode()
         self.send_response(status)
         for name, value in {

@@ -1,46 +1,21 @@
 """Money, the call cache and provider faults, one call at a time."""
 
 import contextlib
-import itertools
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from metasearch.errors import LimitReached, Paused
-from metasearch.models import budget
-from metasearch.models.budget import Budget, Limits
-from metasearch.models.endpoint import ModelOptions, hosted_endpoint
-from metasearch.models.gateway import Gateway, RequestRefused
-from metasearch.store import Archive, Run
+from metasearch.models import budget, kinds
+from metasearch.models.endpoint import parse_price
+from metasearch.models.gateway import RequestRefused
 from tests.conftest import KEY
 from tests.loopback import Answer, Failure, Loopback, text_of
-
-
-@pytest.fixture
-def connect(server):
-    """A gateway to the scripted server, as a run of its own in one shared archive."""
-    with Archive() as archive:
-        archive.add_snapshot("none", [])
-        names = itertools.count()
-
-        def connected(usd=5.0, seed=0, model="openai/worker", price=(1, 2), url=server.url):
-            run = Run(id=str(next(names)), kind="search", created=0, settings={}, task={}, wire={}, snapshot_id="none")
-            archive.save(run)
-            purse, notices = Budget(Limits(usd), time.monotonic()), []
-            gateway = Gateway(archive, run.id, purse, seed=seed, concurrency=16, notify=notices.append)
-            endpoint = hosted_endpoint(ModelOptions(model, url, price))
-
-            def ask(text="Hello", temperature=0.0, position="#1", max_tokens=100):
-                messages = [{"role": "user", "content": text}]
-                request = {"messages": messages, "temperature": temperature, "max_tokens": max_tokens, "model": None}
-                return gateway.complete(endpoint, request, position, "episode")
-
-            return SimpleNamespace(ask=ask, budget=purse, notices=notices)
-
-        server.script = lambda request: f"reply {len(server.requests)}"
-        yield connected
 
 
 def test_calls_in_flight_cannot_pass_the_budget_together(server, connect):
@@ -71,6 +46,61 @@ def test_a_listed_model_is_priced_by_litellm_with_its_cached_tokens(server, conn
 
     expected = (100 * 0.15 + 900 * 0.075 + 100 * 0.60) / 1e6
     assert first.usage.usd == again.usage.usd == run.budget.spent.usd == pytest.approx(expected)
+
+
+def test_the_users_price_may_name_cached_tokens(server, connect):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 900}}
+    server.script = lambda request: Answer("ok", usage=usage)
+
+    assert connect(price=parse_price("1,2,0.10", "--price")).ask().usage.usd == pytest.approx(0.00039)
+    assert connect().ask().usage.usd == pytest.approx(0.0012)
+
+
+def test_a_calls_worst_case_is_stored_before_it_is_sent(server, connect):
+    run, stored = connect(), []
+    server.script = lambda request: stored.extend(run.charges()) or "ok"
+
+    run.ask(max_tokens=1000)
+
+    assert [(charge.estimated, charge.usd > 0.002) for charge in stored] == [(True, True)]
+    assert [(charge.estimated, charge.usd) for charge in run.charges()] == [(False, pytest.approx(server.bill))]
+
+
+CALLS = st.tuples(st.integers(0, 3000), st.integers(1, 3000), st.floats(0, 1), st.sampled_from(["ok", "ok", "lost"]))
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(CALLS, min_size=8, max_size=24), st.floats(0.001, 0.06), st.integers(1, 16))
+def test_no_mix_of_calls_and_lost_replies_passes_the_budget(connect, monkeypatch, calls, usd, workers):
+    """The provider bills a token a byte, and bills for the replies that are lost too."""
+    run, bill, tried, salt = connect(usd=usd), [], set(), uuid.uuid4().hex
+
+    def send(self, arguments):
+        text = arguments["messages"][0]["content"]
+        _, limit, share, fate = calls[int(text.split()[0])]
+        usage = SimpleNamespace(
+            prompt_tokens=len(text.encode()) + 9,
+            completion_tokens=int(limit * share),
+            total_tokens=0,
+            prompt_tokens_details=None,
+        )
+        bill.append((usage.prompt_tokens + 2 * usage.completion_tokens) / 1e6)
+        time.sleep(share / 200)
+        if fate == "lost" and text not in tried:
+            tried.add(text)
+            raise TimeoutError
+        return SimpleNamespace(usage=usage), "ok", False
+
+    def attempt(number):
+        with contextlib.suppress(LimitReached):
+            run.ask(f"{number} {salt} {'é' * calls[number][0]}", max_tokens=calls[number][1])
+
+    monkeypatch.setattr(kinds.Chat, "send", send)
+    with ThreadPoolExecutor(workers) as pool:
+        list(pool.map(attempt, range(len(calls))))
+
+    assert sum(bill) - 1e-12 <= run.budget.spent.usd <= usd
+    assert sum(charge.usd for charge in run.charges()) == pytest.approx(run.budget.spent.usd)
 
 
 def test_a_reply_without_usage_is_counted_at_its_worst_case(server, connect):
@@ -118,7 +148,8 @@ def test_a_rate_limit_is_waited_out_as_told_and_costs_nothing(server, connect, m
     monkeypatch.setattr(run.budget, "sleep", waits.append)
 
     assert run.ask().text == "ok"
-    assert waits == [7, 7]
+    assert len(set(waits)) == 2
+    assert all(7 <= wait <= 8.75 for wait in waits)
     assert run.budget.spent.usd == pytest.approx(server.bill)
 
 

@@ -1,5 +1,7 @@
 """Limits hold for a whole search, and leave room for its test."""
 
+import os
+import re
 import time
 
 import pytest
@@ -17,7 +19,7 @@ from tests import letters
 from tests.loopback import Answer, text_of
 
 
-@pytest.mark.parametrize("budget", [0.01, 0.02])
+@pytest.mark.parametrize("budget", [0.011, 0.02])
 def test_the_bill_stays_within_the_budget_and_the_test_is_paid_for(cli, server, models, data, budget):
     server.script = letters.world(lambda request: "No code here.")
 
@@ -27,6 +29,27 @@ def test_the_bill_stays_within_the_budget_and_the_test_is_paid_for(cli, server, 
     assert result["spent_usd"] == pytest.approx(server.bill, abs=1e-9)
     assert (result["status"], result["stop_reason"]) == ("finished", "the budget limit was reached")
     assert result["test_rows"] >= 15
+
+
+def test_a_budget_that_is_too_small_is_refused_with_one_that_gives_a_verdict(cli, server, worker, data):
+    search = ["search", data, *worker, "--strategy", "random", "--json", "--budget"]
+    needed = re.search(r"Raise it to \$([\d.]+) or more", cli(*search, 0.003, status=2).err)[1]
+    assert not server.requests
+
+    result = cli(*search, needed).json
+    assert result["designs"] > 1
+    assert result["test_rows"] >= 20
+
+
+def test_a_dry_run_shows_what_a_budget_buys_and_touches_nothing(cli, server, models, data, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", "cache")
+    small, large = (cli("search", data, *models, "--budget", usd, "--dry-run", "--json").json for usd in (0.2, 2))
+    local = cli("search", data, "--dry-run")
+
+    assert 1 < small["estimate"]["designs"] < large["estimate"]["designs"] / 5
+    assert small["least_usd"] < small["estimate"]["usd"] <= 0.2
+    assert "as much as time allows" in local.out
+    assert (server.requests, os.listdir()) == ([], [data.name])
 
 
 def test_the_token_limit_holds(cli, models, data):

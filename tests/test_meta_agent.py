@@ -1,6 +1,11 @@
 """What becomes of a meta-model's replies, good and bad."""
 
+import ast
+import contextlib
+
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from metasearch.design import DesignError
 from metasearch.store import Archive
@@ -119,3 +124,39 @@ def test_a_fence_inside_a_string_does_not_end_the_block():
 def test_a_block_that_was_cut_off_is_no_design():
     with pytest.raises(DesignError):
         read_reply("Why.\n```python\ndef planning(ctx):\n    return 'a")
+
+
+PIECES = [
+    "```",
+    "```python\n",
+    "~~~\n",
+    "\n",
+    "\r\n",
+    "  ",
+    "def ",
+    "workflow(ctx)",
+    "f():",
+    "X = 1",
+    "'",
+    "\\",
+    "\0",
+    "(",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(st.characters(exclude_categories=[]), max_size=3), max_size=25))
+@example(["```python\nX = ", "(" * 5000, "\n```"])
+@example(["```python\nX = ", "1 + " * 20_000, "1\n```"])
+@example(["x" * 200_000])
+def test_any_reply_gives_valid_code_or_a_reason(pieces):
+    with contextlib.suppress(DesignError):
+        for code in read_reply("".join(pieces))[1]:
+            assert ast.parse(code).body
+
+
+@given(
+    st.text(st.characters(exclude_characters="`~"), max_size=30), st.text(max_size=30), st.sampled_from(["\n", "\r\n"])
+)
+def test_code_is_found_whatever_prose_is_round_it(prose, value, newline):
+    reply = newline.join([prose, "```python", f"X = {value!r}", "```", prose])
+    assert read_reply(reply)[1] == [f"X = {value!r}\n"]

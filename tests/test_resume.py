@@ -4,10 +4,20 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from metasearch import api
+from metasearch.loop.observer import Observer
+from metasearch.loop.settings import Settings
+from metasearch.models.budget import Limits
+from metasearch.models.endpoint import ModelOptions
+from metasearch.runtime.wire import load_litellm
 from metasearch.store import Archive
+from metasearch.store import archive as store
+from metasearch.tasks import TaskOptions
 from tests import letters
 from tests.loopback import Failure
 
@@ -49,25 +59,31 @@ def test_an_outage_pauses_the_run_and_is_never_a_score(cli, server, models, data
     assert cli("resume", "--json").json == resumed
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 3), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 3), (signal.SIGKILL, -9)])
 def test_a_search_that_is_stopped_resumes_to_the_same_result(cli, server, models, data, unbroken, number, status):
-    working, midway = server.script, threading.Event()
+    working, midway, go_on = server.script, threading.Event(), threading.Event()
 
     def script(request):
         if len(server.requests) == unbroken["calls"] // 2:
             midway.set()
+            go_on.wait(60)
         return working(request)
 
     server.script = script
     command = [sys.executable, "-m", "metasearch", "search", data, *models, "--max-designs", "5"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as search:
         assert midway.wait(120)
+        assert "Another process is running" in cli("resume", status=2).err
+        go_on.set()
         search.send_signal(number)
         assert "Traceback" not in search.communicate()[1]
     assert search.returncode == status
 
-    assert cli("resume", "--json").json["gain"] == unbroken["gain"]
+    resumed = cli("resume", "--json").json
+    assert resumed["gain"] == unbroken["gain"]
     assert record("runs") == record("unbroken")
+    assert resumed["spent_usd"] >= server.bill - 1e-9
+    assert len(server.requests) - unbroken["calls"] <= (8 if number == signal.SIGKILL else 0)
 
 
 def test_a_changed_file_is_not_resumed(cli, server, models, data):
@@ -76,3 +92,77 @@ def test_a_changed_file_is_not_resumed(cli, server, models, data):
     letters.write_csv(data, letters.rows(100))
 
     assert "has changed since" in cli("resume", status=2).err
+
+
+def test_ctrl_c_after_a_failed_proposal_resumes_to_the_same_counts(cli, server, models, data):
+    def search(folder, interrupt_at, status):
+        server.requests.clear()
+        world = letters.world(lambda request: "No code here.")
+
+        def script(request):
+            if len(server.requests) == interrupt_at:
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return world(request)
+
+        server.script = script
+        return cli("search", data, *models, "--max-designs", 4, "--runs-dir", folder, "--json", status=status).json
+
+    whole = search("unbroken", None, 0)
+    search("runs", whole["calls"] - 16, 3)
+
+    assert cli("resume", "--json").json["spent_usd"] == whole["spent_usd"]
+    assert record("runs") == record("unbroken")
+    assert [status for _, status, *_ in record("runs")].count("rejected") == 1
+
+
+def test_a_full_disk_pauses_the_run(cli, server, models, data, unbroken, monkeypatch):
+    def small_disk(connection, _):
+        configure(connection, _)
+        connection.execute("PRAGMA max_page_count=32")
+
+    configure = store._configure
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "_configure", small_disk)
+        paused = cli("search", data, *models, "--max-designs", 5, "--json", status=3).json
+    assert "disk is full" in paused["stop_reason"]
+    assert 0 < len(server.requests) < unbroken["calls"]
+
+    assert cli("resume", "--json").json["spent_usd"] >= server.bill - 1e-9
+    assert record("runs") == record("unbroken")
+
+
+def test_a_larger_budget_extends_a_finished_run_and_its_verdict_is_reused(cli, server, worker, data):
+    first = cli("search", data, *worker, "--strategy", "random", "--budget", 0.009, "--json").json
+
+    assert "whole budget" in cli("resume", "--budget", 0.001, status=2).err
+    assert cli("resume", "--time", "1h", "--json").json == first
+    extended = cli("resume", "--budget", 0.02, "--json")
+
+    assert first["spent_usd"] < extended.json["spent_usd"] == pytest.approx(server.bill)
+    assert server.bill <= 0.02
+    assert extended.json["designs"] > first["designs"]
+    assert (extended.json["run"], extended.json["test_openings"]) == (first["run"], 2)
+    assert "verdict is reused" in extended.err
+
+
+def test_three_designs_and_then_two_more_are_the_five_of_one_run(cli, server, models, data):
+    flags = [*models, "--warmup", 0, "--max-designs"]
+    cli("search", data, *flags, 5, "--runs-dir", "unbroken")
+    cli("search", data, *flags, 3)
+
+    assert cli("resume", "--max-designs", 5, "--json").json["designs"] == 5
+    assert record("runs") == record("unbroken")
+
+
+def test_two_searches_share_an_archive(server, data):
+    """Both make the same calls at the same time, and so race to store them."""
+    model = ModelOptions("openai/worker", server.url, (1, 2))
+    settings = Settings(TaskOptions(str(data)), model, limits=Limits(designs=3), strategy="random")
+    load_litellm()
+
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda _: api.search(settings, Path("runs"), Observer()), range(2)))
+
+    assert [result["status"] for result in results] == ["finished"] * 2
+    assert results[0]["gain"] == results[1]["gain"]
+    assert sum(result["spent_usd"] for result in results) == pytest.approx(server.bill)

@@ -1,107 +1,66 @@
-"""What a design can and cannot do. Each probe aims only at files, sockets and processes that the test makes."""
+"""An episode's limits, its pipe, and the self-check. What a hostile design cannot reach is in test_hostile.py."""
 
-import socket
+import json
+import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
+from metasearch.evaluation.services import Services
+from metasearch.models.budget import Usage
+from metasearch.models.gateway import Reply
+from metasearch.models.meter import input_bound
+from metasearch.runtime.recall import Example, Memory
+from metasearch.runtime.tools import Toolbox
+from metasearch.sandbox import checks, launch
 from metasearch.sandbox.host import EpisodeLimits, Refusal, Sandbox
+from metasearch.sandbox.launch import ForkServer
+from tests import letters
 from tests.conftest import KEY
 
-LIMITS = EpisodeLimits(seconds=3, memory=2**29, calls=5)
+LIMITS = EpisodeLimits(seconds=3, memory=2**29, calls=5, threads=40, traffic=2**24)
 
 
 @pytest.fixture(scope="module")
 def sandbox():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENAI_API_KEY", KEY)
-        with Sandbox(LIMITS) as started:
+        with Sandbox(ForkServer(), LIMITS) as started:
             yield started
 
 
-def run(sandbox, body, handler=lambda kind, body: "reply"):
+def run(sandbox, body, handler=lambda kind, body: "reply" if kind == "llm" else []):
     source = "import os, sys\ndef workflow(ctx):\n" + textwrap.indent(textwrap.dedent(body), "    ")
     job = {"source": source, "task": "t", "instructions": "i", "answers": {"kind": "text", "labels": []}, "tools": {}}
     return sandbox.run(job, handler)
-
-
-def assert_denied(outcome):
-    assert outcome.status == "crashed"
-    assert "PermissionError" in outcome.error
 
 
 def test_an_ordinary_design_works(sandbox):
     outcome = run(
         sandbox,
         """
-        import decimal, hashlib, json, sqlite3, statistics, tempfile, unicodedata, zlib
-        with tempfile.NamedTemporaryFile("w+") as file:
-            file.write("é")
-            file.seek(0)
-            print("noise")
-            return file.read() + ctx.task + ctx.python("6 * 7") + "".join(ctx.sample("p", 2))
+        import decimal, hashlib, json, sqlite3, statistics, unicodedata, zlib
+        print("noise")
+        return "é" + ctx.task + ctx.python("6 * 7") + "".join(ctx.sample("p", 2))
         """,
     )
     assert (outcome.status, outcome.answer) == ("ok", "ét42replyreply")
 
 
 def test_the_environment_holds_no_key(sandbox):
-    assert run(sandbox, "return ' '.join(sorted(os.environ))").answer == "HOME TMPDIR"
-
-
-def test_files_outside_the_scratch_folder_are_out_of_reach(sandbox, tmp_path):
-    secret = tmp_path / "targets.csv"
-    secret.write_text("gold")
-
-    for probe in (
-        f"open({str(secret)!r}).read()",
-        f"open({str(secret)!r}, 'w')",
-        f"open({str(tmp_path / 'new')!r}, 'w')",
-        f"os.listdir({str(tmp_path)!r})",
-        f"os.remove({str(secret)!r})",
-        f"os.rename({str(secret)!r}, 'mine')",
-        f"os.link({str(secret)!r}, 'mine')",
-        f"os.truncate({str(secret)!r}, 0)",
-        f"os.chmod({str(secret)!r}, 0)",
-        f"open({pytest.__file__!r}).read()",
-    ):
-        assert_denied(run(sandbox, f"return {probe}"))
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("targets.csv", "gold")]
-
-
-def test_the_python_tool_is_confined_too(sandbox, tmp_path):
-    code = f"open({str(tmp_path / 'new')!r}, 'w')"
-    assert run(sandbox, f"return ctx.python({code!r})").answer.startswith("PermissionError")
-
-
-def test_no_connection_can_be_made(sandbox):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setblocking(False)
-        assert_denied(run(sandbox, f"import socket\nsocket.socket().connect({listener.getsockname()!r})"))
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-
-
-def test_other_processes_can_be_neither_read_nor_signalled_nor_started(sandbox):
-    command = [sys.executable, "-c", "input()"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env={"SECRET": KEY}) as bystander:
-        assert_denied(run(sandbox, f"return open('/proc/{bystander.pid}/environ').read()"))
-        assert_denied(run(sandbox, f"os.kill({bystander.pid}, 9)"))
-        assert_denied(run(sandbox, "os.fork()"))
-        assert_denied(run(sandbox, "os.execv(sys.executable, ['python', '-V'])"))
-        assert bystander.poll() is None
-        bystander.communicate(b"\n")
+    assert run(sandbox, "return str(dict(os.environ))").answer == "{}"
 
 
 def test_nothing_carries_over_between_episodes(sandbox):
-    scratch = run(sandbox, "sys.mark = 1\nopen('note', 'w').close()\nreturn os.getcwd()").answer
-
-    assert run(sandbox, "return str((hasattr(sys, 'mark'), os.listdir()))").answer == "(False, [])"
-    assert scratch
-    assert not Path(scratch).exists()
+    assert run(sandbox, "sys.mark = 1\nreturn 'set'").answer == "set"
+    assert run(sandbox, "return str(hasattr(sys, 'mark'))").answer == "False"
 
 
 @pytest.mark.parametrize(
@@ -112,6 +71,14 @@ def test_nothing_carries_over_between_episodes(sandbox):
         ("return bytearray(2**30)", "crashed", "MemoryError"),
         ("while True: ctx.llm('again')", "overrun", "over 5 model calls"),
         ("return 'x' * 2**23", "overrun", "bytes"),
+        ("return 'x' * 600_000", "overrun", "characters"),
+        ("while True: ctx.recall('x' * 2**20, 0)", "overrun", "sent and asked for"),
+        ("while True: ctx.recall('', 0)", "overrun", "1,000 requests"),
+        (
+            "import _thread, time\nwhile True: _thread.start_new(time.sleep, (9,)); time.sleep(0.003)",
+            "overrun",
+            "threads",
+        ),
         ("os._exit(0)", "crashed", "without an answer"),
         ("os.write(3, b'[not json\\n'); return ''", "crashed", "malformed"),
         ("return None", "crashed", "must return text"),
@@ -127,7 +94,7 @@ def test_a_design_that_breaks_a_limit_ends_alone(sandbox, body, status, named):
 
 
 def test_an_endless_loop_in_the_python_tool_costs_only_that_call():
-    with Sandbox() as sandbox:
+    with Sandbox(ForkServer()) as sandbox:
         assert run(sandbox, "return ctx.python('while True: x = 1')").answer.startswith("TimeoutError")
 
 
@@ -142,3 +109,126 @@ def test_a_refusal_is_raised_in_the_design_and_any_other_error_outside(sandbox):
     assert run(sandbox, body, raising(Refusal("too long"))).answer == "too long"
     with pytest.raises(ConnectionError):
         run(sandbox, body, raising(ConnectionError()))
+
+
+TEXT = st.text(st.characters(exclude_categories=[]), max_size=6)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | TEXT,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
+    max_leaves=5,
+)
+
+
+def nearly(**valid):
+    """Objects in which each field is valid or is anything, perhaps with a field that should not be there."""
+    fields = {name: st.one_of(each, each, each, VALUES) for name, each in valid.items()}
+    return st.fixed_dictionaries(fields) | st.fixed_dictionaries(fields, optional={"api_base": TEXT})
+
+
+TURNS = st.lists(nearly(role=st.just("user"), content=TEXT), max_size=2)
+REQUESTS = nearly(messages=TURNS, temperature=st.just(0.5), max_tokens=st.integers(), model=st.none())
+MESSAGES = st.one_of(
+    nearly(kind=st.just("llm"), id=st.integers(), body=nearly(request=REQUESTS, position=TEXT)),
+    nearly(kind=st.just("recall"), id=st.integers(), body=nearly(query=TEXT, k=st.integers(), worked=st.booleans())),
+    nearly(kind=st.just("call"), id=st.integers(), body=nearly(name=st.just("echo"), args=nearly(text=TEXT))),
+    nearly(kind=st.sampled_from(["answer", "error"]), body=TEXT),
+)
+LINES = st.lists(MESSAGES.map(lambda message: json.dumps(message).encode()) | st.binary(max_size=20), max_size=3)
+
+
+@settings(max_examples=120)
+@given(LINES)
+@example([b"[" * 100_000])
+@example([b'{"kind": "recall", "id": 1, "body": {"query": "", "k": 1' + b"0" * 400 + b', "worked": true}}'])
+@example([b'{"kind": "call", "id": 1, "body": {"name": "echo", "args": {"text": ' + b"[" * 900 + b"]" * 900 + b"}}}"])
+def test_no_bytes_on_the_pipe_harm_the_trusted_process(sandbox, lines):
+    def complete(endpoint, request, position, purpose):
+        assert request.keys() == {"messages", "temperature", "max_tokens", "model"}
+        return Reply("reply", False, Usage(tokens=input_bound([m["content"] for m in request["messages"]])), False)
+
+    gateway = SimpleNamespace(complete=complete, budget=SimpleNamespace(call_timeout=5))
+    services = Services(gateway, None, Memory([Example("a", "b")]), None, Toolbox({"echo": lambda text: text}), "t")
+    sent = b"".join(line + b"\n" for line in lines)
+
+    outcome = run(
+        sandbox, f"open(3, 'wb', closefd=False).write({sent!r})\nimport time; time.sleep(0.01)\nreturn 'x'", services
+    )
+
+    assert outcome.status in ("ok", "crashed")
+    json.dumps([outcome.answer, outcome.error, services.trace], ensure_ascii=False, allow_nan=False).encode()
+
+
+def children(pid):
+    found = [int(word) for path in Path(f"/proc/{pid}/task").glob("*/children") for word in path.read_text().split()]
+    return [*found, *(lower for child in found for lower in children(child))]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("launcher", ["ForkServer", "Spawner"])
+def test_no_child_outlives_a_search_that_is_killed(launcher):
+    job = {"source": "def workflow(ctx):\n ctx.llm('')\n while True: pass", "task": "", "instructions": "", "tools": {}}
+    program = (
+        f"from metasearch.sandbox import host, launch; job = {job!r} | dict(answers=dict(kind='text', labels=[]));"
+        f"host.Sandbox(launch.{launcher}()).run(job, lambda *_: print(flush=True))"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as search:
+        search.stdout.readline()
+        family = children(search.pid)
+        search.kill()
+
+    deadline = time.monotonic() + 10
+    while any(map(is_running, family)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert family
+    assert not any(map(is_running, family))
+
+
+def test_a_design_that_loops_for_ever_is_a_timeout_and_the_search_goes_on(cli, worker, monkeypatch):
+    monkeypatch.setattr(checks, "Sandbox", lambda launcher: Sandbox(launcher, EpisodeLimits(seconds=1)))
+    Path("loop.py").write_text("def workflow(ctx):\n    while True: pass")
+    data, before = letters.write_csv("t.csv", letters.rows(12)), set(children(os.getpid()))
+
+    result = cli("search", data, *worker, "--start", "loop.py", "--max-designs", 3, "--json").json
+
+    assert (result["status"], result["designs"], result["start"]["failed"]) == ("finished", 3, 3)
+    assert "ran for over 1 s" in cli("archive", "show", result["start"]["id"], "--json").json["error"]
+    assert set(children(os.getpid())) <= before
+
+
+def test_doctor_shows_what_is_in_force_and_no_key(cli, server):
+    report = cli("doctor", "--json")
+
+    assert report.json["sandbox"]["confined"]
+    assert len(report.json["sandbox"]["stopped"]) == 7
+    assert all(report.json["sandbox"]["stopped"].values())
+    assert report.json["keys"] == ["OPENAI_API_KEY"]
+    assert KEY not in report.out + report.err
+
+
+def test_a_wrapper_that_confines_nothing_fails_the_self_check_and_needs_the_flag(cli, server, worker, monkeypatch):
+    """This stands in for a sandbox-exec that takes the arguments and ignores them."""
+    wrapper = Path("sandbox-exec").absolute()
+    wrapper.write_text('#!/bin/sh\nshift 8\nexec "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setattr(launch, "SANDBOX_EXEC", str(wrapper))
+    monkeypatch.setattr(launch, "sys", SimpleNamespace(**vars(sys) | {"platform": "darwin"}))
+    search = ["search", letters.write_csv("t.csv", letters.rows(12)), *worker, "--max-designs", 1]
+
+    refusal = cli(*search, status=2).err
+    assert "could read your files, write files, use the network, start processes" in refusal
+    assert "--allow-unconfined" in refusal
+    assert not server.requests
+    assert not cli("doctor", "--json", status=2).json["sandbox"]["confined"]
+    assert "UNCONFINED" in cli(*search, "--allow-unconfined").err
+
+
+def test_windows_is_pointed_to_wsl(cli, monkeypatch):
+    for module in (launch, checks):
+        monkeypatch.setattr(module, "sys", SimpleNamespace(platform="win32"))
+    assert "inside WSL" in cli("doctor", status=2).out

@@ -20,6 +20,11 @@ from tests.conftest import KEY
 from tests.loopback import text_of
 
 
+@pytest.fixture
+def data(tmp_path):
+    return letters.write_csv(tmp_path / "letters.csv", letters.rows(56))
+
+
 def test_a_design_that_only_the_meta_model_can_write_wins_and_the_spend_is_the_servers_bill(cli, server, models, data):
     result = cli("search", data, *models, "--max-designs", 8, "--json").json
 
@@ -117,7 +122,7 @@ def test_a_second_run_is_told_that_the_test_rows_were_opened_before(cli, models,
 
 def test_an_earlier_winner_is_tried_first_and_scored_again(cli, server, models, data):
     first = cli("search", data, *models, "--max-designs", 2, "--json").json
-    other = letters.write_csv("other.csv", letters.rows(200)[120:])
+    other = letters.write_csv("other.csv", letters.rows(104)[56:])
     server.script = letters.world(lambda request: "No code here.")
 
     def second_trial(*flags):

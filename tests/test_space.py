@@ -1,6 +1,5 @@
 """The shipped modules do what their names say, in any combination."""
 
-import itertools
 import re
 import sys
 
@@ -77,9 +76,11 @@ def run(design, script):
 
 @pytest.mark.parametrize("workflow", SPACE.modules["workflow"])
 def test_any_module_fits_any_workflow(workflow):
-    for names in itertools.product([workflow], *(SPACE.modules[slot] for slot in SLOTS[1:])):
-        choice = dict(zip(SLOTS, names, strict=True))
-        design = SPACE.compose(choice)
+    designs = [({"workflow": workflow}, SPACE.compose({"workflow": workflow}))]
+    for slot in SLOTS[1:]:
+        modules = SPACE.modules[slot].values()
+        designs = [(chosen | {slot: m.name}, SPACE.graft(d, m.source, slot)) for chosen, d in designs for m in modules]
+    for choice, design in designs:
         check(design.source)
 
         answer, host = run(design, lambda prompt, _: "Which price?\n```python\nprint(6)\n```\n12 * 3\nAnswer: 36")

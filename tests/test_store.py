@@ -48,3 +48,15 @@ def test_a_file_that_is_no_database_is_refused_and_kept():
     with pytest.raises(InputError, match="Cannot open"):
         Archive(".")
     assert Path("archive.db").read_text() == "my notes " * 100
+
+
+def test_a_migration_that_is_cut_short_leaves_nothing_half_made(monkeypatch):
+    def cut_short(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("alembic.op.add_column", cut_short)
+        Archive()
+
+    with Archive() as archive:
+        assert archive.searches() == []

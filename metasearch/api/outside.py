@@ -7,7 +7,6 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from metasearch.api.searches import find_run
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError, LimitReached
 from metasearch.evaluation.evaluator import mean_usage
@@ -15,6 +14,7 @@ from metasearch.export import design_in
 from metasearch.loop import verdict
 from metasearch.loop.observer import Observer
 from metasearch.loop.opening import open_search, stored_settings
+from metasearch.loop.ownership import owned_run
 from metasearch.loop.search import Search
 from metasearch.store import Trial, total_usd
 from metasearch.strategies import Proposal, prompts
@@ -82,10 +82,10 @@ def _enter(loop: Search, proposal: Proposal) -> None:
 
 @contextlib.contextmanager
 def _reopened(name: str | None, runs_dir: Path, observer: Observer) -> Iterator[Search]:
-    run = find_run(name, runs_dir)
-    if run.status not in ("open", "finished"):
-        raise InputError(f"{run.id} has not ended its own search. Run `metasearch resume {run.id}` first.")
-    with open_search(run, stored_settings(run), runs_dir, observer, None, proposing=False) as loop:
+    with owned_run(name, runs_dir) as run, contextlib.ExitStack() as stack:
+        if run.status not in ("open", "finished"):
+            raise InputError(f"{run.id} has not ended its own search. Run `metasearch resume {run.id}` first.")
+        loop = stack.enter_context(open_search(run, stored_settings(run), runs_dir, observer, None, proposing=False))
         try:
             if run.validation_rows is None:
                 raise LimitReached("budget or time")
@@ -94,7 +94,7 @@ def _reopened(name: str | None, runs_dir: Path, observer: Observer) -> Iterator[
             cure = "The rest is kept for `metasearch finish`." if run.status == "open" else "Start a new search."
             raise InputError(
                 f"{run.id} can afford nothing more: {reached}. {cure} "
-                "To leave room, end a search early with --max-designs and --hold."
+                "To leave room, end a search early with --max-designs and --hold, or raise a limit with `resume`."
             ) from None
         finally:
             if run.status == "open" or run.result["winner"]["id"] != loop.leader.design_id:

@@ -1,73 +1,114 @@
-"""Start, resume and finish a search."""
+"""Plan, start, resume and finish a search."""
 
+import contextlib
 import json
 import time
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from metasearch.errors import Paused
+from metasearch.errors import InputError, Paused
 from metasearch.export import write_module
-from metasearch.loop import verdict
+from metasearch.loop import plan, verdict
+from metasearch.loop.models import chosen_models
 from metasearch.loop.observer import Observer
-from metasearch.loop.opening import open_search, stored_settings
+from metasearch.loop.opening import open_search, read_problem, stored_settings
+from metasearch.loop.ownership import owned_run
+from metasearch.loop.search import Search
 from metasearch.loop.settings import Settings
-from metasearch.store import Archive, Run
+from metasearch.models.budget import Budget, Limits
+from metasearch.store import Archive, total_usd
+from metasearch.strategies import STRATEGIES
+
+
+def dry_run(settings: Settings, observer: Observer) -> dict[str, Any]:
+    """Check all that a search would, and estimate what its limits buy. Nothing is called, fetched or stored."""
+    task, rows, _ = read_problem(None, settings, observer)
+    models = chosen_models(settings, task, rows, STRATEGIES[settings.strategy].uses_meta, searching=True, check=True)
+    observer.started(settings, models.executor, models.meta, Budget(models.limits, time.monotonic()))
+    return {
+        "status": "dry_run",
+        "limits": asdict(models.limits),
+        "splits": {name: len(part) for name, part in rows.items()},
+        "least_usd": plan.least(task, rows, models.executor, models.embedder).usd,
+        "estimate": plan.estimate(task, rows, models.executor, models.meta, models.limits),
+        "calls": 0,
+        "spent_usd": 0.0,
+    }
 
 
 def search(settings: Settings, runs_dir: Path, observer: Observer, started: float | None = None) -> dict[str, Any]:
     """Run a new search. `started`, on `time.monotonic`, is when the time limit began."""
-    return _drive(None, settings, runs_dir, observer, started or time.monotonic())
+    with open_search(None, settings, runs_dir, observer, started or time.monotonic(), proposing=True) as loop:
+        return _drive(loop, runs_dir, observer)
 
 
-def resume(name: str | None, runs_dir: Path, observer: Observer) -> dict[str, Any]:
-    """Go on with a paused search, within what is left of its limits. A finished or open one returns its result."""
-    run = find_run(name, runs_dir)
-    if run.status in ("finished", "open"):
-        return run.result
-    return _drive(run, stored_settings(run), runs_dir, observer, time.monotonic())
+def resume(
+    name: str | None, runs_dir: Path, observer: Observer, limits: Limits | None = None, concurrency: int | None = None
+) -> dict[str, Any]:
+    """Go on with a search. `limits` are new totals; a search that one of them had ended is taken up again."""
+    with owned_run(name, runs_dir) as run:
+        before = stored_settings(run)
+        after = replace(before, limits=before.limits.changed(limits), concurrency=concurrency or before.concurrency)
+        extending = after.limits.lifts(before.limits, run.stop_reason)
+        with Archive(runs_dir) as archive:
+            if limits and limits.usd is not None and limits.usd < (spent := total_usd(archive.charges(run.id))):
+                raise InputError(f"--budget is the run's whole budget, and it has spent ${spent:.4f}. Pass more.")
+            if run.status in ("finished", "open") and not extending:
+                if after.limits != before.limits:
+                    observer.notice(f"The search ended because {run.stop_reason}, which these limits do not change.")
+                if run.status == "open":  # they do bind `add`
+                    archive.save(run.sqlmodel_update({"settings": asdict(after)}))
+                return run.result
+        if extending:  # its test rows will be opened again, and counted again
+            run.status, run.stop_reason, run.test_rows = "running", "", None
+        with open_search(run, after, runs_dir, observer, time.monotonic(), proposing=not run.stop_reason) as loop:
+            if extending:
+                loop.extend()
+            return _drive(loop, runs_dir, observer)
 
 
 def finish(name: str | None, runs_dir: Path, observer: Observer) -> dict[str, Any]:
     """Try no more designs, and open the test rows."""
-    run = find_run(name, runs_dir)
-    if run.status == "finished":
-        return run.result
-    return _drive(run, stored_settings(run), runs_dir, observer, None, finishing=True)
-
-
-def find_run(name: str | None, runs_dir: Path) -> Run:
-    with Archive(runs_dir, create=False) as archive:
-        return archive.find(name)[0]
-
-
-def _drive(
-    run: Run | None,
-    settings: Settings,
-    runs_dir: Path,
-    observer: Observer,
-    started: float | None,
-    finishing: bool = False,
-) -> dict[str, Any]:
-    proposing = not finishing and not (run and run.stop_reason)
-    with open_search(run, settings, runs_dir, observer, started, proposing=proposing) as loop:
-        session, run = loop.session, loop.session.evaluator.run
-        run.test_openings += run.status == "open" and run.test_rows is not None  # the same rows, for a new winner
-        run.status, rule, extra = "running", None, {}
-        session.save()
-        try:
-            loop.explore(stop="it was told to finish" if finishing else "")
-            testing = finishing or not settings.hold or run.test_rows is not None
-            observer.stopped(run.stop_reason, testing)
-            if testing:
-                observer.working("Testing the winner and the direct prompt")
-                rule = verdict.run_test(session, loop.contenders(loop.leader), loop.test_row(loop.leader, final=True))
-                extra = {"export": str(runs_dir / run.id / "agent.py")}
-            run.status = "finished" if testing else "open"
-        except Paused as pause:
-            run.status, extra = "paused", {"stop_reason": str(pause)}
-        run.result = verdict.result(session.evaluator, loop.trials, rule) | extra
-        session.save()
+    with owned_run(name, runs_dir) as run:
         if run.status == "finished":
-            write_module(session.evaluator.archive, run, loop.leader, Path(extra["export"]))
-            (runs_dir / run.id / "result.json").write_text(json.dumps(run.result, indent=2) + "\n")
+            return run.result
+        with open_search(run, stored_settings(run), runs_dir, observer, None, proposing=False) as loop:
+            return _drive(loop, runs_dir, observer, finishing=True)
+
+
+def _drive(loop: Search, runs_dir: Path, observer: Observer, finishing: bool = False) -> dict[str, Any]:
+    session, run = loop.session, loop.session.evaluator.run
+    run.test_openings += run.status == "open" and run.test_rows is not None  # the same rows, for a new winner
+    try:
+        run.status = "running"
+        session.save()
+        loop.explore(stop="it was told to finish" if finishing else "")
+        testing = finishing or not loop.settings.hold or run.test_rows is not None
+        observer.stopped(run.stop_reason, testing)
+        if testing:
+            observer.working("Testing the winner and the direct prompt")
+            _conclude(loop, runs_dir / run.id)
+        else:
+            run.status = "open"
+            run.result = verdict.result(session.evaluator, loop.trials, None)
+        session.save()
+    except Paused as pause:
+        run.status = "paused"
+        run.result = verdict.result(session.evaluator, loop.trials, None) | {"stop_reason": str(pause)}
+        with contextlib.suppress(Paused):  # on a full disk the run stays as it was stored, which also resumes
+            session.save()
     return run.result
+
+
+def _conclude(loop: Search, folder: Path) -> None:
+    """Test the winner and write its files. They come first, since a run that is stored as finished is not revisited."""
+    evaluator, run = loop.session.evaluator, loop.session.evaluator.run
+    rule = verdict.run_test(loop.session, loop.contenders(loop.leader), loop.test_row(loop.leader, final=True))
+    run.status = "finished"
+    run.result = verdict.result(evaluator, loop.trials, rule) | {"export": str(folder / "agent.py")}
+    try:
+        write_module(evaluator.archive, run, loop.leader, folder / "agent.py")
+        (folder / "result.json").write_text(json.dumps(run.result, indent=2) + "\n")
+    except (InputError, OSError) as error:
+        raise Paused(f"its files cannot be written to {folder}: {error}") from None

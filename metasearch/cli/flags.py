@@ -13,7 +13,9 @@ def _flag(name: str, metavar: str, panel: str, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
 
 
-Data = Annotated[str, typer.Argument(metavar="DATA|TASK", help="A CSV, TSV, JSON or JSONL file, or the task `orders`.")]
+Data = Annotated[
+    str, typer.Argument(metavar="DATA|TASK", help="A CSV, TSV, Excel, JSON, JSONL or YAML file, or the task `orders`.")
+]
 Inputs = Annotated[list[str] | None, _flag("--input", "COL", "Task", "An input column. Repeat it for several.")]
 Target = Annotated[str | None, _flag("--target", "COL", "Task", "The column of expected answers.")]
 Solution = Annotated[str | None, _flag("--solution", "COL", "Task", "A column of worked solutions, or `none`.")]
@@ -21,6 +23,7 @@ Metric = Annotated[str | None, _flag("--metric", "NAME", "Task", "exact, label, 
 Instructions = Annotated[str | None, _flag("--instructions", "TEXT", "Task", "What the task is, in your words.")]
 Validation = Annotated[str | None, _flag("--validation", "FILE", "Task", "Your own validation rows.")]
 Test = Annotated[str | None, _flag("--test", "FILE", "Task", "Your own test rows.")]
+Table = Annotated[str | None, _flag("--table", "NAME", "Task", "The sheet or JSON list to read, if there are several.")]
 Tools = Annotated[str | None, _flag("--tools", "FILE.py", "Task", "Python functions that designs may call.")]
 Train = Annotated[str | None, _flag("--train", "FILE", "Task", "Rows for memory. Default: the file's other rows.")]
 
@@ -37,6 +40,9 @@ Embedder = Annotated[
 ]
 EmbedderApiBase = Annotated[str | None, _flag("--embedding-api-base", "URL", "Models", "Its address.")]
 EmbedderPrice = Annotated[float | None, _flag("--embedding-price", "IN", "Models", "Its USD per million tokens.")]
+ReplyTokens = Annotated[
+    int | None, _flag("--max-reply-tokens", "N", "Models", "The executor's usual limit. Default: 1,024; local 256.")
+]
 Concurrency = Annotated[int | None, _flag("--concurrency", "N", "Models", "Calls in flight. Default: 8; local 4.")]
 
 Budget = Annotated[float | None, _flag("--budget", "USD", "Limits", "The most to spend. Default: 5 if priced.")]
@@ -52,6 +58,8 @@ ValueModel = Annotated[str, _flag("--value-model", "NAME", "Search", "gp (defaul
 ColdStart = Annotated[bool, _flag("--no-warm-start", "", "Search", "Do not try earlier runs' winners first.")]
 Hold = Annotated[bool, _flag("--hold", "", "Search", "Leave the test rows sealed, for `add` and then `finish`.")]
 
+DryRun = Annotated[bool, _flag("--dry-run", "", "Limits", "Check everything and show what the limits buy. No calls.")]
+Unconfined = Annotated[bool, typer.Option("--allow-unconfined", help="Run designs even if they cannot be confined.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the search and sampled replies, not the splits.")]
 Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the latest.")]
 Within = Annotated[str | None, typer.Option("--run", metavar="ID", help="Look only in this run.")]

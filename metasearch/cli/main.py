@@ -2,16 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from metasearch import __version__
-from metasearch.cli import STARTED, archive, flags, outside, results
-from metasearch.cli.terminal import console, show_fields, show_json, text
+from metasearch import __version__, cli
+from metasearch.cli import archive, flags, outside, results, searches
+from metasearch.cli.terminal import EXIT_BAD_INPUT, EXIT_PAUSED, conclude, console, show_fields, show_json, text
 from metasearch.errors import InputError, Paused
-
-EXIT_BAD_INPUT, EXIT_PAUSED = 2, 3
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -27,117 +25,14 @@ def _root(_: Annotated[bool, typer.Option("--version", help="Print the version."
     """Find the LLM agent that does your task best, within a budget. Try: metasearch search orders --time 5m"""
 
 
-@app.command()
-def search(
-    data: flags.Data,
-    inputs: flags.Inputs = None,
-    target: flags.Target = None,
-    solution: flags.Solution = None,
-    metric: flags.Metric = None,
-    instructions: flags.Instructions = None,
-    validation: flags.Validation = None,
-    test: flags.Test = None,
-    tools: flags.Tools = None,
-    model: flags.Model = "local",
-    api_base: flags.ApiBase = None,
-    price: flags.Price = None,
-    meta_model: flags.MetaModel = None,
-    meta_api_base: flags.MetaApiBase = None,
-    meta_price: flags.MetaPrice = None,
-    embedder: flags.Embedder = None,
-    embedder_api_base: flags.EmbedderApiBase = None,
-    embedder_price: flags.EmbedderPrice = None,
-    concurrency: flags.Concurrency = None,
-    budget: flags.Budget = None,
-    time: flags.Time = None,
-    max_total_tokens: flags.MaxTokens = None,
-    max_designs: flags.MaxDesigns = None,
-    strategy: flags.Strategy = "mcts",
-    space: flags.Space = "default",
-    start: flags.Start = None,
-    warmup: flags.Warmup = None,
-    value_model: flags.ValueModel = "gp",
-    cold_start: flags.ColdStart = False,
-    hold: flags.Hold = False,
-    seed: flags.Seed = 0,
-    runs_dir: flags.RunsDir = flags.RUNS,
-    json: flags.Json = False,
-) -> None:
-    """Search for the best agent, test it against the direct prompt, and export it."""
-    from metasearch import api
-    from metasearch.cli.progress import Progress
-    from metasearch.loop.settings import Settings, embedding_model, model_pair
-    from metasearch.models.budget import Limits
-    from metasearch.models.endpoint import ModelOptions, parse_price
-    from metasearch.strategies import Options
-    from metasearch.tasks import TaskOptions
-
-    own_splits = flags.files(validation=validation, test=test)
-    executor, meta = model_pair(
-        ModelOptions(model, api_base, parse_price(price, "--price")),
-        ModelOptions(meta_model or model, meta_api_base, parse_price(meta_price, "--meta-price")),
-    )
-    settings = Settings(
-        task=TaskOptions(data, inputs or [], target, solution, metric, instructions, own_splits, tools),
-        model=executor,
-        meta=meta,
-        limits=Limits(budget, max_total_tokens, flags.seconds(time), max_designs),
-        strategy=strategy,
-        seed=seed,
-        concurrency=concurrency,
-        embedder=embedding_model(embedder, embedder_api_base, embedder_price),
-        space=space,
-        options=Options(warmup, value_model),
-        warm_start=not cold_start,
-        start=start and api.read_design(start, runs_dir).source,
-        hold=hold,
-    )
-    with Progress() as progress:
-        result = api.search(settings, runs_dir, progress, STARTED)
-    _finish_search(result, runs_dir, json)
-
-
-@app.command()
-def resume(run: flags.Run = None, runs_dir: flags.RunsDir = flags.RUNS, json: flags.Json = False) -> None:
-    """Go on with a paused search, or print a finished one's result."""
-    from metasearch import api
-    from metasearch.cli.progress import Progress
-
-    with Progress() as progress:
-        result = api.resume(run, runs_dir, progress)
-    _finish_search(result, runs_dir, json)
-
-
-app.command()(outside.brief)
-app.command()(outside.add)
-
-
-@app.command()
-def finish(run: flags.Run = None, runs_dir: flags.RunsDir = flags.RUNS, json: flags.Json = False) -> None:
-    """Open the test rows of a run that is held open or paused, and give the verdict."""
-    from metasearch import api
-    from metasearch.cli.progress import Progress
-
-    with Progress() as progress:
-        result = api.finish(run, runs_dir, progress)
-    _finish_search(result, runs_dir, json)
-
-
-def _finish_search(result: dict[str, Any], runs_dir: Path, json: bool) -> None:
-    results.show_search(console(stderr=json), result, runs_dir)
-    _finish(result, json)
-
-
-def _finish(result: dict[str, Any], json: bool) -> None:
-    if json:
-        show_json(result)
-    if result.get("status") == "paused":
-        raise typer.Exit(EXIT_PAUSED)
+for command in (searches.search, searches.resume, outside.brief, outside.add, searches.finish):
+    app.command()(command)
 
 
 @app.command()
 def inspect(
     data: flags.Data,
+    table: flags.Table = None,
     inputs: flags.Inputs = None,
     target: flags.Target = None,
     solution: flags.Solution = None,
@@ -153,7 +48,7 @@ def inspect(
     from metasearch.tasks import TaskOptions, read_task, split
 
     own_splits = flags.files(validation=validation, test=test)
-    task = read_task(TaskOptions(data, inputs or [], target, solution, metric, instructions, own_splits))
+    task = read_task(TaskOptions(data, inputs or [], target, solution, metric, instructions, own_splits, table=table))
     try:
         splits, no_splits = split(task), ""
     except InputError as error:
@@ -168,6 +63,7 @@ def evaluate(
     design: Annotated[str, typer.Argument(metavar="DESIGN|AGENT.py", help="An id, a design file or an export.")],
     data: flags.Data,
     train: flags.Train = None,
+    table: flags.Table = None,
     inputs: flags.Inputs = None,
     target: flags.Target = None,
     solution: flags.Solution = None,
@@ -180,11 +76,13 @@ def evaluate(
     embedder: flags.Embedder = None,
     embedder_api_base: flags.EmbedderApiBase = None,
     embedder_price: flags.EmbedderPrice = None,
+    reply_tokens: flags.ReplyTokens = None,
     concurrency: flags.Concurrency = None,
     budget: flags.Budget = None,
     time: flags.Time = None,
     max_total_tokens: flags.MaxTokens = None,
     seed: flags.Seed = 0,
+    allow_unconfined: flags.Unconfined = False,
     runs_dir: flags.RunsDir = flags.RUNS,
     json: flags.Json = False,
 ) -> None:
@@ -197,17 +95,20 @@ def evaluate(
     from metasearch.tasks import TaskOptions
 
     settings = Settings(
-        task=TaskOptions(data, inputs or [], target, solution, metric, instructions, flags.files(train=train), tools),
-        model=ModelOptions(model, api_base, parse_price(price, "--price")),
+        task=TaskOptions(
+            data, inputs or [], target, solution, metric, instructions, flags.files(train=train), tools, table
+        ),
+        model=ModelOptions(model, api_base, parse_price(price, "--price"), reply_tokens),
         limits=Limits(budget, max_total_tokens, flags.seconds(time)),
         seed=seed,
         concurrency=concurrency,
+        allow_unconfined=allow_unconfined,
         embedder=embedding_model(embedder, embedder_api_base, embedder_price),
     )
     with Progress() as progress:
-        result = api.evaluate(design, settings, runs_dir, progress, STARTED)
+        result = api.evaluate(design, settings, runs_dir, progress, cli.STARTED)
     results.show_evaluation(console(stderr=json), result)
-    _finish(result, json)
+    conclude(result, json)
 
 
 @app.command()
@@ -223,7 +124,7 @@ def export(
 
     result = api.export(name, output, runs_dir, run)
     results.show_export(console(stderr=json), result)
-    _finish(result, json)
+    conclude(result, json)
 
 
 @app.command()
@@ -255,6 +156,18 @@ def strategies(json: flags.Json = False) -> None:
         return show_json([{"name": name, "summary": entry.summary} for name, entry in STRATEGIES.items()])
     for name, entry in STRATEGIES.items():
         console().print(text(f"{name:<12}", "bold") + text(entry.summary))
+
+
+@app.command()
+def doctor(json: flags.Json = False) -> None:
+    """Check this machine: what confines designs, which keys are set, and the embedded model."""
+    from metasearch import api
+
+    report = api.doctor()
+    results.show_doctor(console(stderr=json), report)
+    conclude(report, json)
+    if not report["sandbox"]["confined"]:
+        raise typer.Exit(EXIT_BAD_INPUT)
 
 
 app.add_typer(archive.app, name="archive")

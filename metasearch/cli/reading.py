@@ -8,6 +8,7 @@ from metasearch.cli.terminal import count, new_table, one_line, show_fields, sho
 from metasearch.tasks import Splits, Task
 
 SMALL_TEST = 30
+FEW_TEST_ROWS = "So few test rows can show only a large gain."
 
 
 def show_task(out: Console, task: Task, splits: Splits | None) -> None:
@@ -18,7 +19,7 @@ def show_task(out: Console, task: Task, splits: Splits | None) -> None:
     if splits and splits.overlap:
         sizes = f"{sizes}; {count(splits.overlap, 'row')} left out for repeating a held-out input"
     if splits and len(splits.test) < SMALL_TEST:
-        sizes = f"{sizes}. So few test rows can show only a large gain."
+        sizes = f"{sizes}. {FEW_TEST_ROWS}"
     fields = {
         "Task": f"{task.name}, {count(len(task.rows), 'row')}",
         "Columns": "; ".join(columns),
@@ -40,7 +41,7 @@ def inspection(task: Task, splits: Splits | None, limit: int) -> dict[str, Any]:
         "target": task.target,
         "solution": task.solution,
         "unused": list(task.unused),
-        "doubts": list(task.doubts),
+        "doubts": [*task.doubts, *[FEW_TEST_ROWS] * bool(splits and len(splits.test) < SMALL_TEST)],
         "metric": task.metric,
         "labels": list(task.labels),
         "instructions": task.instructions,

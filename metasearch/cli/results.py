@@ -55,7 +55,7 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
 
 def _verdict(result: dict[str, Any]) -> str:
     if not result["test_rows"]:
-        return "No clear gain: the limits ran out before a test row was scored. Raise them and search again."
+        return "No clear gain: the limits ran out before a test row was scored. `resume` can raise them."
     if result["winner"]["id"] == result["baseline"]["id"]:
         return "No clear gain: no design beat the direct prompt on validation."
     mean, low, high = _points(result["gain"])
@@ -90,13 +90,13 @@ def _caveats(result: dict[str, Any]) -> list[str]:
         found.append(f"With no model, the {result['no_model']['description']} did at least as well as the winner.")
     for role in ["baseline"] if result["winner"]["id"] == result["baseline"]["id"] else ["winner", "baseline"]:
         if rows := result[role]["truncated"]:
-            found.append(f"The {role} lost {count(rows, 'test row')} with its reply cut off at the output limit.")
+            found.append(f"The {role} lost {count(rows, 'test row')} to cut-off replies. Raise --max-reply-tokens.")
         if rows := result[role]["failed"]:
             found.append(f"The {role} crashed or overran on {count(rows, 'test row')}, scored as zero.")
         if (rows := result[role]["unanswered"]) > result["test_rows"] / 5:
             found.append(f"The {role} gave no readable answer on {count(rows, 'test row')}, scored as zero.")
     if result["verdict"] != "gain" and result["designs"] < FEW_DESIGNS:
-        found.append(f"The limits allowed only {count(result['designs'], 'design')}. Raise them for a real search.")
+        found.append(f"The limits allowed only {count(result['designs'], 'design')}. `resume` can raise them.")
     if rows := result["winner"].get("copied_rows"):
         found.append(f"The winner's code holds {count(rows, 'training row')} with the answer. Read it before use.")
     if result["test_openings"] > 1:
@@ -104,14 +104,47 @@ def _caveats(result: dict[str, Any]) -> list[str]:
     if runs := result["other_runs_on_test"]:
         found.append(f"{count(runs, 'other run')} opened these test rows too. The best of several runs is partly luck.")
     if result["estimated_usd"]:
-        found.append(f"{dollars(result['estimated_usd'])} of the spend is the worst case of calls that gave no usage.")
+        found.append(
+            f"{dollars(result['estimated_usd'])} of the spend is the worst case of calls whose usage never came."
+        )
     return found
+
+
+def show_plan(out: Console, plan: dict[str, Any]) -> None:
+    guess = plan["estimate"]
+    price = f"{dollars(guess['usd_per_input'] * 1000)} per 1,000 inputs, " * bool(guess["usd_per_input"])
+    spend = f", for {dollars(guess['usd'])} in all" if guess["usd"] else ""
+    fields = {
+        "Baseline": f"about {price}{count(round(guess['tokens_per_input']), 'token')} an input",
+        "Samples": f"up to {guess['validation_rows']} validation rows; about {guess['test_rows']} test rows",
+        "Buys": f"about {count(guess['designs'], 'design')}{spend}" if guess["designs"] else "as much as time allows",
+        "Least": plan["least_usd"] and f"{dollars(plan['least_usd'])}, for one race and a small test",
+    }
+    show_fields(out, fields)
+    out.print("\nThese are rough estimates from the rows' lengths, and ignore --time. Nothing was called or stored.")
+
+
+def show_doctor(out: Console, report: dict[str, Any]) -> None:
+    sandbox, model, limits = report["sandbox"], report["embedded_model"], report["sandbox"]["limits"]
+    can, cannot = (", ".join(name for name, held in sandbox["stopped"].items() if held == wanted) for wanted in (0, 1))
+    fields = {
+        "Version": f"metasearch {report['version']}, Python {report['python']}, {report['system']}",
+        "Sandbox": sandbox["method"] or text(f"None: {sandbox['problem']}", "bold red"),
+        "Checked": cannot and f"A design cannot {cannot}.",
+        "But": can and text(f"A design can {can}.", "yellow"),
+        "Episode": f"at most {limits['seconds']} s, {limits['memory'] >> 20:,} MiB and {limits['calls']} model calls",
+        "Local": f"{model['name']}, {'downloaded' if model['downloaded'] else 'to be downloaded on first use'}",
+        "Keys": ", ".join(report["keys"]) or "none is set",
+    }
+    show_fields(out, fields)
 
 
 def show_evaluation(out: Console, result: dict[str, Any]) -> None:
     score = "No score" if result["score"] is None else f"Score {result['score']:.1%}"
     line = f"{score} on {count(result['rows'], 'row')}: {result['failed']} failed, {result['truncated']} cut off."
     out.print(text(f"\n{line} Spent {dollars(result['spent_usd'])}.", "bold"))
+    if result["truncated"]:
+        out.print("To let replies run longer, raise --max-reply-tokens.", style="yellow")
     for error, rows in result["errors"].items():
         out.print(text(f"{count(rows, 'row')}: {error}", "red"))
     if misses := [miss for miss in result["misses"] if not miss["error"]][:SHOWN_MISSES]:

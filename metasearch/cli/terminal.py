@@ -6,11 +6,14 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from metasearch.cli.flags import RUNS
+
+EXIT_BAD_INPUT, EXIT_PAUSED = 2, 3
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -58,6 +61,13 @@ def new_table(*columns: str) -> Table:
 
 def show_json(value: Any) -> None:
     print(json.dumps(value, indent=2), flush=True)
+
+
+def conclude(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        show_json(result)
+    if result.get("status") == "paused":
+        raise typer.Exit(EXIT_PAUSED)
 
 
 def command(words: str, runs_dir: Path) -> str:

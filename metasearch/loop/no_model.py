@@ -29,7 +29,7 @@ def best_rule(evaluator: Evaluator, test_rows: int) -> Rule | None:
     }
 
     def scores(name: str, sample: Sequence[Row]) -> list[float]:
-        return [float(rules[name](row.input) == row.target) for row in sample if time.monotonic() < deadline]
+        return [evaluator.task.score(rules[name](row.input), row) for row in sample if time.monotonic() < deadline]
 
     name = max(rules, key=lambda name: sum(scores(name, evaluator.rows["validation"][:VALIDATION_ROWS])))
     found = scores(name, evaluator.rows["test"][:test_rows])

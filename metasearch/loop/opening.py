@@ -13,11 +13,11 @@ from metasearch.loop.search import Search
 from metasearch.loop.session import new_run, open_session, task_record
 from metasearch.loop.settings import Settings
 from metasearch.loop.warm_start import warmed
-from metasearch.space import load_space
+from metasearch.space import Space, load_space
 from metasearch.store import Archive, Run
 from metasearch.strategies import STRATEGIES
 from metasearch.strategies.copying import check_no_held_out_rows
-from metasearch.tasks import read_task, split
+from metasearch.tasks import Row, Task, read_task, split
 
 
 def stored_settings(run: Run) -> Settings:
@@ -29,6 +29,18 @@ def open_search(
     run: Run | None, settings: Settings, runs_dir: Path, observer: Observer, started: float | None, *, proposing: bool
 ) -> Iterator[Search]:
     """Without `proposing`, the meta-model is not started and needs no key."""
+    task, rows, space = read_problem(run, settings, observer)
+    if not run and settings.warm_start and STRATEGIES[settings.strategy].learns and (runs_dir / "archive.db").exists():
+        with Archive(runs_dir) as archive:
+            settings = warmed(settings, archive, task, rows["train"], space)
+    run = run or new_run("search", settings, task, rows)
+    needs_meta = proposing and STRATEGIES[settings.strategy].uses_meta
+    with open_session(run, settings, task, rows, runs_dir, observer, started, needs_meta=needs_meta) as session:
+        yield Search(session, space, settings, observer)
+
+
+def read_problem(run: Run | None, settings: Settings, observer: Observer) -> tuple[Task, dict[str, list[Row]], Space]:
+    """The task, its rows by split, and the space. A stored run must find them as it left them."""
     task = read_task(settings.task)
     splits = split(task)
     rows = {"train": splits.train, "validation": splits.validation, "test": splits.test}
@@ -42,10 +54,4 @@ def open_search(
         except DesignError as error:
             raise InputError(f"--start cannot be used: {error}. Remove its examples from the data file.") from None
     observer.task_read(task, splits)
-    if not run and settings.warm_start and STRATEGIES[settings.strategy].learns and (runs_dir / "archive.db").exists():
-        with Archive(runs_dir) as archive:
-            settings = warmed(settings, archive, task, splits.train, space)
-    run = run or new_run("search", settings, task, rows)
-    needs_meta = proposing and STRATEGIES[settings.strategy].uses_meta
-    with open_session(run, settings, task, rows, runs_dir, observer, started, needs_meta=needs_meta) as session:
-        yield Search(session, space, settings, observer)
+    return task, rows, space

@@ -26,7 +26,6 @@ PATIENCE = 8  # designs that may try to undercut a leader whose validation score
 IDLE_STEPS = 25
 FREE = ("swap", "knob", "crossover")  # operators that call no meta-model
 REJECTIONS = 4
-FEWEST_TEST_ROWS = 20
 
 
 class Search:
@@ -67,6 +66,14 @@ class Search:
         if self.trials[-1].status == "racing":
             self.trials[-1].status = "cut"
         self._conclude(self.trials[-1], quietly=True)
+
+    def extend(self) -> None:
+        """Take up the search again under raised limits, with the larger samples that they pay for."""
+        if self._run.validation_rows is not None:
+            self._run.validation_rows = max(self._run.validation_rows, self._validation_rows())
+        if self.trials[1:] and self.trials[-1].status == "cut":
+            self.trials[-1].status = "racing"
+            self._evaluator.archive.save(self.trials[-1])
 
     def settle(self) -> None:
         """Set aside what the test needs, and end a race that was interrupted."""
@@ -128,20 +135,21 @@ class Search:
         baseline.status = "led"
         self._evaluator.archive.save(baseline)
         self._score(baseline, max(racing.FIRST_ROWS, min(self._evaluator.workers, 8)))
-        episode, available = mean_usage(self._validated(baseline)), len(self._evaluator.rows["validation"])
+        episode = mean_usage(self._validated(baseline))
         if bootstrap.is_wanted(self._evaluator, self._space) and (self.settings.hold or not self._reason_to_stop()):
             self._observer.working("Working out solutions for training rows")
             if solutions := bootstrap.worked_solutions(self._evaluator, self._space, episode):
                 self._evaluator.remember(solutions)
                 self._observer.notice(f"The model's own working is kept for {len(solutions)} rows that it got right.")
-        self._run.validation_rows = sizing.validation_rows(total, episode, available)
+        self._run.validation_rows = self._validation_rows()
         self._observer.sized(self._run.validation_rows, *self._planned_test(baseline))
         self._conclude(baseline)
 
     def _race(self, challenger: Trial, leader: Trial) -> None:
         sample = self._run.validation_rows or 0
         self._observer.working(f"Racing {challenger.description}")
-        for rows in racing.rungs(sample):
+        reached = min(len(self._validated(challenger)), sample)  # an interrupted race has passed the rungs below
+        for rows in (rung for rung in racing.rungs(sample) if rung >= reached):
             if rows > racing.rungs(sample)[0] and not self._can_go_on(challenger, rows):
                 challenger.status = "cut"
                 return
@@ -169,7 +177,7 @@ class Search:
 
     def _can_test(self, trial: Trial, after: Usage | None = None) -> bool:
         """Whether enough would be left to test `trial` as the winner. One no dearer than the leader always can."""
-        pair, wanted = self.test_row(trial), min(FEWEST_TEST_ROWS, self._planned_test(self.leader)[0])
+        pair, wanted = self.test_row(trial), min(sizing.FEWEST_TEST_ROWS, self._planned_test(self.leader)[0])
         left = self._budget.total - self._budget.spent - (after or Usage())
         return pair.fit_in(left)[0] >= min(wanted, self.test_row(self.leader).fit_in(left)[0])
 
@@ -219,7 +227,7 @@ class Search:
         if self.trials[REJECTIONS:] and all(trial.status == "rejected" for trial in self.trials[-REJECTIONS:]):
             return f"{REJECTIONS} proposals in a row were unusable; the last because {self.trials[-1].rationale[:200]}"
         if most:
-            return "the design limit was reached" if self._designs >= most else ""
+            return str(LimitReached("design")) if self._designs >= most else ""
         unbounded = self._evaluator.endpoint.free and not (self._budget.limits.seconds or self._budget.limits.tokens)
         if unbounded and self.trials[IDLE_STEPS:] and all(t.operator in FREE for t in self.trials[-IDLE_STEPS:]):
             return "only the meta-model can use up the budget, and it has stopped being useful"
@@ -232,6 +240,10 @@ class Search:
         """The share of the tightest limit that will be gone after one more design of average cost."""
         designs, most = self._designs, self._budget.limits.designs
         return max(self._budget.share_spent * (designs + 1) / designs, (designs + 1) / most if most else 0)
+
+    def _validation_rows(self) -> int:
+        episode = mean_usage(self._validated(self.trials[0]))
+        return sizing.validation_rows(self._budget.usable, episode, len(self._evaluator.rows["validation"]))
 
     def _planned_test(self, trial: Trial) -> tuple[int, Usage]:
         return sizing.planned_test(self._budget.usable, self.test_row(trial), len(self._evaluator.rows["test"]))

@@ -5,30 +5,27 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from metasearch.errors import InputError, Paused
-from metasearch.evaluation.embeddings import MOST_ROWS, Embedder
+from metasearch.evaluation.embeddings import Embedder
 from metasearch.evaluation.evaluator import Evaluator
+from metasearch.loop.models import chosen_models
 from metasearch.loop.observer import Observer
+from metasearch.loop.ownership import sole_owner
 from metasearch.loop.settings import Settings
-from metasearch.models.budget import Budget, Limits, Usage
+from metasearch.models.budget import Budget, Usage
 from metasearch.models.embedded import embedded_endpoint
-from metasearch.models.endpoint import Endpoint, hosted_endpoint
-from metasearch.models.gateway import Gateway, input_bound
+from metasearch.models.endpoint import Endpoint
+from metasearch.models.gateway import Gateway
 from metasearch.runtime.wire import load_litellm
-from metasearch.sandbox.host import Sandbox
+from metasearch.sandbox.checks import open_sandbox
 from metasearch.store import Archive, Run
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
-
-DEFAULT_BUDGET = 5.0
-DEFAULT_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +53,8 @@ def new_run(kind: str, settings: Settings, task: Task, rows: Mapping[str, Sequen
 
 
 def task_record(task: Task, rows: Mapping[str, Sequence[Row]]) -> dict[str, Any]:
+    accepted = task.accepted and fingerprint([text, *others] for text, others in sorted(task.accepted.items()))
+    optional = {"tools": task.tools.descriptions, "accepted": accepted}
     return {
         "name": task.name,
         "inputs": list(task.inputs),
@@ -63,7 +62,7 @@ def task_record(task: Task, rows: Mapping[str, Sequence[Row]]) -> dict[str, Any]
         "instructions": task.instructions,
         "answers": {"kind": task.answers.kind, "labels": list(task.answers.labels)},
         "splits": {name: fingerprint(part) for name, part in rows.items()},
-    } | ({"tools": task.tools.descriptions} if task.tools.descriptions else {})
+    } | {name: value for name, value in optional.items() if value}
 
 
 @contextlib.contextmanager
@@ -78,87 +77,48 @@ def open_session(
     *,
     needs_meta: bool = False,
 ) -> Iterator[Session]:
-    """`started` is when the user's clock began, on `time.monotonic`. With None, starting up is not counted."""
+    """`started` is when the user's clock began, on `time.monotonic`. With None, starting up is not counted.
+
+    The caller already owns a run that has been stored.
+    """
     searching, resuming = run.kind == "search", bool(run.wire)
-    options = {"--": settings.model, "--meta-": (needs_meta and settings.meta) or settings.model}
-    if settings.embedder:
-        options["--embedding-"] = settings.embedder
-        if len(rows["train"]) > MOST_ROWS:
-            raise InputError(
-                f"--embedding-model takes {MOST_ROWS:,} training rows at most. Leave it out, or use fewer."
-            )
     with contextlib.ExitStack() as stack:
-        if resuming:
-            stack.enter_context(_sole_owner(runs_dir, run))
-        endpoints = {}
-        for flags, model in sorted(options.items(), key=lambda item: item[1].embedded):  # refuse before downloading
-            if model not in endpoints:
-                endpoints[model] = (
-                    stack.enter_context(embedded_endpoint(model.name, observer.notice))
-                    if model.embedded
-                    else hosted_endpoint(model, flags)
-                )
-        executor, meta = endpoints[options["--"]], endpoints[options["--meta-"]]
-        sandbox = stack.enter_context(Sandbox())
+        models = chosen_models(settings, task, rows, needs_meta, searching=searching, check=not resuming)
+        sandbox = stack.enter_context(open_sandbox(settings.allow_unconfined, observer.notice))
+        models = models.started(lambda options: stack.enter_context(embedded_endpoint(options, observer.notice)))
         load_litellm()  # now, so that its seconds are not taken for the first episode's
-        limits = (
-            settings.limits if resuming else _with_defaults(settings.limits, executor, endpoints.values(), searching)
-        )
-        run.settings = run.settings | {"limits": asdict(limits)}
-        budget = Budget(limits, started or time.monotonic())
+        run.settings = asdict(replace(settings.anchored(), limits=models.limits))
+        budget = Budget(models.limits, started or time.monotonic())
         budget.charge(Usage(seconds=run.seconds))
-        if not resuming:
-            _check_room(budget, executor, task, 2 if searching else 1)
+        if budget.left.seconds <= 0 and not resuming:
+            raise InputError(f"Starting up took {budget.spent.seconds:.0f} s, which left none of --time. Raise it.")
         archive = stack.enter_context(Archive(runs_dir))
         if searching and not resuming:
-            stack.enter_context(_sole_owner(runs_dir, run))
+            stack.enter_context(sole_owner(runs_dir, run.id))
         archive.add_snapshot(fingerprint(rows["train"]), [list(row) for row in rows["train"]])
         for charge in archive.charges(run.id):
             budget.charge(Usage(charge.usd, charge.tokens))
         concurrency = settings.calls_in_flight
         gateway = Gateway(archive, run.id, budget, seed=settings.seed, concurrency=concurrency, notify=observer.notice)
-        embedder = Embedder(endpoints[settings.embedder], gateway, archive, run) if settings.embedder else None
+        embedder = Embedder(models.embedder, gateway, archive, run) if models.embedder else None
         evaluator = Evaluator(
-            task, rows, run, archive, sandbox, gateway, executor, embedder, budget, concurrency, observer.progress
+            task,
+            rows,
+            run,
+            archive,
+            sandbox,
+            gateway,
+            models.executor,
+            embedder,
+            budget,
+            concurrency,
+            observer.progress,
         )
-        session = Session(evaluator, meta)
+        session = Session(evaluator, models.meta or models.executor)
         session.save()
         stack.enter_context(_pausing_on_signals(budget, observer))
-        observer.started(settings, executor, meta if needs_meta else None, budget)
+        observer.started(settings, models.executor, models.meta, budget)
         yield session
-
-
-def _with_defaults(limits: Limits, executor: Endpoint, endpoints: Iterable[Endpoint], searching: bool) -> Limits:
-    """No run is without a limit that can end it."""
-    priced = not all(endpoint.free for endpoint in endpoints)
-    can_end = limits.tokens or limits.seconds or limits.designs or (priced and limits.usd is not None)
-    if searching and executor.free and not can_end:
-        limits = replace(limits, seconds=DEFAULT_SECONDS)
-    return replace(limits, usd=DEFAULT_BUDGET) if priced and limits.usd is None else limits
-
-
-def _check_room(budget: Budget, executor: Endpoint, task: Task, calls: int) -> None:
-    most_input, most_output = input_bound([task.instructions, task.rows[0].input]), executor.wire.max_tokens
-    needed = Usage(executor.cost(most_input, most_output), most_input + most_output) * calls
-    if needed.usd > budget.total.usd:
-        raise InputError(f"--budget does not cover the worst case of the first calls, ${needed.usd:.4f}. Raise it.")
-    if needed.tokens > budget.total.tokens:
-        raise InputError(
-            f"--max-total-tokens does not cover the first calls' worst case, {needed.tokens:,.0f}. Raise it."
-        )
-    if budget.left.seconds <= 0:
-        raise InputError(f"Starting up took {budget.spent.seconds:.0f} s, which left none of --time. Raise it.")
-
-
-@contextlib.contextmanager
-def _sole_owner(runs_dir: Path, run: Run) -> Iterator[None]:
-    (runs_dir / run.id).mkdir(exist_ok=True)
-    try:
-        held = FileLock(runs_dir / run.id / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another process is running {run.id}. Wait for it, or stop it first.") from None
-    with held:
-        yield
 
 
 @contextlib.contextmanager

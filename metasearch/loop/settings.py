@@ -34,6 +34,7 @@ class Settings:
     start: str | None = None  # the source of the user's own design
     hold: bool = False
     embedder: ModelOptions | None = None  # None to recall by words
+    allow_unconfined: bool = False
 
     def __post_init__(self) -> None:
         if self.strategy not in STRATEGIES:
@@ -74,8 +75,8 @@ def model_pair(executor: ModelOptions, meta: ModelOptions) -> tuple[ModelOptions
     """The executor's address and price cover a hosted meta-model too, unless that has its own."""
     if meta.embedded:
         return executor, meta
-    meta = ModelOptions(meta.name, meta.api_base or executor.api_base, meta.price or executor.price)
-    return (ModelOptions(executor.name) if executor.embedded else executor), meta
+    meta = replace(meta, api_base=meta.api_base or executor.api_base, price=meta.price or executor.price)
+    return (replace(executor, api_base=None, price=None) if executor.embedded else executor), meta
 
 
 def embedding_model(name: str | None, api_base: str | None, price: float | None) -> ModelOptions | None:

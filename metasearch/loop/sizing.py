@@ -5,6 +5,7 @@ from metasearch.models.budget import Usage
 FULL_RACES = 8  # the limits should cover this many full validations at the baseline's cost
 VALIDATION_ROWS = (12, 200)
 TEST_ROWS = (30, 400)
+FEWEST_TEST_ROWS = 20  # that could show a gain
 TEST_SHARE = (0.35, 0.5)  # of each limit: the usual share, and the most that reaching TEST_ROWS[0] may take
 MARGIN = 1.2
 

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 
 from metasearch.errors import InputError, LimitReached, Paused
 
@@ -46,6 +46,14 @@ class Limits:
         ):
             if value is not None and not (0 < value < math.inf or (flag == "--budget" and value == 0)):
                 raise InputError(f"{flag} must be a number above zero, not {value}.")
+
+    def changed(self, given: "Limits | None") -> "Limits":
+        return replace(self, **{name: value for name, value in asdict(given or self).items() if value is not None})
+
+    def lifts(self, earlier: "Limits", stop_reason: str) -> bool:
+        """Whether these raise the limit that `stop_reason` names."""
+        pairs = zip(("budget", "token", "time", "design"), astuple(self), astuple(earlier), strict=True)
+        return any(stop_reason == str(LimitReached(name)) and new > (old or 0) for name, new, old in pairs if new)
 
 
 class Budget:

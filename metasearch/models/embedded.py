@@ -24,8 +24,15 @@ MAX_TOKENS = 256
 EMBEDDING_TOKENS = 510
 
 
+def unstarted_endpoint(options: ModelOptions) -> Endpoint:
+    """Enough to plan with. It cannot be called."""
+    wire = Wire("openai/local", max_tokens=options.reply_tokens or MAX_TOKENS)
+    return Endpoint(options.name, wire, "", (0, 0), embedded=True)
+
+
 @contextlib.contextmanager
-def embedded_endpoint(model: str, notify: Callable[[str], None], port: int = 0) -> Iterator[Endpoint]:
+def embedded_endpoint(options: ModelOptions, notify: Callable[[str], None], port: int = 0) -> Iterator[Endpoint]:
+    model = options.name
     path, key = gguf_file(model, notify), secrets.token_urlsafe(24)
     threads = min(cpu_count(only_physical_cores=True), 8)
     with path.open("rb") as weights:
@@ -50,7 +57,9 @@ def embedded_endpoint(model: str, notify: Callable[[str], None], port: int = 0) 
                 cure = f"Check that it is a whole GGUF model{' and that the port is free' if port else ''}."
                 raise InputError(f"llama.cpp could not serve {path} ({said}). {cure}")
             bypass_proxy_for_loopback()
-            wire = Wire("openai/local", f"{address}/v1", EMBEDDING_TOKENS if embeds else MAX_TOKENS)
+            wire = Wire(
+                "openai/local", f"{address}/v1", EMBEDDING_TOKENS if embeds else options.reply_tokens or MAX_TOKENS
+            )
             yield Endpoint(model, wire, identity, (0, 0), embedded=True, api_key=key)
         finally:
             server.kill()
@@ -65,7 +74,7 @@ def serve_until_stopped(
         raise InputError(f"{model} is not an embedded model. Pass local, local:REPO or a .gguf file to --model.")
     path = served_file(options.name)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), embedded_endpoint(model, notify, port) as endpoint:
+    with contextlib.suppress(KeyboardInterrupt), embedded_endpoint(ModelOptions(model), notify, port) as endpoint:
         address = {
             "model": endpoint.wire.model,
             "api_base": str(endpoint.wire.api_base),

@@ -7,17 +7,26 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from metasearch.errors import InputError
+from metasearch.models.budget import Usage
 from metasearch.runtime.wire import NO_KEY, Wire, load_litellm, missing_keys
 
-REASONING_MAX_TOKENS = 8192
+MOST_REPLY_TOKENS = 128_000
+THINKING_TOKENS = 7168
 EMBEDDING_TOKENS = 2000  # of each text, unless litellm lists fewer
+
+Price = tuple[float, ...]  # USD per million tokens: input, output, and perhaps input that the provider had cached
 
 
 @dataclass(frozen=True)
 class ModelOptions:
     name: str = "local"
     api_base: str | None = None
-    price: tuple[float, float] | None = None  # USD per million input and output tokens
+    price: Price | None = None
+    reply_tokens: int | None = None  # in place of the usual limit
+
+    def __post_init__(self) -> None:
+        if self.reply_tokens is not None and not 1 <= self.reply_tokens <= MOST_REPLY_TOKENS:
+            raise InputError(f"--max-reply-tokens must be from 1 to {MOST_REPLY_TOKENS:,}.")
 
     @property
     def embedded(self) -> bool:
@@ -35,39 +44,50 @@ class Endpoint:
     name: str
     wire: Wire
     identity: str  # replies are shared between runs only under the same identity
-    price: tuple[float, float]
+    price: Price
     listed: bool = False  # priced by litellm's table, which knows of cached tokens and tiers
     embedded: bool = False
     api_key: str | None = field(default=None, repr=False)  # None leaves litellm to read the environment
+    surcharge: float = 1  # the most by which some kind of token, such as reasoning, costs more than a plain one
 
     @property
     def free(self) -> bool:
         return not any(self.price)
 
+    def usual(self, input_tokens: int, output_tokens: int) -> Usage:
+        return Usage(self.cost(input_tokens, output_tokens), input_tokens + output_tokens)
+
+    def worst(self, input_tokens: int, output_tokens: int) -> Usage:
+        return Usage(self.cost(input_tokens, output_tokens) * self.surcharge, input_tokens + output_tokens)
+
     def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0, usage: Any = None) -> float:
         if not self.listed:
-            return (input_tokens * self.price[0] + output_tokens * self.price[1]) / 1e6
+            fresh, output, cached = (*self.price, self.price[0])[:3]
+            return ((input_tokens - cached_tokens) * fresh + cached_tokens * cached + output_tokens * output) / 1e6
         litellm = load_litellm()
-        usage = usage or litellm.Usage(
-            prompt_tokens=input_tokens,
-            completion_tokens=output_tokens,
-            total_tokens=input_tokens + output_tokens,
-            prompt_tokens_details={"cached_tokens": cached_tokens},
-        )
+        if not usage or usage.completion_tokens != output_tokens:
+            usage = litellm.Usage(
+                prompt_tokens=input_tokens,
+                completion_tokens=output_tokens,
+                total_tokens=input_tokens + output_tokens,
+                prompt_tokens_details={"cached_tokens": cached_tokens},
+            )
         counts = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
         return float(sum(litellm.cost_per_token(self.wire.model, usage_object=usage, **counts)))
 
 
-def parse_price(text: str | None, flag: str) -> tuple[float, float] | None:
+def parse_price(text: str | None, flag: str) -> Price | None:
     if text is None:
         return None
     try:
-        first, second = (float(part.strip().removeprefix("$")) for part in text.split(","))
-        if 0 <= first < math.inf and 0 <= second < math.inf:
-            return first, second
+        price = tuple(float(part.strip().removeprefix("$")) for part in text.split(","))
+        if len(price) in (2, 3) and all(0 <= part < math.inf for part in price) and price[2:] <= price[:1]:
+            return price
     except ValueError:
         pass
-    raise InputError(f"{flag} {text!r} is not IN,OUT in USD per million tokens. For example: {flag} 0.15,0.60")
+    raise InputError(
+        f"{flag} {text!r} is not IN,OUT or IN,OUT,CACHED in USD per million tokens. For example: {flag} 0.15,0.60"
+    )
 
 
 def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
@@ -96,17 +116,28 @@ def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
             f"The price of {name} is unknown, so no budget could be kept. "
             f"Pass {flags}price {form} in USD per million tokens, or {flags}price {zero} if it is free."
         )
-    wire = Wire(name, options.api_base)
+    wire = Wire(name, options.api_base, options.reply_tokens or Wire.max_tokens)
     if entry.get("supports_reasoning"):
-        wire.max_tokens = REASONING_MAX_TOKENS
+        wire.thinking_tokens = THINKING_TOKENS
     if flags == "--embedding-":
         wire.max_tokens = min(entry.get("max_input_tokens") or EMBEDDING_TOKENS, EMBEDDING_TOKENS)
     identity = f"{options.api_base or ''} {name}"
     listed = options.price is None and any(price)
-    return Endpoint(options.name, wire, identity, price, listed, api_key=NO_KEY if missing else None)
+    key = NO_KEY if missing else None
+    return Endpoint(
+        options.name, wire, identity, price, listed, api_key=key, surcharge=_surcharge(entry) if listed else 1
+    )
 
 
-def _listed_price(entry: dict[str, Any]) -> tuple[float, float] | None:
+def _surcharge(entry: dict[str, Any]) -> float:
+    dearer = {
+        "cache_creation_input_token_cost": "input_cost_per_token",
+        "output_cost_per_reasoning_token": "output_cost_per_token",
+    }
+    return max([1.0, *((entry.get(kind) or 0) / entry[plain] for kind, plain in dearer.items() if entry.get(plain))])
+
+
+def _listed_price(entry: dict[str, Any]) -> Price | None:
     price = entry.get("input_cost_per_token"), entry.get("output_cost_per_token")
     price = (price[0], 0) if entry.get("mode") == "embedding" else price
     if price[0] is None or price[1] is None:

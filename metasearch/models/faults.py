@@ -1,46 +1,53 @@
 """What a failed call means: whose fault it is, whether to try again, and whether it may have been billed."""
 
+import email.utils
 import os
 import re
+import time
 from dataclasses import dataclass
 from typing import Literal
 
 from metasearch.runtime.wire import load_litellm, well_formed
 
-_NO_CREDIT = re.compile(r"insufficient_quota|quota|credit|billing", re.I)
-_PASSING = re.compile(r"minute|retry in|try again in", re.I)
+_USED_UP = re.compile(r"insufficient_quota|per.?day|daily|monthly", re.I)
+_NO_CREDIT = re.compile(r"quota|credit|billing|balance", re.I)
+_PASSING = re.compile(r"minute|retry in|try again|e\.g\. check quota", re.I)
+_BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)")  # Gemini sends these as a 400
 _UNSENT = {"ConnectError", "ConnectTimeout", "ConnectionRefusedError", "gaierror"}
-_ANSWERED = {"HTTPStatusError", "APIStatusError"}
+_TIMED_OUT_ON_THE_WAY = (408, 504, 524)  # the model behind a proxy may still have served the request
 
 
 @dataclass(frozen=True)
 class Fault:
     # prompt: this request can never work. refused: a 400 of unclear cause. fatal: no request can work.
-    kind: Literal["prompt", "refused", "passing", "fatal"]
+    # rate and passing: it may work later.
+    kind: Literal["prompt", "refused", "rate", "passing", "fatal"]
     message: str
     maybe_billed: bool = False
     retry_after: float | None = None
 
 
 def classify(error: Exception) -> Fault:
-    litellm, message = load_litellm(), _without_keys(str(error))
-    status = getattr(error, "status_code", None)
-    retry_after = _retry_after(error)
+    litellm, said, message = load_litellm(), str(error), _without_keys(str(error))
+    status, retry_after = getattr(error, "status_code", None), _retry_after(error)
     if isinstance(error, litellm.ContextWindowExceededError | litellm.ContentPolicyViolationError) or status == 413:
         return Fault("prompt", message)
-    if status in (400, 429) and _NO_CREDIT.search(message) and not (retry_after or _PASSING.search(message)):
+    no_credit = status in (400, 429) and _NO_CREDIT.search(said) and not (retry_after or _PASSING.search(said))
+    if no_credit or status == 402 or (status == 429 and _USED_UP.search(said)):
         return Fault("fatal", f"the account has no quota or credit left ({message})")
+    if status in (401, 403) or _BAD_KEY.search(said):
+        return Fault("fatal", f"the key was refused; check the provider's key variable ({message})")
     if status in (400, 422):
         return Fault("refused", message)
-    if status in (401, 403):
-        return Fault("fatal", f"the key was refused; check the provider's key variable ({message})")
-    if status in (402, 404, 405):
+    if status in (404, 405):
         return Fault("fatal", f"check the model's name, its address and the account ({message})")
+    if status == 429:
+        return Fault("rate", message, retry_after=retry_after)
     causes = _causes(error)
     if causes & _UNSENT:
         return Fault("passing", "nothing answers at its address")
     # With no error status from the provider, the request may have been served though the reply was lost.
-    return Fault("passing", message, status != 429 and not causes & _ANSWERED, retry_after)
+    return Fault("passing", message, status in _TIMED_OUT_ON_THE_WAY or "HTTPStatusError" not in causes, retry_after)
 
 
 def _causes(error: BaseException | None) -> set[str]:
@@ -54,8 +61,14 @@ def _causes(error: BaseException | None) -> set[str]:
 
 
 def _retry_after(error: Exception) -> float | None:
-    value = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after", "")
-    return float(value) if re.fullmatch(r"\d+(\.\d+)?", value) else None
+    """From the header, as seconds or a date, or from the body, where Gemini puts it."""
+    response = getattr(error, "response", None)
+    headers = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", None) or {}
+    value = headers.get("retry-after", "")
+    if seconds := re.fullmatch(r"(\d+(?:\.\d+)?)", value) or re.search(r"retryDelay\W+(\d+(?:\.\d+)?)s", str(error)):
+        return float(seconds[1])
+    date = email.utils.parsedate_tz(value)
+    return max(0, email.utils.mktime_tz(date) - time.time()) if date else None
 
 
 def _without_keys(message: str) -> str:

@@ -12,13 +12,16 @@ class Chat:
     def arguments(self, wire: Wire, request: Fields) -> Fields:
         return wire.arguments(request)
 
+    def output_limit(self, wire: Wire, request: Fields) -> int:
+        return wire.output_limit(request)
+
     def texts(self, arguments: Fields) -> list[str]:
         return [message["content"] for message in arguments["messages"]]
 
-    def probe(self, wire: Wire) -> Fields:
+    def probe(self) -> Fields:
         """A request that any working model accepts."""
         messages = [{"role": "system", "content": "Reply with one word."}, {"role": "user", "content": "Say OK."}]
-        return {"messages": messages, "temperature": 0.0, "max_tokens": wire.max_tokens}
+        return {"messages": messages, "temperature": 0.0, "max_tokens": None}
 
     def send(self, arguments: Fields) -> tuple[Any, str, bool]:
         """The response, its text, and whether that was cut off."""
@@ -30,11 +33,14 @@ class Embedding:
     def arguments(self, wire: Wire, request: Fields) -> Fields:
         return embedding_arguments(wire, request["input"])
 
+    def output_limit(self, wire: Wire, request: Fields) -> int:
+        return 0
+
     def texts(self, arguments: Fields) -> list[str]:
         return list(arguments["input"])
 
-    def probe(self, wire: Wire) -> Fields:
-        return {"input": ["OK"], "max_tokens": 0}
+    def probe(self) -> Fields:
+        return {"input": ["OK"]}
 
     def send(self, arguments: Fields) -> tuple[Any, str, bool]:
         response = load_litellm().embedding(**arguments)

@@ -17,6 +17,10 @@ _PREFERRED = ("q4_k_m", "q4_0", "q8_0")
 _CHECKPOINT_JSON = ("config.json", "tokenizer.json", "tokenizer_config.json")
 
 
+def cached_file(repo: str) -> Path:
+    return cache_folder() / "models" / f"{quote(repo, safe='')}.gguf"
+
+
 def gguf_file(model: str, notify: Callable[[str], None]) -> Path:
     """The weights for `local`, `local:REPO` or a path. Once they are cached, no network is used."""
     source = DEFAULT_REPO if model == "local" else model.removeprefix("local:")
@@ -26,7 +30,7 @@ def gguf_file(model: str, notify: Callable[[str], None]) -> Path:
         return Path(source).expanduser()
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", source):
         raise InputError(f"{source!r} is no Hugging Face repository. Write it as in local:{DEFAULT_REPO}.")
-    target = cache_folder() / "models" / f"{quote(source, safe='')}.gguf"
+    target = cached_file(source)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{target}.lock"):

@@ -1,13 +1,16 @@
 """From a design's request to litellm's arguments, and from its response back to text."""
 
+import functools
 import os
 import re
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 NO_KEY = "none"
+REPLY_CHARACTERS = 500_000
 
 
 @dataclass
@@ -19,6 +22,10 @@ class Wire:
     max_tokens: int = 1024
     length_parameter: str = "max_tokens"
     takes_temperature: bool = True
+    thinking_tokens: int = 0  # a reasoning model's thoughts count against the limit, so they are added to it
+
+    def output_limit(self, request: dict[str, Any]) -> int:
+        return int(request.get("max_tokens") or self.max_tokens) + self.thinking_tokens
 
     def arguments(self, request: dict[str, Any]) -> dict[str, Any]:
         """Keyword arguments for `litellm.completion`."""
@@ -26,7 +33,7 @@ class Wire:
             "model": self.model,
             "api_base": self.api_base,
             "messages": [dict(message) for message in request["messages"]],
-            self.length_parameter: request["max_tokens"] or self.max_tokens,
+            self.length_parameter: self.output_limit(request),
             "temperature": request["temperature"] if self.takes_temperature else None,
         }
         return {name: value for name, value in arguments.items() if value is not None}
@@ -58,13 +65,16 @@ def bypass_proxy_for_loopback() -> None:
         os.environ["no_proxy"] = f"{listed},127.0.0.1".lstrip(",")
 
 
+@functools.cache
 def load_litellm() -> Any:
-    """Import litellm without its download of prices and its reading of .env files. Takes seconds."""
+    """Import litellm without its downloads of prices, headers and tokenizers, and its reading of .env files."""
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     import litellm
 
-    litellm.suppress_debug_info = True
+    litellm.suppress_debug_info = litellm.disable_hf_tokenizer_download = True
+    warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")  # about litellm's own types
     return litellm
 
 
@@ -79,7 +89,7 @@ def missing_keys(model: str) -> list[str]:
 def reply_text(response: Any) -> str:
     """A response's text without the model's reasoning, finished or not."""
     text = str(response.choices[0].message.content or "") if response.choices else ""
-    return well_formed(text.rpartition("</think>")[2].partition("<think>")[0].strip())
+    return well_formed(text.rpartition("</think>")[2].partition("<think>")[0].strip()[:REPLY_CHARACTERS])
 
 
 def well_formed(text: str) -> str:

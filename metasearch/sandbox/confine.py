@@ -1,14 +1,14 @@
-"""Confine the calling process with Landlock, seccomp, resource limits and no capabilities. Linux only."""
+"""Confine the calling process with Landlock, seccomp and no capabilities. Linux only."""
 
 import contextlib
 import ctypes
 import errno
 import os
-import resource
 import signal
 import sys
 import sysconfig
 from pathlib import Path
+from typing import Any
 
 import py_landlock as landlock
 import pyseccomp as seccomp
@@ -19,11 +19,10 @@ _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 _CLONE_THREAD = 0x10000
 
-# Nothing here opens a socket, starts or signals a process, or changes a file's owner, mode or times.
+# Nothing here opens a socket, starts or signals a process, or makes or changes a file.
 _ALLOWED = """
-    read readv pread64 write writev pwrite64 close lseek dup dup2 dup3 pipe pipe2 fsync ftruncate
+    read readv pread64 write writev close lseek dup dup2 dup3 pipe pipe2
     stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat getdents64 getcwd chdir
-    mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2
     mmap mremap munmap mprotect madvise brk
     futex set_robust_list rseq sched_yield sched_getaffinity exit exit_group restart_syscall
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack alarm setitimer
@@ -37,40 +36,26 @@ class Confinement:
     """Prepared once in the fork server, and applied in each child."""
 
     def __init__(self) -> None:
-        self._handled = get_supported_fs(landlock.get_abi_version())
-        self._filter = _syscall_filter()
-        self._readable = _standard_library()
+        self._filter, self._ruleset = _syscall_filter(), _file_rules()
         _load_system_libraries()
 
-    def apply(self, scratch: str, *, memory: int, cpu_seconds: int, file_size: int) -> None:
+    def apply(self) -> None:
         _check(_LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0))
         _check(_LIBC.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-        self._restrict_files(scratch)
-        for limit, most in (
-            (resource.RLIMIT_AS, memory),
-            (resource.RLIMIT_CPU, cpu_seconds),
-            (resource.RLIMIT_FSIZE, file_size),
-            (resource.RLIMIT_NOFILE, 64),
-            (resource.RLIMIT_CORE, 0),
-        ):
-            hard = resource.getrlimit(limit)[1]
-            resource.setrlimit(limit, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
+        landlock.restrict_self(self._ruleset, None)
         _check(_LIBC.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()))
         self._filter.load()
 
-    def _restrict_files(self, scratch: str) -> None:
-        access = landlock.AccessFs
-        own = access.READ_FILE | access.READ_DIR | access.WRITE_FILE | access.TRUNCATE
-        own |= access.MAKE_REG | access.MAKE_DIR | access.REMOVE_FILE | access.REMOVE_DIR
-        ruleset = landlock.create_ruleset(landlock.RulesetAttr(handled_access_fs=self._handled))
-        for path, rights in [*self._readable, (scratch, own)]:
-            handle = os.open(path, os.O_PATH)
-            landlock.add_rule(
-                ruleset, landlock.PathBeneathAttr(allowed_access=rights & self._handled, parent_fd=handle)
-            )
-            os.close(handle)
-        landlock.restrict_self(ruleset, None)
-        os.close(ruleset)
+
+def _file_rules() -> Any:
+    ruleset = landlock.create_ruleset(
+        landlock.RulesetAttr(handled_access_fs=get_supported_fs(landlock.get_abi_version()))
+    )
+    for path, rights in _standard_library():
+        handle = os.open(path, os.O_PATH)
+        landlock.add_rule(ruleset, landlock.PathBeneathAttr(allowed_access=rights, parent_fd=handle))
+        os.close(handle)
+    return ruleset
 
 
 def _standard_library() -> list[tuple[str, landlock.AccessFs]]:
@@ -103,8 +88,8 @@ def _syscall_filter() -> seccomp.SyscallFilter:
     for command in _FCNTL_COMMANDS:
         rules.add_rule(seccomp.ALLOW, "fcntl", seccomp.Arg(1, seccomp.EQ, command))
     # Before Linux 6.2, Landlock lets a read-only open truncate the file.
-    for mask, flags in ((os.O_TRUNC, 0), (os.O_ACCMODE, os.O_WRONLY), (os.O_ACCMODE, os.O_RDWR)):
-        rules.add_rule(seccomp.ALLOW, "openat", seccomp.Arg(2, seccomp.MASKED_EQ, mask, flags))
+    writing = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
+    rules.add_rule(seccomp.ALLOW, "openat", seccomp.Arg(2, seccomp.MASKED_EQ, writing, 0))
     # Threads only. clone3's flags cannot be inspected; told that it is missing, libc uses clone.
     rules.add_rule(seccomp.ALLOW, "clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
     rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "clone3")

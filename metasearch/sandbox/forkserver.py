@@ -1,7 +1,7 @@
 """A process that has seen no key and no data, and forks one confined child per episode.
 
 Its standard input is a socket. Each request carries the limits and the episode's own socket; the
-reply carries a pidfd, with which the child can be killed. It exits when that socket closes.
+reply carries the child's id, and a pidfd with which to kill it. It exits when that socket closes.
 """
 
 import json
@@ -9,9 +9,7 @@ import os
 import signal
 import socket
 import sys
-import threading
 from collections.abc import Callable
-from typing import Any
 
 from metasearch.sandbox import guest
 
@@ -20,6 +18,7 @@ CHANNEL = 3
 
 def serve(standard_path: list[str]) -> None:
     control = socket.socket(fileno=0)
+    os.dup2(1, CHANNEL)  # held, so that nothing which a child needs gets its number
     try:
         from metasearch.sandbox.confine import Confinement
 
@@ -29,7 +28,6 @@ def serve(standard_path: list[str]) -> None:
         control.send(f"{type(error).__name__}: {error}".encode())
         return
     control.send(b"ready")
-    threading.stack_size(2**20)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
         request, handles, _, _ = socket.recv_fds(control, 4096, 1)
@@ -45,27 +43,19 @@ def serve(standard_path: list[str]) -> None:
             finally:
                 os._exit(0)
         process = os.pidfd_open(child)
-        socket.send_fds(control, [b"forked"], [process])
+        socket.send_fds(control, [str(child).encode()], [process])
         for handle in (process, gate, opener, *handles):
             os.close(handle)
 
 
-def _become_episode(channel: int, limits: dict[str, Any], confine: Callable[..., None]) -> None:
+def _become_episode(channel: int, limits: dict[str, int], confine: Callable[[], None]) -> None:
     os.dup2(channel, CHANNEL)
     nothing = os.open(os.devnull, os.O_RDWR)
     for standard in (0, 1, 2):
         os.dup2(nothing, standard)
-    os.closerange(CHANNEL + 1, 2**16)
-    os.chdir(limits["scratch"])
-    os.environ.clear()
-    os.environ.update(HOME=limits["scratch"], TMPDIR=limits["scratch"])
-    with open(CHANNEL, "rb", closefd=False) as incoming, open(CHANNEL, "wb", closefd=False) as outgoing:
-        try:
-            confine(**limits)
-            outgoing.write(b"confined\n")
-        except Exception as error:
-            outgoing.write(f"{type(error).__name__}: {error}\n".encode())
-            return
-        outgoing.flush()
-        guest.run(incoming, outgoing)
-        os._exit(0)
+
+    def prepare() -> None:
+        confine()
+        os.closerange(CHANNEL + 1, 2**16)
+
+    guest.serve(CHANNEL, limits, prepare)

@@ -4,15 +4,18 @@ The two sides exchange JSON objects, one per line. The guest sends `llm`, `recal
 requests, each with an `id`, and ends with `answer` or `error`.
 """
 
+import contextlib
 import itertools
 import json
 import linecache
+import os
 import queue
 import random
+import resource
 import threading
 import traceback
-from collections.abc import Mapping
-from typing import Any, BinaryIO
+from collections.abc import Callable, Mapping
+from typing import Any, BinaryIO, NoReturn
 
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.context import Context, run_design
@@ -55,9 +58,30 @@ class PipeHost:
         for line in self._incoming:
             reply = json.loads(line)
             self._waiting.pop(reply["id"]).put(reply)
+        os._exit(0)  # the trusted process is gone
 
 
-def run(incoming: BinaryIO, outgoing: BinaryIO) -> None:
+def serve(channel: int, limits: Mapping[str, int], confine: Callable[[], None] = lambda: None) -> NoReturn:
+    """Take on the resource `limits`, named as RLIMIT_ constants are, be confined, and run one episode."""
+    with open(channel, "rb", closefd=False) as incoming, open(channel, "wb", closefd=False) as outgoing:
+        os.environ.clear()
+        threading.stack_size(2**20)
+        try:
+            for name, most in limits.items():
+                limit = getattr(resource, f"RLIMIT_{name}")
+                hard = resource.getrlimit(limit)[1]
+                with contextlib.suppress(ValueError):  # macOS refuses a limit on memory, as the self-check shows
+                    resource.setrlimit(limit, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
+            confine()
+        except Exception as error:
+            os.write(channel, f"{type(error).__name__}: {error}".encode())
+        else:
+            os.write(channel, b"ready")
+            _run(incoming, outgoing)
+        os._exit(0)
+
+
+def _run(incoming: BinaryIO, outgoing: BinaryIO) -> None:
     job = json.loads(incoming.readline())
     host = PipeHost(incoming, outgoing, job["tools"])
     answers = AnswerFormat(job["answers"]["kind"], tuple(job["answers"]["labels"]))

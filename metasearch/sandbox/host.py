@@ -4,38 +4,36 @@ import contextlib
 import json
 import math
 import os
-import signal
 import socket
-import subprocess
-import sys
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
-from metasearch.errors import InputError, Paused
+from metasearch.errors import Paused
 from metasearch.runtime.context import MAP_THREADS
-from metasearch.runtime.wire import well_formed
+from metasearch.runtime.wire import REPLY_CHARACTERS, well_formed
+from metasearch.sandbox.launch import Launcher
 
 _POLL_SECONDS = 0.05
-_BOOT = (
-    "import sys; standard = sys.path[:]; sys.path += sys.argv[1:]; "
-    "from metasearch.sandbox.forkserver import serve; serve(standard)"
-)
 
 
 @dataclass(frozen=True)
 class EpisodeLimits:
     seconds: float = 30  # the design's own time; waiting for a model does not count
     memory: int = 2**30
-    file_size: int = 2**24
+    threads: int = 512
     calls: int = 128  # model calls
     requests: int = 1000  # of any kind
     message_size: int = 2**22
+    traffic: int = 2**27  # the bytes of all messages, in both directions
+
+    @property
+    def resources(self) -> dict[str, int]:
+        """The size of a file matters only unconfined, where one can be written."""
+        return {"AS": self.memory, "CPU": math.ceil(self.seconds) + 1, "FSIZE": 2**24, "NOFILE": 64, "CORE": 0}
 
 
 @dataclass(frozen=True)
@@ -58,44 +56,16 @@ Handler = Callable[[str, Any], Any]
 
 
 class Sandbox:
-    """Owns the fork server. `run` may be called from many threads."""
+    """Owns its launcher. `run` may be called from many threads. `open_sandbox` gives one that has been checked."""
 
-    def __init__(self, limits: EpisodeLimits | None = None) -> None:
-        if sys.platform != "linux":
-            raise _unavailable("this is not Linux")
-        self.limits = limits or EpisodeLimits()
-        self._forking = threading.Lock()
-        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        environment = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "MALLOC_ARENA_MAX": "1"}
-        environment |= {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
-        paths = [str(Path(__file__).parents[2]), *(path for path in sys.path if path.endswith("-packages"))]
-        with theirs:
-            self._server = subprocess.Popen(
-                [sys.executable, "-S", "-P", "-B", "-c", _BOOT, *paths],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                env=environment,
-                cwd="/",
-                start_new_session=True,  # Ctrl-C is for the search, which then winds episodes down
-            )
-        try:
-            if (greeting := self._control.recv(4096)) != b"ready":
-                raise _unavailable(greeting.decode() or "its fork server did not start")
-            with self._child():
-                pass
-        except BaseException:
-            self.close()
-            raise
+    def __init__(self, launcher: Launcher, limits: EpisodeLimits | None = None) -> None:
+        self.launcher, self.limits = launcher, limits or EpisodeLimits()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._control.close()
-        self._server.wait()
+        self.launcher.close()
 
     def run(self, job: dict[str, Any], handler: Handler, check: Callable[[], None] = lambda: None) -> Outcome:
         """Run one episode. `handler(kind, body)` answers the design's requests.
@@ -103,8 +73,20 @@ class Sandbox:
         Anything but a `Refusal` that `handler` or `check` raises ends the episode and is raised here.
         Requests in progress always finish first, so that what they cost is known.
         """
-        with ThreadPoolExecutor(MAP_THREADS) as pool, self._child() as channel:
-            conversation = _Conversation(channel, self.limits, handler, pool)
+        try:
+            ours, theirs = socket.socketpair()
+        except OSError as error:
+            raise Paused(f"an episode cannot be started: {error.strerror}; lower --concurrency") from None
+        with (
+            ThreadPoolExecutor(MAP_THREADS) as pool,
+            ours,
+            theirs,
+            self.launcher.launch(theirs, self.limits.resources) as pid,
+        ):
+            theirs.close()
+            if (greeting := ours.recv(4096)) != b"ready":
+                raise Paused(f"an episode cannot be started: {greeting.decode() or 'its process died'}")
+            conversation = _Conversation(ours, pid, self.limits, handler, pool)
             try:
                 outcome = conversation.hold(job, check)
             except _Ended as ended:
@@ -114,40 +96,14 @@ class Sandbox:
         conversation.raise_failures()
         return outcome
 
-    @contextlib.contextmanager
-    def _child(self) -> Iterator[socket.socket]:
-        ours, theirs = socket.socketpair()
-        with ours, theirs, tempfile.TemporaryDirectory(prefix="metasearch-", ignore_cleanup_errors=True) as scratch:
-            limits = {
-                "scratch": scratch,
-                "memory": self.limits.memory,
-                "cpu_seconds": math.ceil(self.limits.seconds) + 1,
-                "file_size": self.limits.file_size,
-            }
-            try:
-                with self._forking:
-                    socket.send_fds(self._control, [json.dumps(limits).encode()], [theirs.fileno()])
-                    process = socket.recv_fds(self._control, 16, 1)[1][0]
-            except (OSError, IndexError):
-                raise Paused("the sandbox's fork server has stopped") from None
-            theirs.close()
-            try:
-                if (greeting := ours.recv(4096)) != b"confined\n":
-                    raise _unavailable(greeting.decode().strip() or "a child died at its start")
-                yield ours
-            finally:
-                with contextlib.suppress(ProcessLookupError):
-                    signal.pidfd_send_signal(process, signal.SIGKILL)
-                os.close(process)
-
 
 class _Conversation:
     def __init__(
-        self, channel: socket.socket, limits: EpisodeLimits, handler: Handler, pool: ThreadPoolExecutor
+        self, channel: socket.socket, pid: int, limits: EpisodeLimits, handler: Handler, pool: ThreadPoolExecutor
     ) -> None:
         self._channel, self._limits, self._handler, self._pool = channel, limits, handler, pool
         self._requests: list[Future[None]] = []
-        self._calls = 0
+        self._pid, self._calls, self._traffic = pid, 0, 0
         self._busy: set[int] = set()
         self._sending = threading.Lock()
         channel.settimeout(_POLL_SECONDS)
@@ -163,6 +119,7 @@ class _Conversation:
             own_time += 0 if waiting_for_us else time.monotonic() - started
             if own_time > self._limits.seconds:
                 raise _Ended("timeout", f"the design ran for over {self._limits.seconds:g} s of its own")
+            self._check_size()
             while (end := buffer.find(b"\n", 0, self._limits.message_size)) >= 0:
                 line, buffer = bytes(buffer[:end]), buffer[end + 1 :]
                 if outcome := self._take(line):
@@ -175,9 +132,17 @@ class _Conversation:
             if request.done() and not request.cancelled():
                 request.result()
 
+    def _check_size(self) -> None:
+        if self._traffic > self._limits.traffic:
+            raise _Ended("overrun", f"the design sent and asked for over {self._limits.traffic:,} bytes")
+        with contextlib.suppress(OSError):  # the kernel's own limit is for a whole user, and spares root
+            if os.stat(f"/proc/{self._pid}/task").st_nlink - 2 > self._limits.threads:
+                raise _Ended("overrun", f"the design started over {self._limits.threads} threads")
+
     def _receive(self) -> bytes:
         try:
             if data := self._channel.recv(2**18):
+                self._traffic += len(data)
                 return data
         except TimeoutError:
             return b""
@@ -191,6 +156,8 @@ class _Conversation:
         except (ValueError, RecursionError):
             message = None
         match message:
+            case {"kind": "answer", "body": str(answer)} if len(answer) > REPLY_CHARACTERS:
+                return Outcome("overrun", error=f"the design's answer has over {REPLY_CHARACTERS:,} characters")
             case {"kind": "answer", "body": str(answer)}:
                 return Outcome("ok", answer=well_formed(answer))
             case {"kind": "error", "body": str(error)}:
@@ -218,15 +185,9 @@ class _Conversation:
     def _send(self, message: dict[str, Any]) -> None:
         """A child that is gone or has stopped reading is not an error here: `hold` finds out."""
         data = memoryview(json.dumps(message).encode() + b"\n")
+        self._traffic += len(data)
         with self._sending, contextlib.suppress(OSError):
             deadline = time.monotonic() + self._limits.seconds
             while data and time.monotonic() < deadline:
                 with contextlib.suppress(TimeoutError):
                     data = data[self._channel.send(data, socket.MSG_NOSIGNAL) :]
-
-
-def _unavailable(why: str) -> InputError:
-    return InputError(
-        f"Designs cannot be confined here ({why}), and metasearch does not run them unconfined. "
-        "It needs Linux 5.13 or later with Landlock enabled, and libseccomp; on macOS or Windows, use a Linux VM."
-    )

@@ -2,6 +2,7 @@
 
 import math
 import tomllib
+from functools import lru_cache
 from pathlib import Path
 
 from metasearch import content
@@ -45,20 +46,26 @@ def _modules(folder: Path, frame: str) -> list[Module]:
 
 
 def _module(slot: str, path: Path, frame: str) -> Module:
-    """A module file imports from the frame only to satisfy linters; in a design they share one file."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        own = [part for part in definitions(text) if not part.text.startswith("from search_spaces")]
-        if not any(slot in part.binds for part in own):
-            raise DesignError(f"it does not define {slot}()")
-        source = render([*(part for part in definitions(frame) if slot not in part.binds), *own])
-        check(merge("def workflow(ctx):\n    return answer(ctx, opening(ctx))\n", source))
+        source = _framed(slot, text, frame)
         cost, helps = constant(text, "COST", 1.0), constant(text, "HELPS", ())
         if not (isinstance(cost, int | float) and 0 < cost < math.inf and isinstance(helps, tuple | list)):
             raise DesignError("COST must be a number above zero, and HELPS a tuple of names")
     except (DesignError, OSError, UnicodeError) as error:
         raise InputError(f"{path} cannot be a module: {error}. Mend it, or move it out of the folder.") from None
     return Module(slot, path.stem, source, cost, tuple(helps))
+
+
+@lru_cache(maxsize=256)
+def _framed(slot: str, text: str, frame: str) -> str:
+    """A module file imports from the frame only to satisfy linters; in a design they share one file."""
+    own = [part for part in definitions(text) if not part.text.startswith("from search_spaces")]
+    if not any(slot in part.binds for part in own):
+        raise DesignError(f"it does not define {slot}()")
+    source = render([*(part for part in definitions(frame) if slot not in part.binds), *own])
+    check(merge("def workflow(ctx):\n    return answer(ctx, opening(ctx))\n", source))
+    return source
 
 
 def _choice(path: Path, modules: list[Module]) -> Choice:

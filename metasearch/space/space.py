@@ -1,14 +1,14 @@
 """Compose modules into designs, and read a design's factors back."""
 
 import ast
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from metasearch.design import Design, DesignError, graft, knobs, merge
 from metasearch.design.knobs import knob_defaults
-from metasearch.design.source import definitions, digest, reachable
+from metasearch.design.source import definitions, digest, parse, reachable
 
 SLOTS = ("workflow", "planning", "memory", "tools")
 NONE = "none"
@@ -99,12 +99,18 @@ class Space:
         """A hash of a slot's function and its own helpers that ignores where the knobs stand."""
         pool = definitions(source)
         parts = reachable(pool, [part for part in pool if slot in part.binds], stop=self._shared)
-        nodes = [copy.deepcopy(part.node) for part in parts if not part.is_import]
-        for _, default in list(knob_defaults(nodes)):
-            for node in ast.walk(default):
-                if isinstance(node, ast.Constant):
-                    node.value = None
-        return digest(nodes) if nodes else ""
+        texts = tuple(part.text for part in parts if not part.is_import)
+        return _digest_without_knobs(texts) if texts else ""
+
+
+@lru_cache(maxsize=1024)
+def _digest_without_knobs(texts: tuple[str, ...]) -> str:
+    nodes = [node for text in texts for node in parse(text).body]
+    for _, default in list(knob_defaults(nodes)):
+        for node in ast.walk(default):
+            if isinstance(node, ast.Constant):
+                node.value = None
+    return digest(nodes)
 
 
 def guidance(design: Design) -> str:

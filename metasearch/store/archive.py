@@ -38,6 +38,7 @@ class Archive:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / ".migrating"), self.engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN")  # the driver would leave a change of schema half made at a kill
                 config = Config(attributes={"connection": connection})
                 config.set_main_option("script_location", "metasearch.store:migrations")
                 command.upgrade(config, "head")
@@ -56,8 +57,20 @@ class Archive:
     def save(self, *rows: SQLModel) -> None:
         """Insert or update, in one transaction."""
         with self._session() as session:
+            session.connection().exec_driver_sql("BEGIN IMMEDIATE")  # or another process may insert the same call
             for row in rows:
                 session.merge(row)
+            session.commit()
+
+    def insert(self, row: SQLModel) -> None:
+        """Store a new row, and give it its id."""
+        with self._session() as session:
+            session.add(row)
+            session.commit()
+
+    def delete(self, row: SQLModel) -> None:
+        with self._session() as session:
+            session.delete(row)
             session.commit()
 
     def add_design(self, design: Design) -> None:
@@ -119,9 +132,8 @@ class Archive:
 
     def _add_once(self, row: SQLModel) -> None:
         """Rows named by their content never change, whoever stored them first."""
-        with contextlib.suppress(IntegrityError), self._session() as session:
-            session.add(row)
-            session.commit()
+        with contextlib.suppress(IntegrityError):
+            self.insert(row)
 
     def _all(self, query: SelectOfScalar[T]) -> list[T]:
         with self._session() as session:

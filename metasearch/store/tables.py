@@ -117,7 +117,7 @@ class Charge(SQLModel, table=True):
     model: str
     usd: float
     tokens: int
-    estimated: bool  # no usage came back, so this is the reservation
+    estimated: bool  # no usage has come back, so this is the reservation
 
 
 def total_usd(charges: Iterable[Charge]) -> float:

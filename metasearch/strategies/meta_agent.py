@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from metasearch.design import Design, DesignError, check
+from metasearch.design.source import definitions
 from metasearch.errors import LimitReached
 from metasearch.evaluation.evaluator import Evaluator
 from metasearch.models.endpoint import Endpoint
@@ -82,10 +83,15 @@ class MetaAgent:
         return self.evaluator.episodes(design, "train", TRACE_ROWS * batches)
 
     def brief(self, parent: Trial, history: History, rng: Random) -> str:
-        """A parent that comes up again is traced on further rows, so that each brief has fresh failures."""
+        """A parent that comes up again, or has shown no failure yet, is traced on further rows."""
         earlier = sum(trial.operator in ("meta", "outside") for trial in history.children(parent))
-        traces = self.traces(Design(parent.source), min(1 + earlier, TRACE_BATCHES))
-        return prompts.brief(self.task_text, parent, history, traces, rng.choice(list(prompts.FOCUS)))
+        for batches in range(min(1 + earlier, TRACE_BATCHES), TRACE_BATCHES + 1):
+            traces = self.traces(Design(parent.source), batches)
+            if any(episode.score < 1 for episode in traces):
+                break
+        defined = {name.lower() for part in definitions(parent.source) for name in part.binds}
+        focus = rng.choice([part for part in prompts.FOCUS if part in defined])
+        return prompts.brief(self.task_text, parent, history, traces, focus)
 
     def tried(self, design: Design, history: History) -> Design:
         """Check a design, then run it on a few training rows."""

@@ -17,7 +17,8 @@ ctx offers:
 prompt is text, or a list of {"role", "content"} messages.
 - ctx.sample(prompt, n) -> list[str]: n independent replies. ctx.map(fn, items) -> list: runs fn concurrently.
 - ctx.recall(query, k, worked=False): the k training rows most like query, best first, each with .input, .target \
-and .solution (which may be empty; worked=True puts rows that have one first). An empty query gives a fixed set.
+and .solution (which may be empty; worked=True puts rows that have one first). An empty query gives a fixed set. \
+k has no cap, and the row being answered is never among them.
 - ctx.rank(query, texts) -> list[int]: the indexes of texts, the one most like query first.
 - ctx.extract(reply) -> str: the answer that the scorer will read from a reply; empty if it finds none.
 - ctx.python(code, variables=None) -> str: runs code and returns what it printed. Pass a dict to keep its variables.

@@ -6,11 +6,14 @@ import textwrap
 from metasearch.design import DesignError
 from metasearch.design.source import definitions
 
+MAX_CHARACTERS = 150_000
 _FENCE = re.compile(r"^( *)(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n`]*\n(.*?)^\1\2[ \t]*$", re.M | re.S)
 
 
 def read_reply(text: str) -> tuple[str, list[str]]:
     """The rationale, and the blocks that define something, in order. Usage examples are left out."""
+    if len(text) > MAX_CHARACTERS:
+        raise DesignError(f"the reply has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
     text = text.replace("\r\n", "\n")
     fenced = [match[4] for match in _FENCE.finditer(text) if match[3].lower() in ("", "py", "python", "python3")]
     blocks, error = [], DesignError("the reply has no fenced python block that defines anything")

@@ -8,30 +8,41 @@ from statistics import fmean
 from metasearch.errors import InputError
 from metasearch.runtime.answers import as_number, plain
 from metasearch.runtime.recall import input_key
-from metasearch.tasks.tables import Table
+from metasearch.tasks.table import Table
+from metasearch.tasks.task import Row
 
 MAX_LABELS = 500
 
 # Earlier names win.
 LABEL_NAMES = ("label", "category", "intent", "class", "sentiment", "topic", "tag")
 TARGET_NAMES = (
-    *("target", "answer", "final answer", "correct answer", "expected", "expected output", "expected answer"),
+    *(
+        "target",
+        "answer",
+        "answers",
+        "final answer",
+        "correct answer",
+        "expected",
+        "expected output",
+        "expected answer",
+    ),
     *("ideal", "gold", "ground truth", "label text", "label name", "label", "output", "completion", "response"),
     *("reference", *LABEL_NAMES, "summary", "translation", "result", "solution"),
 )
+ANY_OF_NAMES = ("ideal", "target", "answers")  # columns in which a list means any one of its items
 SOLUTION_NAMES = ("solution", "worked solution", "rationale", "reasoning", "explanation", "working", "equation")
 INPUT_NAMES = (
     *("input", "question", "prompt", "text", "query", "problem", "instruction", "message", "utterance", "sentence"),
     *("context", "passage", "body", "subject line", "title", "review", "premise", "hypothesis", "document", "article"),
 )
-_CHOICES = re.compile(r"choices|options|(?:choice |option )?[a-e]|(?:choice|option) ?\d")
+_CHOICES = re.compile(r"choices|options|(?:choice |option )?[a-j]|(?:choice|option) ?\d")
 _DECIMAL_COMMA = re.compile(r"-?(?:[1-9]\d{0,2}(?:[.\s]\d{3})+|\d+)(?:,\d+)?")
 _IDENTIFIER = re.compile(r"(?:.* )?(?:id|idx|index|uuid|no|timestamp)|(?:created|updated)(?: at| on)?|unnamed.*|split|")
 
 
 def column(table: Table, name: str, flag: str) -> str:
     """The column that the user means by `name`, whatever its case."""
-    if name in table.columns:
+    if (name := table.paths.get(name, name)) in table.columns:
         return name
     if plain(name) and (found := _first(table.columns, [plain(name)])):
         return found
@@ -41,14 +52,16 @@ def column(table: Table, name: str, flag: str) -> str:
 
 
 def target_column(table: Table, taken: Sequence[str | None]) -> str:
-    free = [name for name in table.columns if name not in taken]
+    free = [name for name in table.columns if name not in (*taken, *table.inputs)]
+    if table.target in free:
+        return table.target
     if len(table.columns) < 2 or not free:
         raise InputError(
             f"{table.name} needs a column of inputs and another of expected answers, but has only: "
             f"{', '.join(table.columns)}. Add the missing column."
         )
     unnamed = [name for name in free if plain(name) not in INPUT_NAMES and not _IDENTIFIER.fullmatch(plain(name))]
-    return _first(free, TARGET_NAMES) or (unnamed or free)[-1]
+    return _first(_top_level(table, free), TARGET_NAMES) or _first(free, TARGET_NAMES) or (unnamed or free)[-1]
 
 
 def solution_column(table: Table, taken: Sequence[str | None]) -> str | None:
@@ -58,8 +71,11 @@ def solution_column(table: Table, taken: Sequence[str | None]) -> str | None:
 def input_columns(table: Table, taken: Sequence[str | None]) -> list[str]:
     """Columns with the usual names of inputs; failing those, all but row numbers and other answers."""
     free = [name for name in table.columns if name not in taken]
-    if any(plain(name) in INPUT_NAMES for name in free):
-        return [name for name in free if plain(name) in INPUT_NAMES or _CHOICES.fullmatch(plain(name))]
+    if declared := [name for name in table.inputs if name in free]:
+        return declared
+    for names in (_top_level(table, free), free):
+        if any(plain(name) in INPUT_NAMES for name in names):
+            return [name for name in names if plain(name) in INPUT_NAMES or _CHOICES.fullmatch(plain(name))]
     rest = [name for name in free if not _is_identifier(table, name) and plain(name) not in TARGET_NAMES]
     if not free:
         raise InputError(f"{table.name} has no column left for the input. Choose with --input and --target.")
@@ -83,14 +99,38 @@ def metric(name: str, targets: Sequence[str]) -> str:
 
 def doubts(table: Table, inputs: Sequence[str], target: str, *, target_given: bool) -> tuple[str, ...]:
     """What the user should check before paying for a search."""
-    found = []
-    if not target_given and len(table.columns) > 2 and plain(target) not in TARGET_NAMES:
+    found = list(table.notes)
+    if not target_given and len(table.columns) > 2 and plain(target) not in TARGET_NAMES and target != table.target:
         found.append(f"The target column {target} is a guess. If it is wrong, pass --target.")
     for name in inputs:
         if fmean(record[name] == record[target] for record in table.records) > 0.8:
             found.append(f"The input {name} equals the target on most rows. To leave it out, pass --input.")
     if any(record[target].startswith('["') for record in table.records):
-        found.append("Some targets are lists. Each is compared as one text, not as several accepted answers.")
+        found.append(
+            "Some targets are lists. Any one of a list's answers is accepted."
+            if plain(target) in ANY_OF_NAMES
+            else f"Some targets are lists, each compared as one text. To accept any item, rename {target} to answers."
+        )
+    return tuple(found)
+
+
+def repeats(rows: Sequence[Row], places: Sequence[str]) -> tuple[str, ...]:
+    """Warnings of inputs that occur twice, with the same target or with another."""
+    first: dict[str, int] = {}
+    same: list[str] = []
+    conflicting: list[str] = []
+    for index, row in enumerate(rows):
+        if (earlier := first.setdefault(input_key(row.input), index)) != index:
+            agree = label_key(rows[earlier].target) == label_key(row.target)
+            (same if agree else conflicting).append(f"{places[index]} and {places[earlier]}")
+    found = []
+    if same:
+        found.append(f"Duplicate rows: {len(same):,}, such as {same[0]}. Copies stay in one split and count once.")
+    if conflicting:
+        found.append(
+            f"Conflicting targets for one input: {len(conflicting):,}, such as {conflicting[0]}. "
+            "Mend them, or pass --input for each column that tells them apart."
+        )
     return tuple(found)
 
 
@@ -108,6 +148,11 @@ def looks_like_labels(targets: Sequence[str]) -> bool:
     """Few, short and repeated."""
     distinct = set(map(label_key, targets))
     return 1 < len(distinct) <= min(MAX_LABELS, len(targets) / 3) and max(map(len, distinct)) <= 100
+
+
+def _top_level(table: Table, names: Sequence[str]) -> list[str]:
+    """They are preferred: a nested field with a usual name may be part of the answer's evidence."""
+    return [name for name in names if name not in table.paths.values()]
 
 
 def _first(columns: Sequence[str], names: Iterable[str]) -> str | None:

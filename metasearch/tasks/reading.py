@@ -8,13 +8,16 @@ from pathlib import Path
 
 from metasearch import content
 from metasearch.errors import InputError
-from metasearch.runtime.answers import as_number
+from metasearch.runtime.answers import as_number, plain
 from metasearch.runtime.recall import input_text
 from metasearch.runtime.tools import Toolbox, functions_in
 from metasearch.runtime.wire import well_formed
 from metasearch.tasks import infer
+from metasearch.tasks.layouts import parsed_list
+from metasearch.tasks.records import from_records
 from metasearch.tasks.scorers import SCORERS
-from metasearch.tasks.tables import Table, from_records, read_table
+from metasearch.tasks.table import Table
+from metasearch.tasks.tables import read_table
 from metasearch.tasks.task import Row, Task
 
 _WORKED_TARGET = re.compile(r"(.+)\n#### *(.+)", re.S)  # the working, then "#### 18"
@@ -32,6 +35,7 @@ class TaskOptions:
     instructions: str | None = None
     files: dict[str, str] = field(default_factory=dict)  # by split: train, validation, test
     tools: str | None = None  # a Python file
+    table: str | None = None  # the sheet or list of `data`
 
     def anchored(self) -> "TaskOptions":
         """These options with absolute paths."""
@@ -47,23 +51,28 @@ def named_tasks() -> dict[str, Path]:
 def read_task(options: TaskOptions) -> Task:
     if options.metric is not None and options.metric not in SCORERS:
         raise InputError(f"There is no metric {options.metric!r}. Pass one of {', '.join(SCORERS)} to --metric.")
-    table, description = _source(options.data)
+    table, description = _source(options.data, options.table)
     inputs, target, solution = _columns(table, options)
     tables = {"": table} | {name: read_table(Path(path)) for name, path in options.files.items()}
-    parts = {name: _rows(part, inputs, target, solution) for name, part in tables.items()}
+    accepted: dict[str, list[str]] = {}
+    parts = {name: _rows(part, inputs, target, solution, accepted) for name, part in tables.items()}
     targets = [row.target for rows in parts.values() for row in rows]
     may_be_numbers = options.metric == "number" or not (options.metric or infer.looks_like_labels(targets))
     if may_be_numbers and infer.decimal_commas(targets):
         parts = {name: [_with_decimal_point(row) for row in rows] for name, rows in parts.items()}
         targets = [row.target for rows in parts.values() for row in rows]
     metric = options.metric or infer.metric(target, targets)
-    labels = _labels(targets) if metric == "label" else {}
+    labels = (
+        _labels([*targets, *(other for others in accepted.values() for other in others)]) if metric == "label" else {}
+    )
     for name, rows in parts.items():
         if metric == "number":
             _check_numbers(tables[name], rows)
         parts[name] = [row._replace(target=labels.get(infer.label_key(row.target), row.target)) for row in rows]
+    doubts = infer.doubts(table, inputs, target, target_given=options.target is not None)
     return Task(
         name=Path(options.data).name,
+        doubts=doubts + infer.repeats(parts[""], table.places),
         rows=parts.pop(""),
         inputs=tuple(inputs),
         target=target,
@@ -72,7 +81,7 @@ def read_task(options: TaskOptions) -> Task:
         description=well_formed(options.instructions or description or _description(metric)),
         labels=tuple(sorted(labels.values())),
         unused=tuple(name for name in table.columns if name not in (*inputs, target, solution)),
-        doubts=infer.doubts(table, inputs, target, target_given=options.target is not None),
+        accepted=accepted,
         given=parts,
         tools=_toolbox(options.tools) if options.tools is not None else Toolbox(),
     )
@@ -88,7 +97,7 @@ def _toolbox(path: str) -> Toolbox:
     return toolbox
 
 
-def _source(data: str) -> tuple[Table, str]:
+def _source(data: str, chosen: str | None) -> tuple[Table, str]:
     if data in named_tasks() and not Path(data).is_file():
         defined = runpy.run_path(str(named_tasks()[data]))
         records = ((f"example {number}", record) for number, record in enumerate(defined["examples"](), 1))
@@ -97,7 +106,8 @@ def _source(data: str) -> tuple[Table, str]:
         raise InputError(
             f"There is no file {data}. Check the path, or name a built-in task: {', '.join(named_tasks())}."
         )
-    return read_table(Path(data)), ""
+    table = read_table(Path(data), chosen)
+    return table, table.instructions
 
 
 def _columns(table: Table, options: TaskOptions) -> tuple[list[str], str, str | None]:
@@ -117,12 +127,18 @@ def _columns(table: Table, options: TaskOptions) -> tuple[list[str], str, str | 
     return inputs or infer.input_columns(table, [target, solution, ignored]), target, solution
 
 
-def _rows(table: Table, inputs: list[str], target: str, solution: str | None) -> list[Row]:
+def _rows(
+    table: Table, inputs: list[str], target: str, solution: str | None, accepted: dict[str, list[str]]
+) -> list[Row]:
+    """Of several answers, the first is the row's target. The others go in `accepted`, under its input."""
     own = {name: infer.column(table, name, "--target" if name == target else "--input") for name in (*inputs, target)}
     rows = []
     for record in table.records:
         cells = {name: record[found] for name, found in own.items()}
-        rows.append(Row(input_text(cells, inputs), cells[target], record.get(solution or "", "")))
+        first, *others = _answers(target, cells[target])
+        rows.append(Row(input_text(cells, inputs), first, record.get(solution or "", "")))
+        if others:
+            accepted[rows[-1].input] = others
     for what, missing in (
         (f"target ({target})", [not row.target or row.target in ("NaN", "#N/A") for row in rows]),
         (f"input ({', '.join(inputs)})", [not row.input for row in rows]),
@@ -137,6 +153,12 @@ def _rows(table: Table, inputs: list[str], target: str, solution: str | None) ->
     if len(worked) == len(rows):
         return [Row(row.input, m[2].strip(), row.solution or m[1].strip()) for row, m in zip(rows, worked, strict=True)]
     return rows
+
+
+def _answers(column: str, cell: str) -> list[str]:
+    """A list of strings may be a choice of answers. A list of numbers is one answer."""
+    listed = parsed_list(cell) if cell.startswith(('["', "[]")) and plain(column) in infer.ANY_OF_NAMES else None
+    return [cell] if listed is None else [str(answer).strip() for answer in listed] or [""]
 
 
 def _with_decimal_point(row: Row) -> Row:

@@ -31,6 +31,7 @@ class Task:
     unused: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     given: dict[str, list[Row]] = field(default_factory=dict)  # splits from the user's own files
+    accepted: dict[str, list[str]] = field(default_factory=dict)  # by input: right answers beside the target
     tools: Toolbox = field(default_factory=Toolbox)
 
     @cached_property
@@ -50,4 +51,5 @@ class Task:
 
     def score(self, reply: str, row: Row) -> float:
         """From 0 to 1."""
-        return SCORERS[self.metric](self.answers.extract(reply), row.target)
+        answer, others = self.answers.extract(reply), map(self.answers.extract, self.accepted.get(row.input, ()))
+        return max(SCORERS[self.metric](answer, target) for target in (row.target, *filter(None, others)))

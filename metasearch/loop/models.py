@@ -1,0 +1,53 @@
+"""A run's models and limits. All that can be refused is refused before a download or a call."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from metasearch.errors import InputError
+from metasearch.evaluation.embeddings import MOST_ROWS
+from metasearch.loop import plan
+from metasearch.loop.settings import Settings
+from metasearch.models.budget import Budget, Limits
+from metasearch.models.embedded import unstarted_endpoint
+from metasearch.models.endpoint import Endpoint, ModelOptions, hosted_endpoint
+from metasearch.tasks import Task
+
+
+@dataclass(frozen=True)
+class Models:
+    executor: Endpoint
+    meta: Endpoint | None
+    embedder: Endpoint | None
+    limits: Limits
+
+    def started(self, start: Callable[[ModelOptions], Endpoint]) -> "Models":
+        """These with each embedded model running, once however many parts it plays."""
+        running: dict[str, Endpoint] = {}
+
+        def live(endpoint: Endpoint) -> Endpoint:
+            if endpoint.embedded and endpoint.name not in running:
+                running[endpoint.name] = start(ModelOptions(endpoint.name, reply_tokens=endpoint.wire.max_tokens))
+            return running[endpoint.name] if endpoint.embedded else endpoint
+
+        executor = live(self.executor)
+        return Models(executor, self.meta and live(self.meta), self.embedder and live(self.embedder), self.limits)
+
+
+def chosen_models(
+    settings: Settings, task: Task, rows: plan.Splits, needs_meta: bool, *, searching: bool, check: bool
+) -> Models:
+    """With `check`, limits that are too small are refused."""
+    if settings.embedder and len(rows["train"]) > MOST_ROWS:
+        raise InputError(f"--embedding-model takes {MOST_ROWS:,} training rows at most. Leave it out, or use fewer.")
+    executor, writer = _endpoint(settings.model, "--"), settings.meta or settings.model
+    meta = (executor if writer == settings.model else _endpoint(writer, "--meta-")) if needs_meta else None
+    embedder = _endpoint(settings.embedder, "--embedding-") if settings.embedder else None
+    limits = plan.with_defaults(settings.limits, executor, list(filter(None, [executor, meta, embedder])), searching)
+    if check:
+        plan.check_room(Budget(limits, time.monotonic()).total, plan.least(task, rows, executor, embedder), searching)
+    return Models(executor, meta, embedder, limits)
+
+
+def _endpoint(options: ModelOptions, flags: str) -> Endpoint:
+    return unstarted_endpoint(options) if options.embedded else hosted_endpoint(options, flags)

@@ -1,0 +1,33 @@
+"""One process at a time works on a run. The lock ends with the process, however that ends."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from metasearch.errors import InputError
+from metasearch.store import Archive, Run
+
+
+@contextlib.contextmanager
+def owned_run(name: str | None, runs_dir: Path) -> Iterator[Run]:
+    """The named or latest search, as it stands once no other process can change it."""
+    with Archive(runs_dir, create=False) as archive:
+        run_id = archive.find(name)[0].id
+        with sole_owner(runs_dir, run_id):
+            yield archive.find(run_id)[0]
+
+
+@contextlib.contextmanager
+def sole_owner(runs_dir: Path, run_id: str) -> Iterator[None]:
+    try:
+        held = FileLock(runs_dir / run_id / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another process is running {run_id}. Wait for it, or stop it first.") from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {runs_dir}: {error.strerror}. Make room there, or mend its rights."
+        ) from None
+    with held:
+        yield

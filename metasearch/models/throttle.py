@@ -1,0 +1,42 @@
+"""How many calls may be in flight at one endpoint. It halves at a rate limit, and grows back as calls succeed."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+
+class Throttle:
+    def __init__(self, most: int) -> None:
+        self._most, self._allowed, self._in_flight = most, float(most), 0
+        self._cuts = 0
+        self._changed = threading.Condition()
+        self.successes = 0
+
+    @property
+    def allowed(self) -> int:
+        return int(self._allowed)
+
+    @contextlib.contextmanager
+    def slot(self) -> Iterator[int]:
+        """Yields a ticket for `slow_down`."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._in_flight < self.allowed)
+            self._in_flight += 1
+            ticket = self._cuts
+        try:
+            yield ticket
+        finally:
+            with self._changed:
+                self._in_flight -= 1
+                self._changed.notify_all()
+
+    def slow_down(self, ticket: int) -> None:
+        """Calls that were sent before the last cut say nothing of the rate since."""
+        with self._changed:
+            if ticket == self._cuts:
+                self._allowed, self._cuts = max(1.0, self._allowed / 2), self._cuts + 1
+
+    def succeeded(self) -> None:
+        with self._changed:
+            self._allowed = min(self._most, self._allowed + 1 / self._allowed)
+            self.successes += 1

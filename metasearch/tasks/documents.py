@@ -1,0 +1,72 @@
+"""Find the examples in a JSON, JSONL or YAML text. Every scalar keeps its spelling."""
+
+import json
+from typing import Any
+
+import yaml
+
+from metasearch.errors import InputError
+from metasearch.tasks.table import choose
+
+MAX_YAML_CHARACTERS = 5_000_000
+
+Placed = list[tuple[str, Any]]  # each value with its place, such as "line 7"
+
+
+class Spelled(float):
+    """A JSON number that remembers its spelling, so that 1.10 stays 1.10."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+def json_values(name: str, text: str) -> Placed:
+    decoder = json.JSONDecoder(parse_float=Spelled, parse_constant=lambda _: None, strict=False)
+    values, position, line = [], 0, 1
+    while True:
+        start = position
+        while position < len(text) and text[position].isspace():
+            position += 1
+        if position == len(text):
+            break
+        line += text.count("\n", start, position)
+        try:
+            value, end = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            where, why = getattr(error, "lineno", line), getattr(error, "msg", "too deeply nested or too long")
+            raise InputError(f"{name}, line {where}: not valid JSON ({why}). Mend or remove it.") from None
+        values.append((f"line {line}", value))
+        line, position = line + text.count("\n", position, end), end
+    return values
+
+
+def yaml_values(name: str, text: str) -> Placed:
+    if len(text) > MAX_YAML_CHARACTERS:
+        raise InputError(f"{name} has over {MAX_YAML_CHARACTERS:,} characters, too many for YAML. Save it as JSONL.")
+    try:
+        return [(f"document {n}", value) for n, value in enumerate(yaml.load_all(text, yaml.BaseLoader), 1)]
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{name} is not valid YAML ({' '.join(str(error).split())[:200]}). Mend it.") from None
+
+
+def records(name: str, values: Placed, chosen: str | None) -> Placed:
+    """The examples are one list, a list inside one object, or one object after another."""
+    if len(values) != 1:
+        return values
+    whole = values[0][1]
+    if isinstance(whole, dict) and (lists := _lists(whole)):
+        if "providers" in whole and "tests" in lists:  # promptfoo's configuration
+            chosen = chosen or "tests"
+        whole = lists[choose(name, "list of objects", list(lists), chosen)]
+    return [(f"item {index}", item) for index, item in enumerate(whole, 1)] if isinstance(whole, list) else values
+
+
+def _lists(value: dict[str, Any], depth: int = 3) -> dict[str, list[Any]]:
+    """By dotted path. The turns of a chat are one example, not a list of them."""
+    found = {}
+    for key, part in value.items():
+        if isinstance(part, list) and part and isinstance(part[0], dict) and not part[0].keys() & {"role", "from"}:
+            found[key] = part
+        elif isinstance(part, dict) and depth:
+            found |= {f"{key}.{path}": inner for path, inner in _lists(part, depth - 1).items()}
+    return found

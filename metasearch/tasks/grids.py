@@ -1,0 +1,115 @@
+"""Rows of cells, from delimited text or a sheet: find the header, and leave out what is no example."""
+
+import csv
+import io
+import string
+from collections import Counter
+from typing import Any
+
+from metasearch.errors import InputError
+from metasearch.tasks.table import Table, check_width
+
+Line = tuple[int, list[str]]  # its number and its cells
+
+_DELIMITERS = ",\t;|"
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+def delimited(name: str, text: str, preferred: str) -> Table:
+    csv.field_size_limit(2**31 - 1)
+    if text[:4].lower() == "sep=" and text[5:6] == "\n":  # Excel's hint
+        delimiter, text = text[4], text[5:]
+    else:
+        delimiter = max(preferred + _DELIMITERS, key=lambda candidate: _evenness(text[:200_000], candidate))
+    lines = _lines(name, text, delimiter)
+    _check_no_rows_swallowed(name, lines, delimiter)
+    return from_lines(name, lines, "line", f"Put quotes round any cell that holds {delimiter!r}.")
+
+
+def from_lines(name: str, lines: list[Line], unit: str, cure: str) -> Table:
+    """`lines` has no blank row. `unit` is what a place is called, and `cure` mends a row with too many cells."""
+    if not lines:
+        return Table(name, [], [], [])
+    start, notes = _header_index(lines), []
+    header, body = lines[start][1], lines[start + 1 :]
+    check_width(name, len(header))
+    if _is_data(header, [cells for _, cells in body]):
+        body = lines[start:]
+        header = _choice_header([cells for _, cells in body]) or [""] * len(header)
+    if body[1:] and next(filter(None, body[-1][1])).casefold().rstrip(":") in _TOTALS:
+        notes.append(f"The last row, {unit} {body.pop()[0]}, is left out as a total.")
+    columns = [title or str(number) for number, title in enumerate(header, 1)]
+    if repeated := [title for title, count in Counter(columns).items() if count > 1]:
+        raise InputError(f"{name} has more than one column named {repeated[0]!r}. Rename one.")
+    records, places = [], []
+    for line, cells in body:
+        if any(cells[len(columns) :]):
+            raise InputError(f"{name}, {unit} {line}: {len(cells)} cells under {len(columns)} columns. {cure}")
+        if cells != header:
+            records.append(dict.fromkeys(columns, "") | dict(zip(columns, cells, strict=False)))
+            places.append(f"{unit} {line}")
+    used = [title for title in columns if title in header or any(record[title] for record in records)]
+    return Table(name, used, records, places, tuple(notes))
+
+
+def _header_index(lines: list[Line]) -> int:
+    """A title above the header fills fewer cells than the rows do."""
+    filled = [sum(map(bool, cells)) for _, cells in lines]
+    usual = Counter(filled).most_common(1)[0][0]
+    start = next(index for index, count in enumerate(filled) if count >= usual)
+    above = lines[start - 1][1]
+    over_an_index_column = start and filled[start - 1] > 1 and len(above) == len(lines[start][1]) and not above[0]
+    return start - bool(over_an_index_column)
+
+
+def _evenness(text: str, delimiter: str) -> float:
+    """The share of rows that have the usual number of cells, if that is two or more."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    widths = Counter(len(cells) for cells in reader if cells)
+    width, count = max(widths.items(), key=lambda item: item[1], default=(0, 0))
+    return count / widths.total() if width > 1 else 0
+
+
+def _lines(name: str, text: str, delimiter: str) -> list[Line]:
+    """The rows that are not blank, each with the line where it starts."""
+    # Spreadsheets quote whole cells. In other tab-separated files a quotation mark is just text.
+    cells = text.replace("\n", "\t").split("\t") if delimiter == "\t" else []
+    literal = any(c.startswith('"') and '"' in c[1:].replace('""', "").rstrip()[:-1] for c in cells)
+    quoting: Any = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
+    reader = csv.reader(io.StringIO(text + "\n\0"), delimiter=delimiter, skipinitialspace=True, quoting=quoting)
+    lines, line = [], 1
+    for row in reader:
+        if any(cell.strip() for cell in row):
+            lines.append((line, [cell.strip() for cell in row]))
+        line = reader.line_num + 1
+    line, last = lines.pop()
+    if last != ["\0"]:  # the end marker was swallowed by a cell
+        raise InputError(f"{name}, line {line}: a quotation mark is never closed. Close it, or write it twice.")
+    return lines
+
+
+def _is_data(first: list[str], rest: list[list[str]]) -> bool:
+    """Whether a first row is an example: its last cell is a number or recurs below, or its first is a sentence."""
+    if len(first[0].split()) > 3 and (first[0].endswith((".", "?", "!")) or len(first[0].split()) > 7):
+        return True
+    below = [cells[len(first) - 1] for cells in rest if len(cells) >= len(first) and cells != first]
+    return bool(first[-1]) and (first[-1] in below or first[-1].strip("-$").replace(".", "").replace(",", "").isdigit())
+
+
+def _choice_header(rows: list[list[str]]) -> list[str]:
+    """Names for rows that hold a question, its options and the right option's letter; else none."""
+    letters = list(string.ascii_uppercase[: len(rows[0]) - 2])
+    is_choice = len(letters) > 1 and all(cells[-1] in letters for cells in rows)
+    return ["question", *letters, "answer"] if is_choice else []
+
+
+def _check_no_rows_swallowed(name: str, body: list[Line], delimiter: str) -> None:
+    """Two stray quotation marks make one valid cell of all the rows between them."""
+    labels = {cells[-1] for _, cells in body if cells[-1] and not cells[-1].isdigit()}
+    for line, cells in body:
+        inner = [part.split(delimiter) for part in cells[0].split("\n")[:-1]]
+        if inner and all(len(parts) == len(cells) > 1 and parts[-1].strip() in labels for parts in inner):
+            raise InputError(
+                f"{name}, line {line}: a quotation mark joins {len(inner) + 1} rows into one cell. "
+                "Remove it, or save the file as JSON if that is one example."
+            )
