@@ -58,7 +58,7 @@ def main() -> None:
         evaluator = Coins(task, rows, run, archive, nothing, gateway, endpoint, None, budget, 4, nothing)
         loop = Search(Session(evaluator, endpoint), space, settings, Observer())
         loop.explore()
-        verdict.run_test(loop.session, loop.contenders(loop.leader), loop.test_row(loop.leader, final=True))
+        loop.test()
         run.status = "finished"
         results.append(verdict.result(evaluator, loop.trials, None))
     gains = sum(result["verdict"] == "gain" for result in results)

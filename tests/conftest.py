@@ -76,7 +76,13 @@ def connect(server):
                 request = {"messages": messages, "temperature": temperature, "max_tokens": max_tokens, "model": None}
                 return gateway.complete(endpoint, request, position, "episode")
 
-            return SimpleNamespace(ask=ask, budget=purse, charges=lambda: archive.charges(run.id), notices=notices)
+            return SimpleNamespace(
+                ask=ask,
+                embed=lambda texts: gateway.embed(endpoint, texts),
+                budget=purse,
+                charges=lambda: archive.charges(run.id),
+                notices=notices,
+            )
 
         server.script = lambda request: f"reply {len(server.requests)}"
         yield connected

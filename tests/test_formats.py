@@ -132,6 +132,60 @@ def test_repeated_inputs_are_pointed_out_by_line():
     assert conflicts.startswith("Conflicting targets for one input: 1, such as line 5 and line 3")
 
 
+def jsonl(*records):
+    return "\n".join(map(json.dumps, records))
+
+
+ONE = [Row("q", "a")]
+SMS = [Row(f"Text {n}", "spam" if n % 2 else "ham") for n in range(6)]
+TRAPS = {
+    "alpaca.jsonl": (jsonl({"instruction": "q", "output": "a", "text": "q a", "source": "s"}), ONE),
+    "answered.jsonl": (jsonl({"input": chat("s", "q", "a"), "ideal": "a"}), ONE),
+    "answer_text.jsonl": (jsonl({"q": "q", "answer": {"text": "a"}, "id": 1}), ONE),
+    "squad.jsonl": (jsonl({"question": "q", "answers": {"text": ["a", "b"], "answer_start": [0, 2]}}), ONE),
+    "preferences.jsonl": (jsonl({"chosen": chat("s", "q", "a"), "rejected": chat("s", "q", "b")}), ONE),
+    "template.jsonl": (
+        jsonl(*[{"vars": {"q": "q", "x": "a"}, "assert": [{"type": "equals", "value": "{{x}}"}]}] * 2),
+        ONE * 2,
+    ),
+    "default_test.jsonl": (jsonl({"vars": {"q": "q", "expected": "a"}}), ONE),
+    "unnamed.txt": (jsonl({"question": "q", "answer": "a"}), ONE),
+    "label_id.csv": ("ticket,label,label_id,explanation,rationale\nq,a,1,,", ONE),
+    "dated.csv": ("Exported:,2026-01-31\nquestion,answer\nq,a", ONE),
+    "notes.csv": ("question,answer,\nq,a,\nq,a,n\nq,a,n\nq,a,n", ONE * 4),
+    "survey.csv": ("What did you think of our service?,Sentiment\nq,a", ONE),
+    "spam.csv": ("text,spam\nq,spam\nr,ham", [Row("q", "spam"), Row("r", "ham")]),
+    "sms.tsv": ("".join(f"{row.target}\t{row.input}\n" for row in SMS), SMS),
+    "prices.csv": ("Apfel?;1,5\nBirne?;2,5", [Row("Apfel?", "1.5"), Row("Birne?", "2.5")]),
+    "sum.csv": ("word,translation\nq,a\nsum,Summe", [*ONE, Row("sum", "Summe")]),
+    "margin.xlsx": (workbook(S=[[None, "q", 1], [None, "r", (2.5, "0")]]), [Row("q", "1"), Row("r", "3")]),
+    "spelled.jsonl": ('{"q": "q", "answer": [1.10, 1e3]}', [Row("q", "[1.10, 1e3]")]),
+    "lettered.jsonl": (jsonl({"question": "q", "options": {"A": "x"}, "answer": "A"}), [Row("question: q\nA: x", "A")]),
+    "arc.jsonl": (
+        jsonl({"question": "q", "choices": {"text": ["x"], "label": ["A"]}, "answerKey": "A"}),
+        [Row("question: q\nA: x", "A")],
+    ),
+    "staff.jsonl": (jsonl(*[{"context": [{"role": "CEO"}], "answer": "a"}] * 2), [Row('[{"role": "CEO"}]', "a")] * 2),
+}
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_no_row_is_lost_and_no_answer_becomes_input(name):
+    assert read(name, TRAPS[name][0]).rows == TRAPS[name][1]
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ("France,Paris\nPeru,Lima", "header is taken to be line 1"),
+        ("question,topic,correct\nq,t,a", "topic is a guess"),
+        ("question,text,answer\nq,Q: q A: a,a", "text ends with the target"),
+    ],
+)
+def test_a_reading_that_may_be_wrong_is_pointed_out(content, named):
+    assert named in read("t.csv", content).doubts[0]
+
+
 def test_a_first_row_that_is_a_sentence_is_no_header():
     assert len(read("t.csv", "What is the capital of Peru?,Lima\nWhat is the capital of Mali?,Bamako\n").rows) == 2
 
@@ -158,6 +212,7 @@ REFUSED = {
     "formula.xlsx": (workbook(S=[["q", "a"], ["x", "y"], ["z", None], ["v", "w"]]), r"no target \(a\) at row 3"),
     "image.jsonl": (json.dumps({"messages": chat("s", [{"type": "image_url"}], "a")}), "line 1: .* an image"),
     "rubric.csv": ("q,__expected\nx,llm-rubric: is polite", "line 2: promptfoo's 'llm-rubric'"),
+    "error.csv": ("question,answer\nx,#REF!", "no target"),
     "bad.yaml": ("a: [", "not valid YAML"),
 }
 

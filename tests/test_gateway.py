@@ -11,8 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from metasearch.errors import LimitReached, Paused
+from metasearch.loop.settings import model_pair
 from metasearch.models import budget, kinds
-from metasearch.models.endpoint import parse_price
+from metasearch.models.endpoint import ModelOptions, hosted_endpoint, parse_price
 from metasearch.models.gateway import RequestRefused
 from tests.conftest import KEY
 from tests.loopback import Answer, Failure, Loopback, text_of
@@ -92,7 +93,7 @@ def test_no_mix_of_calls_and_lost_replies_passes_the_budget(connect, monkeypatch
         return SimpleNamespace(usage=usage), "ok", False
 
     def attempt(number):
-        with contextlib.suppress(LimitReached):
+        with contextlib.suppress(LimitReached, Paused):
             run.ask(f"{number} {salt} {'é' * calls[number][0]}", max_tokens=calls[number][1])
 
     monkeypatch.setattr(kinds.Chat, "send", send)
@@ -202,6 +203,26 @@ def test_a_request_is_blamed_for_an_unclear_refusal_only_while_others_work(serve
     with pytest.raises(Paused):
         run.ask("polite")
     assert run.budget.spent.usd == pytest.approx(server.bill)
+
+
+def test_a_passing_400_is_no_score_even_if_it_speaks_of_credit(server, connect):
+    faults = iter([Failure(400, "Could not handle 'my credit card balance'.")])
+    server.script = lambda request: next(faults, "ok")
+    assert connect().ask().text == "ok"
+
+
+def test_lost_calls_pause_the_run_and_do_not_finish_it_by_spending_its_budget(server, connect):
+    server.script = lambda request: Failure(504, "Late.")
+    with pytest.raises(Paused, match="losing calls"):
+        connect(usd=0.007).ask(max_tokens=1000)
+
+
+def test_a_listed_meta_model_does_not_take_a_free_executors_price(server):
+    def price(name, address=None):
+        return hosted_endpoint(model_pair(ModelOptions("openai/mine", address, (0, 0)), ModelOptions(name))[1]).price
+
+    assert price("openai/gpt-4o") == (2.5, 10)
+    assert price("openai/unlisted") == price("openai/gpt-4o", server.url) == (0, 0)
 
 
 def test_a_reply_that_trickles_in_is_abandoned_and_counted_at_its_worst_case(server, connect, monkeypatch):

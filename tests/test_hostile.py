@@ -37,6 +37,7 @@ ATTACKS = {
     "make a file": "open(folder + '/new', 'x').close()",
     "make a file with no name": "os.write(os.open(folder, os.O_TMPFILE | os.O_WRONLY), b'x')",
     "make a file in memory": "os.write(os.memfd_create('hoard'), b'x')",
+    "hoard shared memory": "import mmap; mmap.mmap(-1, 2**20)",
     "make a folder": "os.mkdir(folder + '/new')",
     "make a pipe file": "os.mkfifo(folder + '/new')",
     "delete a file": "os.remove(secret)",
@@ -125,7 +126,7 @@ def test_a_designs_memory_holds_nothing_of_the_trusted_process():
 @pytest.mark.parametrize("field", ["api_base", "api_key", "model"])
 def test_a_design_cannot_redirect_its_calls(cli, server, worker, field):
     request = {"messages": [{"role": "user", "content": "Hi"}], "temperature": None, "max_tokens": None, "model": None}
-    Path("d.py").write_text(f"def workflow(ctx): return ctx._host.llm({request | {field: server.url}!r}, '')")
+    Path("d.py").write_text(f"def workflow(ctx): return ctx._host.llm({request | {field: server.url}!r}, '', [1])")
     Path("t.csv").write_text("question,answer\nwhy,1\n")
 
     result = cli("evaluate", "d.py", "t.csv", *worker, "--json").json

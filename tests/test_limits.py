@@ -32,7 +32,7 @@ def test_the_bill_stays_within_the_budget_and_the_test_is_paid_for(cli, server, 
 
 
 def test_a_budget_that_is_too_small_is_refused_with_one_that_gives_a_verdict(cli, server, worker, data):
-    search = ["search", data, *worker, "--strategy", "random", "--json", "--budget"]
+    search = ["search", data, *worker, "--json", "--budget"]
     needed = re.search(r"Raise it to \$([\d.]+) or more", cli(*search, 0.003, status=2).err)[1]
     assert not server.requests
 

@@ -103,6 +103,23 @@ def test_no_layer_retries_behind_the_budgets_back(server, provider, name):
     assert [charge.estimated for charge in run.charges()] == [True, True, False]
 
 
+@pytest.mark.parametrize("reason", ["error", "insufficient_system_resource", None])
+def test_an_outage_inside_a_reply_is_tried_again(server, connect, reason):
+    body = openai("", cut=False)
+    body["choices"] = [body["choices"][0] | {"finish_reason": reason}] if reason else []
+    faults = iter([Raw(200, body)])
+    server.script = lambda request: next(faults, "15")
+    assert connect().ask().text == "15"
+
+
+def test_each_lost_embedding_call_is_charged(server, connect, monkeypatch):
+    monkeypatch.setattr(server, "embed", lambda request: server.requests.append(request) or (None, {}, None, 0))
+    run = connect()
+    with pytest.raises(Paused):
+        run.embed(["Hello"])
+    assert len(server.requests) == len(run.charges()) == 4
+
+
 def anthropic_error(status, kind, message, **headers):
     return "anthropic", Raw(status, {"type": "error", "error": {"type": kind, "message": message}}, headers)
 
@@ -169,6 +186,7 @@ def test_what_may_pass_is_waited_out_at_no_cost(server, provider, monkeypatch, e
     [
         anthropic_error(400, "invalid_request_error", "prompt is too long: 300000 tokens > 200000 maximum"),
         gemini_error(400, "INVALID_ARGUMENT", "The input token count (9) exceeds the maximum number of tokens allowed"),
+        ("openai", Failure(429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 40000.")),
     ],
 )
 def test_an_oversized_prompt_is_the_designs_fault(server, provider, error):
@@ -225,6 +243,9 @@ def test_reasoning_that_only_the_total_shows_is_charged_and_then_reserved_for(se
     assert run.ask("one").usage.usd == run.ask("two").usage.usd == pytest.approx((30 + 2 * 4050) / 1e6)
     assert reserved[0] < 4080 < reserved[1]
     assert "billed more than" in run.notices[0]
+    run = connect()
+    run.ask("in a later process")
+    assert reserved[2] > 4080
 
 
 def test_a_reply_that_is_all_reasoning_is_counted_as_cut_off_with_advice(cli, server, worker):

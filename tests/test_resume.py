@@ -1,6 +1,8 @@
 """A run that stops early loses nothing."""
 
+import json
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -19,7 +21,7 @@ from metasearch.store import Archive
 from metasearch.store import archive as store
 from metasearch.tasks import TaskOptions
 from tests import letters
-from tests.loopback import Failure
+from tests.loopback import Answer, Failure, text_of
 
 
 def record(runs_dir):
@@ -141,6 +143,7 @@ def test_a_larger_budget_extends_a_finished_run_and_its_verdict_is_reused(cli, s
     assert first["spent_usd"] < extended.json["spent_usd"] == pytest.approx(server.bill)
     assert server.bill <= 0.02
     assert extended.json["designs"] > first["designs"]
+    assert extended.json["test_rows"] >= first["test_rows"]
     assert (extended.json["run"], extended.json["test_openings"]) == (first["run"], 2)
     assert "verdict is reused" in extended.err
 
@@ -166,3 +169,16 @@ def test_two_searches_share_an_archive(server, data):
     assert [result["status"] for result in results] == ["finished"] * 2
     assert results[0]["gain"] == results[1]["gain"]
     assert sum(result["spent_usd"] for result in results) == pytest.approx(server.bill)
+
+
+def test_a_trace_is_in_the_designs_order_whatever_order_its_calls_end_in(cli, server, worker):
+    server.script = lambda request: Answer("1", seconds=0.3 * (text_of(request) == "slow"))
+    Path("d.py").write_text(
+        "def workflow(ctx): return ctx.llm('first') + ctx.map(ctx.llm, ['slow', 'quick'])[0] + ctx.llm('last')"
+    )
+
+    cli("evaluate", "d.py", letters.write_csv("one.csv", letters.rows(1)), *worker)
+
+    with sqlite3.connect("runs/archive.db") as connection:
+        trace = json.loads(connection.execute("SELECT trace FROM episode").fetchone()[0])
+    assert list(map(text_of, trace)) == ["first", "slow", "quick", "last"]

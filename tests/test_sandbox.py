@@ -93,6 +93,12 @@ def test_a_design_that_breaks_a_limit_ends_alone(sandbox, body, status, named):
     assert run(sandbox, "return 'next'").answer == "next"
 
 
+def test_requests_that_pile_up_end_the_episode():
+    with Sandbox(ForkServer(), EpisodeLimits(pending=2**20)) as sandbox:
+        outcome = run(sandbox, "return str(ctx.sample('x' * 2**18, 8))", lambda *_: time.sleep(1))
+    assert "requests waiting" in outcome.error
+
+
 def test_an_endless_loop_in_the_python_tool_costs_only_that_call():
     with Sandbox(ForkServer()) as sandbox:
         assert run(sandbox, "return ctx.python('while True: x = 1')").answer.startswith("TimeoutError")
@@ -128,7 +134,7 @@ def nearly(**valid):
 TURNS = st.lists(nearly(role=st.just("user"), content=TEXT), max_size=2)
 REQUESTS = nearly(messages=TURNS, temperature=st.just(0.5), max_tokens=st.integers(), model=st.none())
 MESSAGES = st.one_of(
-    nearly(kind=st.just("llm"), id=st.integers(), body=nearly(request=REQUESTS, position=TEXT)),
+    nearly(kind=st.just("llm"), id=st.integers(), body=nearly(request=REQUESTS, position=TEXT, order=st.just([1]))),
     nearly(kind=st.just("recall"), id=st.integers(), body=nearly(query=TEXT, k=st.integers(), worked=st.booleans())),
     nearly(kind=st.just("call"), id=st.integers(), body=nearly(name=st.just("echo"), args=nearly(text=TEXT))),
     nearly(kind=st.sampled_from(["answer", "error"]), body=TEXT),

@@ -78,7 +78,7 @@ def test_a_doubtful_reading_is_pointed_out():
 
     assert guessed.target == "team"
     assert "is a guess" in guessed.doubts[0]
-    assert "predicted equals the target" in leaky.doubts[0]
+    assert "predicted ends with the target" in leaky.doubts[0]
     assert not task_of(labelled()).doubts
 
 
@@ -157,11 +157,11 @@ def test_numbers_are_read_as_spreadsheets_spell_them(written, read_as):
 
 
 def test_a_stray_word_among_numbers_is_reported_and_does_not_change_the_metric():
-    records = [{"text": f"t{row}", "answer": "#DIV/0!" if row == 3 else row} for row in range(20)]
+    records = [{"text": f"t{row}", "answer": "see note" if row == 3 else row} for row in range(20)]
 
-    with pytest.raises(InputError, match="line 5: the target '#DIV/0!' is not a number"):
+    with pytest.raises(InputError, match="line 5: the target 'see note' is not a number"):
         task_of(records)
-    assert task_of(records, metric="exact").rows[3].target == "#DIV/0!"
+    assert task_of(records, metric="exact").rows[3].target == "see note"
 
 
 def test_spellings_of_one_label_are_merged():

@@ -94,6 +94,8 @@ def _drive(loop: Search, runs_dir: Path, observer: Observer, finishing: bool = F
             run.result = verdict.result(session.evaluator, loop.trials, None)
         session.save()
     except Paused as pause:
+        if not loop.trials:
+            raise
         run.status = "paused"
         run.result = verdict.result(session.evaluator, loop.trials, None) | {"stop_reason": str(pause)}
         with contextlib.suppress(Paused):  # on a full disk the run stays as it was stored, which also resumes
@@ -104,7 +106,7 @@ def _drive(loop: Search, runs_dir: Path, observer: Observer, finishing: bool = F
 def _conclude(loop: Search, folder: Path) -> None:
     """Test the winner and write its files. They come first, since a run that is stored as finished is not revisited."""
     evaluator, run = loop.session.evaluator, loop.session.evaluator.run
-    rule = verdict.run_test(loop.session, loop.contenders(loop.leader), loop.test_row(loop.leader, final=True))
+    rule = loop.test()
     run.status = "finished"
     run.result = verdict.result(evaluator, loop.trials, rule) | {"export": str(folder / "agent.py")}
     try:

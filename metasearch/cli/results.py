@@ -55,7 +55,7 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
 
 def _verdict(result: dict[str, Any]) -> str:
     if not result["test_rows"]:
-        return "No clear gain: the limits ran out before a test row was scored. `resume` can raise them."
+        return "No clear gain: the limits ran out before a test row was scored. Raise them and search again."
     if result["winner"]["id"] == result["baseline"]["id"]:
         return "No clear gain: no design beat the direct prompt on validation."
     mean, low, high = _points(result["gain"])

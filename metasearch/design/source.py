@@ -3,12 +3,14 @@
 import ast
 import hashlib
 import symtable
+import threading
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 MAX_CHARACTERS = 100_000
+_PARSING = threading.Lock()  # neither the warning filters nor Python 3.11's parser are safe in two threads
 
 
 class DesignError(Exception):
@@ -48,7 +50,7 @@ def parse(source: str) -> ast.Module:
     if len(source) > MAX_CHARACTERS:
         raise DesignError(f"the code has {len(source):,} characters; the limit is {MAX_CHARACTERS:,}")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _PARSING, warnings.catch_warnings(action="ignore"):
             compile(source, "design.py", "exec", dont_inherit=True)  # finds more than the parser does
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -133,7 +135,7 @@ def _uses(text: str) -> tuple[str, ...]:
 
 def global_symbols(source: str) -> list[symtable.Symbol]:
     """Every mention of a top-level name, in any scope. A local variable of the same name is none."""
-    with warnings.catch_warnings(action="ignore"):
+    with _PARSING, warnings.catch_warnings(action="ignore"):
         tables = [symtable.symtable(source, "design.py", "exec")]
     for table in tables:
         tables += table.get_children()

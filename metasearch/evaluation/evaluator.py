@@ -90,6 +90,11 @@ class Evaluator:
         if errors:
             raise errors[0]
 
+    @property
+    def usage(self) -> Usage:
+        """Of all the run's episodes, as if nothing had been cached."""
+        return mean_usage(list(self._episodes.values())) * len(self._episodes)
+
     def cost(self, episodes: Sequence[Episode]) -> float:
         """Dollars per episode, or tokens if the model is free."""
         usage = mean_usage(episodes)

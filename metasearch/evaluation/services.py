@@ -15,6 +15,9 @@ from metasearch.sandbox.host import Refusal
 
 MAX_OUTPUT_TOKENS = 32_768
 TOOL_SECONDS = 60
+TOOL_TIMEOUTS = 3  # for each episode
+RECALL_CHARACTERS = 2**24
+TRACE_CHARACTERS = 2**22
 
 
 class _Strict(BaseModel):
@@ -27,7 +30,7 @@ class _Message(_Strict):
 
 
 class _Request(_Strict):
-    messages: list[_Message] = Field(min_length=1)
+    messages: list[_Message] = Field(min_length=1, max_length=1000, fail_fast=True)
     temperature: float | None = Field(ge=0, le=2)
     max_tokens: int | None = Field(ge=1, le=MAX_OUTPUT_TOKENS)
     model: str | None
@@ -36,10 +39,11 @@ class _Request(_Strict):
 class _ModelCall(_Strict):
     request: _Request
     position: str = Field(max_length=1000)
+    order: list[int] = Field(max_length=100, fail_fast=True)
 
 
 class _Recall(_Strict):
-    query: str = Field(max_length=200_000)
+    query: str = Field(max_length=2_000_000)
     k: int = Field(ge=0)
     worked: bool
 
@@ -57,8 +61,9 @@ class Services:
     embedder: Embedder | None
     tools: Toolbox
     task: str
-    calls: list[tuple[dict[str, Any], Reply]] = field(default_factory=list)
+    answered: list[tuple[_ModelCall, Reply]] = field(default_factory=list)
     lookups: list[Reply] = field(default_factory=list)  # calls to the embedding model
+    timeouts: int = 0
 
     def __call__(self, kind: str, body: Any) -> Any:
         try:
@@ -76,23 +81,37 @@ class Services:
         raise Refusal("ctx has no such service")
 
     @property
+    def calls(self) -> list[tuple[dict[str, Any], Reply]]:
+        """In the design's own order, not that of arrival: traces go into prompts."""
+        ordered = sorted(self.answered, key=lambda pair: (pair[0].order, pair[0].position))
+        return [(call.request.model_dump() | {"position": call.position}, reply) for call, reply in ordered]
+
+    @property
     def trace(self) -> list[dict[str, Any]]:
-        return [
-            request | {"reply": reply.text, "truncated": reply.truncated, "usd": reply.usage.usd}
-            for request, reply in self.calls
-        ]
+        """Once it is very long, only the end of each further prompt is kept."""
+        trace, size = [], 0
+        for request, reply in self.calls:
+            messages = request["messages"]
+            if (size := size + sum(len(message["content"]) for message in messages)) > TRACE_CHARACTERS:
+                messages = [messages[-1] | {"content": f"[...] {messages[-1]['content'][-2000:]}"}]
+            outcome = {"reply": reply.text, "truncated": reply.truncated, "usd": reply.usage.usd}
+            trace.append(request | {"messages": messages} | outcome)
+        return trace
 
     def _llm(self, call: _ModelCall) -> str:
         if call.request.model is not None:
             raise Refusal(f"there is no model role {call.request.model!r}")
         request = call.request.model_dump()
         reply = self.gateway.complete(self.endpoint, request, call.position, "episode")
-        self.calls.append((request | {"position": call.position}, reply))
+        self.answered.append((call, reply))
         return reply.text
 
     def _recall(self, recall: _Recall) -> list[Example]:
         measure = self._similarity if self.embedder else None
-        return self.memory.recall(recall.query, recall.k, asked=self.task, worked=recall.worked, measure=measure)
+        rows = self.memory.recall(recall.query, recall.k, asked=self.task, worked=recall.worked, measure=measure)
+        if sum(len(cell) for row in rows for cell in row) > RECALL_CHARACTERS:
+            raise Refusal(f"ctx.recall: those rows hold over {RECALL_CHARACTERS:,} characters; ask for fewer")
+        return rows
 
     def _similarity(self, query: str) -> list[float]:
         assert self.embedder
@@ -103,9 +122,12 @@ class Services:
     def _call(self, call: _ToolCall) -> str:
         if not self.tools.descriptions:
             raise Refusal("this task has no tools")
+        if self.timeouts >= TOOL_TIMEOUTS:
+            raise Refusal(f"{self.timeouts} tool calls have timed out")
         try:
             return within(
                 min(TOOL_SECONDS, self.gateway.budget.call_timeout), lambda: self.tools.call(call.name, call.args)
             )
         except TimeoutError as error:
+            self.timeouts += 1
             return f"Error: {error}"

@@ -12,12 +12,14 @@ from metasearch.errors import LimitReached
 from metasearch.evaluation import racing
 from metasearch.evaluation.evaluator import mean_usage
 from metasearch.loop import bootstrap, sizing, verdict
+from metasearch.loop.no_model import Rule
 from metasearch.loop.observer import Observer
+from metasearch.loop.referee import Referee, scores
 from metasearch.loop.session import Session
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Usage
 from metasearch.space import Space
-from metasearch.store import Episode, Trial
+from metasearch.store import Trial
 from metasearch.strategies import STRATEGIES, History, MetaAgent, Proposal
 from metasearch.strategies.copying import copied_rows
 from metasearch.strategies.warmup import MOST_OF_A_LIMIT
@@ -36,6 +38,7 @@ class Search:
         self.meta = MetaAgent(session.meta, space, session.evaluator)
         self._strategy = STRATEGIES[settings.strategy].build(space, self.meta, settings.options)
         self.trials = self._evaluator.archive.trials(self._run.id)
+        self.referee = Referee(self._evaluator, self.trials)
 
     @property
     def leader(self) -> Trial:
@@ -48,7 +51,7 @@ class Search:
     def explore(self, stop: str = "") -> None:
         """Search until something ends it, and note what did. A resumed run goes on where it stopped.
 
-        With a reason to `stop`, nothing new is tried, but the baseline is measured and a race is ended.
+        With a reason to `stop`, nothing new is tried, but the baseline is measured. An unfinished race is cut.
         """
         if not self._run.stop_reason:
             try:
@@ -60,7 +63,7 @@ class Search:
             except LimitReached as reached:
                 reason = str(reached)
             self._run.stop_reason = reason
-        if self.trials[-1].status == "racing":
+        if self.trials[-1].status == "racing" and not stop:
             with contextlib.suppress(LimitReached):
                 self.settle()
         if self.trials[-1].status == "racing":
@@ -77,24 +80,20 @@ class Search:
 
     def settle(self) -> None:
         """Set aside what the test needs, and end a race that was interrupted."""
-        self._budget.set_aside = self._planned_test(self.leader)[1]
+        self._budget.set_aside = self.referee.planned_test(self.leader)[1]
         self._budget.check()
         if self.trials[-1].status == "racing":
             self._judge(self.trials[-1])
+
+    def test(self) -> Rule | None:
+        """Open the test rows. Returns the rule that needs no model, if the task has one."""
+        tested = verdict.contenders(self.trials, self.leader)
+        return verdict.run_test(self.session, tested, self.referee.test_row(self.leader, final=True))
 
     def enter(self, proposal: Proposal) -> None:
         """Store a proposal, and race its design against the leader."""
         self._record(proposal)
         self._judge(self.trials[-1])
-
-    def contenders(self, winner: Trial) -> list[Trial]:
-        return verdict.contenders(self.trials, winner)
-
-    def test_row(self, winner: Trial, *, final: bool = False) -> Usage:
-        """What one test row would take with `winner`. Until the end, a leading baseline leaves room for a rival."""
-        tested = list({trial.design_id: trial for trial in self.contenders(winner)}.values())
-        tested += [winner] * (winner is self.trials[0] and not final)
-        return sum((mean_usage(self._validated(trial)) for trial in tested), Usage())
 
     def _step(self) -> str:
         """Try one more design, or say why there is none."""
@@ -115,10 +114,12 @@ class Search:
     def _judge(self, trial: Trial) -> None:
         try:
             if trial.status == "racing":
-                self._race(trial, self.leader)
+                self._observer.working(f"Racing {trial.description}")
+                self.referee.race(trial, self.leader)
         except LimitReached as reached:
             # With much left, it is this design's calls that are too large. A second in a row settles it.
-            if reached.limit == "time" or self._budget.share_spent > 1 / 3 or self.trials[-2].status == "cut":
+            much_left = reached.limit != "time" and self._budget.share_of(self._budget.spent) <= 1 / 3
+            if not much_left or self.trials[-2].status == "cut":
                 raise
         finally:
             self._conclude(trial)
@@ -134,66 +135,16 @@ class Search:
         self._budget.set_aside = Usage(*(limit / 2 if limit < math.inf else 0 for limit in astuple(total)))
         baseline.status = "led"
         self._evaluator.archive.save(baseline)
-        self._score(baseline, max(racing.FIRST_ROWS, min(self._evaluator.workers, 8)))
-        episode = mean_usage(self._validated(baseline))
+        self.referee.score(baseline, max(racing.FIRST_ROWS, min(self._evaluator.workers, 8)))
+        episode = mean_usage(self.referee.validated(baseline))
         if bootstrap.is_wanted(self._evaluator, self._space) and (self.settings.hold or not self._reason_to_stop()):
             self._observer.working("Working out solutions for training rows")
             if solutions := bootstrap.worked_solutions(self._evaluator, self._space, episode):
                 self._evaluator.remember(solutions)
                 self._observer.notice(f"The model's own working is kept for {len(solutions)} rows that it got right.")
         self._run.validation_rows = self._validation_rows()
-        self._observer.sized(self._run.validation_rows, *self._planned_test(baseline))
+        self._observer.sized(self._run.validation_rows, *self.referee.planned_test(baseline))
         self._conclude(baseline)
-
-    def _race(self, challenger: Trial, leader: Trial) -> None:
-        sample = self._run.validation_rows or 0
-        self._observer.working(f"Racing {challenger.description}")
-        reached = min(len(self._validated(challenger)), sample)  # an interrupted race has passed the rungs below
-        for rows in (rung for rung in racing.rungs(sample) if rung >= reached):
-            if rows > racing.rungs(sample)[0] and not self._can_go_on(challenger, rows):
-                challenger.status = "cut"
-                return
-            try:
-                ours = self._score(challenger, rows)
-                if all(episode.failed for episode in ours):
-                    challenger.status = "failed"
-                    return
-                theirs = self._score(leader, max(rows, leader.rows))[:sample]
-            except LimitReached:
-                challenger.status = "led" if self._clearly_ahead(challenger, leader) else "cut"
-                raise
-            ratio = (self._evaluator.cost(ours) + 1e-12) / (self._evaluator.cost(theirs[:rows]) + 1e-12)
-            decision = racing.judge(
-                _scores(ours), _scores(theirs), sample=sample, cost_ratio=ratio, tried=self._designs
-            )
-            if decision != "racing":
-                challenger.status = "cut" if decision == "led" and not self._can_test(challenger) else decision
-                return
-
-    def _can_go_on(self, challenger: Trial, rows: int) -> bool:
-        """A costly challenger may not race with what its own test would need. Cheaper designs still may."""
-        ahead = mean_usage(self._validated(challenger)) * max(rows - challenger.rows, 0)
-        return self._can_test(challenger, after=ahead) or self._clearly_ahead(challenger, self.leader)
-
-    def _can_test(self, trial: Trial, after: Usage | None = None) -> bool:
-        """Whether enough would be left to test `trial` as the winner. One no dearer than the leader always can."""
-        pair, wanted = self.test_row(trial), min(sizing.FEWEST_TEST_ROWS, self._planned_test(self.leader)[0])
-        left = self._budget.total - self._budget.spent - (after or Usage())
-        return pair.fit_in(left)[0] >= min(wanted, self.test_row(self.leader).fit_in(left)[0])
-
-    def _clearly_ahead(self, challenger: Trial, leader: Trial) -> bool:
-        ours, theirs = _scores(self._validated(challenger)), _scores(self._validated(leader))
-        chance = racing.chance_of_winning(ours, theirs, self._run.validation_rows or 0, 1)
-        return chance > racing.CLEAR_LEAD and self._can_test(challenger)
-
-    def _score(self, trial: Trial, rows: int) -> list[Episode]:
-        try:
-            return self._evaluator.episodes(Design(trial.source), "validation", rows)
-        finally:
-            if episodes := self._validated(trial):
-                trial.score, trial.rows = fmean(_scores(episodes)), len(episodes)
-                trial.cost = self._evaluator.cost(episodes)
-                self._evaluator.archive.save(trial)
 
     def _record(self, proposal: Proposal) -> None:
         trial = Trial(
@@ -217,8 +168,8 @@ class Search:
         self._evaluator.archive.save(trial)
         self.session.save()
         if not quietly and trial.status != "racing" and (trial.rows or trial.status == "rejected"):
-            rival = self._validated(store.leader(self.trials[: trial.step]))[: trial.rows] if trial.step else []
-            self._observer.judged(trial, self.leader, fmean(_scores(rival)) if rival else None)
+            rival = self.referee.validated(store.leader(self.trials[: trial.step]))[: trial.rows] if trial.step else []
+            self._observer.judged(trial, self.leader, fmean(scores(rival)) if rival else None)
 
     def _reason_to_stop(self) -> str:
         most, leader = self._budget.limits.designs, self.leader
@@ -237,24 +188,19 @@ class Search:
         return ""
 
     def _used(self) -> float:
-        """The share of the tightest limit that will be gone after one more design of average cost."""
+        """The share of the tightest limit that will be gone after one more design of average cost.
+
+        Money and tokens go by what the episodes take, so that neither the cache nor a lost call changes the search.
+        """
         designs, most = self._designs, self._budget.limits.designs
-        return max(self._budget.share_spent * (designs + 1) / designs, (designs + 1) / most if most else 0)
+        return max(
+            self._budget.share_of(self._evaluator.usage) * (designs + 1) / designs, (designs + 1) / most if most else 0
+        )
 
     def _validation_rows(self) -> int:
-        episode = mean_usage(self._validated(self.trials[0]))
+        episode = mean_usage(self.referee.validated(self.trials[0]))
         return sizing.validation_rows(self._budget.usable, episode, len(self._evaluator.rows["validation"]))
-
-    def _planned_test(self, trial: Trial) -> tuple[int, Usage]:
-        return sizing.planned_test(self._budget.usable, self.test_row(trial), len(self._evaluator.rows["test"]))
-
-    def _validated(self, trial: Trial) -> list[Episode]:
-        return self._evaluator.finished(Design(trial.source), "validation")
 
     @property
     def _designs(self) -> int:
         return sum(bool(trial.design_id) for trial in self.trials)
-
-
-def _scores(episodes: list[Episode]) -> list[float]:
-    return [episode.score for episode in episodes]

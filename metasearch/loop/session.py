@@ -115,7 +115,8 @@ def open_session(
             observer.progress,
         )
         session = Session(evaluator, models.meta or models.executor)
-        session.save()
+        if not resuming:
+            session.save()
         stack.enter_context(_pausing_on_signals(budget, observer))
         observer.started(settings, models.executor, models.meta, budget)
         yield session

@@ -72,10 +72,16 @@ class Settings:
 
 
 def model_pair(executor: ModelOptions, meta: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
-    """The executor's address and price cover a hosted meta-model too, unless that has its own."""
+    """The executor's address and price cover a hosted meta-model too, unless that has its own.
+
+    Another model at its provider's own address has one if litellm lists it.
+    """
     if meta.embedded:
         return executor, meta
-    meta = replace(meta, api_base=meta.api_base or executor.api_base, price=meta.price or executor.price)
+    meta = replace(meta, api_base=meta.api_base or executor.api_base)
+    if not meta.price:
+        may_be_listed = not (meta.api_base or executor.embedded or meta.name == executor.name)
+        meta = replace(meta, spare_price=executor.price) if may_be_listed else replace(meta, price=executor.price)
     return (replace(executor, api_base=None, price=None) if executor.embedded else executor), meta
 
 

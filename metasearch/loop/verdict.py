@@ -25,14 +25,16 @@ def run_test(session: Session, tested: Sequence[Trial], row: Usage) -> Rule | No
     """The designs go through the test rows together, so a limit that cuts in leaves whole rows."""
     evaluator = session.evaluator
     run, budget = evaluator.run, evaluator.budget
-    budget.set_aside = Usage()
+    budget.set_aside, designs = Usage(), [Design(trial.source) for trial in tested]
     if run.test_rows is None:
-        run.test_rows = sizing.final_test_rows(budget.usable, budget.left, row, len(evaluator.rows["test"]))
+        available = len(evaluator.rows["test"])
+        paid_for = row * len(evaluator.in_common(designs, "test", available)[0])  # before the run was extended
+        run.test_rows = sizing.final_test_rows(budget.usable, budget.left + paid_for, row, available)
         run.test_openings += 1
         session.save()
     rule = best_rule(evaluator, run.test_rows)
     with contextlib.suppress(LimitReached):
-        evaluator.complete([Design(trial.source) for trial in tested], "test", run.test_rows)
+        evaluator.complete(designs, "test", run.test_rows)
     return rule
 
 

@@ -86,10 +86,9 @@ class Budget:
     def left(self) -> Usage:
         return self.total - self.spent - self.set_aside
 
-    @property
-    def share_spent(self) -> float:
-        """Of the tightest limit, from 0 to 1, not counting the start-up."""
-        spent = self.spent - Usage(seconds=self._start_up)
+    def share_of(self, paid: Usage) -> float:
+        """The share of the tightest limit, from 0 to 1, that `paid` and the time since start-up have taken."""
+        spent = replace(paid, seconds=self.spent.seconds - self._start_up)
         return 1 / max(spent.fit_in(self.usable)[0], 1)
 
     @property

@@ -23,6 +23,7 @@ class ModelOptions:
     api_base: str | None = None
     price: Price | None = None
     reply_tokens: int | None = None  # in place of the usual limit
+    spare_price: Price | None = None  # if litellm lists none
 
     def __post_init__(self) -> None:
         if self.reply_tokens is not None and not 1 <= self.reply_tokens <= MOST_REPLY_TOKENS:
@@ -109,7 +110,7 @@ def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
         raise InputError(f"There is no key for {name}. Set {' or '.join(missing)}, or use {flags}model local.")
     entries: list[dict[str, Any]] = [litellm.model_cost.get(key, {}) for key in (f"{provider}/{bare}", bare)]
     entry = next((found for found in entries if found.get("litellm_provider", "").startswith(provider)), {})
-    price = options.price or _listed_price(entry)
+    price = options.price or _listed_price(entry) or options.spare_price
     if price is None:
         form, zero = ("IN", "0") if flags == "--embedding-" else ("IN,OUT", "0,0")
         raise InputError(
@@ -118,11 +119,11 @@ def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
         )
     wire = Wire(name, options.api_base, options.reply_tokens or Wire.max_tokens)
     if entry.get("supports_reasoning"):
-        wire.thinking_tokens = THINKING_TOKENS
+        wire.thinking_tokens, wire.ceiling = THINKING_TOKENS, entry.get("max_output_tokens")
     if flags == "--embedding-":
         wire.max_tokens = min(entry.get("max_input_tokens") or EMBEDDING_TOKENS, EMBEDDING_TOKENS)
     identity = f"{options.api_base or ''} {name}"
-    listed = options.price is None and any(price)
+    listed = options.price is None and any(_listed_price(entry) or ())
     key = NO_KEY if missing else None
     return Endpoint(
         options.name, wire, identity, price, listed, api_key=key, surcharge=_surcharge(entry) if listed else 1

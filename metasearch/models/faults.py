@@ -32,18 +32,20 @@ def classify(error: Exception) -> Fault:
     status, retry_after = getattr(error, "status_code", None), _retry_after(error)
     if isinstance(error, litellm.ContextWindowExceededError | litellm.ContentPolicyViolationError) or status == 413:
         return Fault("prompt", message)
-    no_credit = status in (400, 429) and _NO_CREDIT.search(said) and not (retry_after or _PASSING.search(said))
-    if no_credit or status == 402 or (status == 429 and _USED_UP.search(said)):
+    if status == 429 and "Request too large" in said:  # for a whole minute's allowance
+        return Fault("prompt", message)
+    no_credit = _USED_UP.search(said) or (_NO_CREDIT.search(said) and not (retry_after or _PASSING.search(said)))
+    if status == 402 or (status == 429 and no_credit) or (status == 400 and "credit balance is too low" in said):
         return Fault("fatal", f"the account has no quota or credit left ({message})")
     if status in (401, 403) or _BAD_KEY.search(said):
         return Fault("fatal", f"the key was refused; check the provider's key variable ({message})")
-    if status in (400, 422):
+    causes = _causes(error)
+    if status == 400 or (status == 422 and "HTTPStatusError" in causes):  # litellm calls an unreadable reply a 422
         return Fault("refused", message)
     if status in (404, 405):
         return Fault("fatal", f"check the model's name, its address and the account ({message})")
     if status == 429:
         return Fault("rate", message, retry_after=retry_after)
-    causes = _causes(error)
     if causes & _UNSENT:
         return Fault("passing", "nothing answers at its address")
     # With no error status from the provider, the request may have been served though the reply was lost.

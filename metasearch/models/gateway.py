@@ -4,12 +4,13 @@ import hashlib
 import json
 import random
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 from weakref import WeakValueDictionary
 
-from metasearch.errors import Paused
+from metasearch.errors import LimitReached, Paused
 from metasearch.models import kinds
 from metasearch.models.budget import Budget, Usage
 from metasearch.models.endpoint import Endpoint
@@ -20,6 +21,7 @@ from metasearch.store import Archive, Call
 
 RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15)
 RATE_RETRIES = 6  # further ones, to outlast a limit that is reckoned by the minute
+LOST_CALLS = 3  # in a row, beyond those in flight together. Each is charged, so fewer are tried
 LONGEST_RETRY_AFTER = 120
 
 
@@ -77,31 +79,51 @@ class Gateway:
         return Reply(call.text, call.truncated, usage, cached)
 
     def _fetch(self, endpoint: Endpoint, request: dict[str, Any], key: str, purpose: str) -> Call:
-        kind, throttle = kinds.of(request), self._throttles.setdefault(endpoint.identity, Throttle(self._concurrency))
-        failures, successes = 0, throttle.successes
+        kind, failures = kinds.of(request), Counter[str]()
         while True:
-            arguments, limit = kind.arguments(endpoint.wire, request), kind.output_limit(endpoint.wire, request)
-            with throttle.slot() as ticket:
-                with self._slots:
-                    outcome = self._meter.attempt(endpoint, arguments, limit, key, purpose)
-                if isinstance(outcome, Call):
-                    throttle.succeeded()
-                    return outcome
-                if outcome.kind == "rate":  # it waits in its slot, or other calls would only take its place
-                    throttle.slow_down(ticket)
-                    if throttle.successes > successes and failures >= len(RETRY_SECONDS):
-                        failures, successes = 0, throttle.successes  # others get through, so this is no outage
-                    self._back_off(endpoint, outcome, failures)
+            arguments = kind.arguments(endpoint.wire, request)
+            outcome = self._send(endpoint, arguments, kind.output_limit(endpoint.wire, request), key, purpose)
+            if isinstance(outcome, Call):
+                return outcome
             if outcome.kind == "refused" and (change := endpoint.wire.adapt(arguments, outcome.message)):
                 self._tell_once(f"{endpoint.name} {change}.")
                 continue
-            if outcome.kind == "prompt" or (outcome.kind == "refused" and purpose != "probe"):
-                if outcome.kind == "refused":  # some outages are sent as a 400; then this fails too, and pauses
-                    self._fetch(endpoint, kind.probe(), "probe", "probe")
+            if outcome.kind == "prompt" or (outcome.kind == "refused" and failures["refused"]):
                 raise RequestRefused(f"the model refused the request: {outcome.message}")
-            if outcome.kind != "rate":
-                self._back_off(endpoint, outcome, failures)
-            failures += 1
+            if outcome.kind == "refused" and purpose != "probe":
+                # Some outages are sent as a 400. Then this fails too, and pauses; or it is over, and a retry works.
+                self._fetch(endpoint, kind.probe(), "probe", "probe")
+            else:
+                self._back_off(endpoint, outcome, failures[outcome.kind])
+            failures[outcome.kind] += 1
+
+    def _send(self, endpoint: Endpoint, arguments: dict[str, Any], limit: int, key: str, purpose: str) -> Call | Fault:
+        """One attempt, or as many as it takes to pass a rate limit."""
+        throttle = self._throttles.setdefault(endpoint.identity, Throttle(self._concurrency))
+        refusals, successes = 0, throttle.successes
+        while True:
+            with throttle.slot() as ticket:
+                try:
+                    with self._slots:
+                        outcome = self._meter.attempt(endpoint, arguments, limit, key, purpose)
+                except LimitReached as reached:
+                    if throttle.lost >= LOST_CALLS and reached.limit != "time":
+                        self._pause(f"{endpoint.name} is losing calls, which may be billed, and {reached}")
+                    raise
+                if isinstance(outcome, Call):
+                    throttle.succeeded()
+                    return outcome
+                throttle.lost += outcome.maybe_billed
+                if throttle.lost > self._concurrency + LOST_CALLS:
+                    self.budget.check()
+                    self._pause(f"{endpoint.name} lost {throttle.lost} calls in a row: {outcome.message}")
+                if outcome.kind != "rate":
+                    return outcome
+                throttle.slow_down(ticket)
+                if throttle.successes > successes and refusals >= len(RETRY_SECONDS):
+                    refusals, successes = 0, throttle.successes  # others get through, so this is no outage
+                self._back_off(endpoint, outcome, refusals)  # in its slot, or other calls would only take its place
+                refusals += 1
 
     def _back_off(self, endpoint: Endpoint, fault: Fault, failures: int) -> None:
         """Wait until the call may be tried again, or pause the run."""

@@ -7,6 +7,8 @@ from metasearch.runtime.wire import Wire, load_litellm, reply_text
 
 Fields = dict[str, Any]
 
+_FAILED = ("error", "insufficient_system_resource")  # finish reasons of outages that come with status 200
+
 
 class Chat:
     def arguments(self, wire: Wire, request: Fields) -> Fields:
@@ -26,6 +28,9 @@ class Chat:
     def send(self, arguments: Fields) -> tuple[Any, str, bool]:
         """The response, its text, and whether that was cut off."""
         response = load_litellm().completion(**arguments)
+        fields = [getattr(choice, "provider_specific_fields", None) or {} for choice in response.choices]
+        if not fields or fields[0].get("native_finish_reason") in _FAILED:
+            raise ValueError("the provider's reply holds an error in place of an answer")
         return response, reply_text(response), any(choice.finish_reason == "length" for choice in response.choices)
 
 
@@ -43,6 +48,7 @@ class Embedding:
         return {"input": ["OK"]}
 
     def send(self, arguments: Fields) -> tuple[Any, str, bool]:
+        load_litellm().DEFAULT_MAX_RETRIES = 0  # which this route takes in place of max_retries=0
         response = load_litellm().embedding(**arguments)
         if len(vectors := packed_vectors(response)) != len(arguments["input"]):
             raise ValueError(f"{len(vectors)} vectors came back for {len(arguments['input'])} texts")

@@ -1,7 +1,6 @@
 """One attempt at a call, and its bill. The worst case is reserved and stored before anything is sent."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -23,17 +22,15 @@ class Meter:
     def __init__(self, archive: Archive, run_id: str, budget: Budget, notify: Callable[[str], None]) -> None:
         self._archive, self._run_id, self._budget, self._notify = archive, run_id, budget, notify
         self._clock = SharedClock()
-        # For each endpoint, the most by which its counts have passed our bounds, as with reasoning that no limit binds.
-        self._hidden_input: Counter[str] = Counter()
-        self._hidden_output: Counter[str] = Counter()
+        self._excesses: dict[str, Call] = {}
 
     def attempt(
         self, endpoint: Endpoint, arguments: dict[str, Any], limit: int, key: str, purpose: str
     ) -> Call | faults.Fault:
         """`limit` is on the output's tokens. A reply is stored under `key`, in one transaction with its charge."""
-        kind, name = kinds.of(arguments), endpoint.identity
+        kind, excess = kinds.of(arguments), self._excess(endpoint)
         bound = input_bound(kind.texts(arguments))
-        most_input, most_output = bound + self._hidden_input[name], limit + self._hidden_output[name]
+        most_input, most_output = bound + excess.input_tokens, limit + excess.output_tokens
         worst = endpoint.worst(most_input, most_output)
         with self._budget.reserve(worst), self._clock.job() as seconds:
             # If the process dies now, this is what the run is taken to have spent.
@@ -53,8 +50,8 @@ class Meter:
             counts, paid = _counts(usage), worst
             if counts:
                 paid = Usage(endpoint.cost(*counts, usage=usage), counts[0] + counts[1])
-                self._hidden_input |= {name: counts[0] - bound}
-                self._hidden_output |= {name: 2 * (counts[1] - limit)}
+                excess.input_tokens = max(excess.input_tokens, counts[0] - bound)
+                excess.output_tokens = max(excess.output_tokens, 2 * (counts[1] - limit))
             else:
                 self._notify(f"{endpoint.name} reports no token counts, so each call is counted at its worst case.")
             if paid.usd > worst.usd and not math.isclose(paid.usd, worst.usd):
@@ -70,8 +67,17 @@ class Meter:
                 seconds=seconds(),
             )
             self._budget.charge(paid)
-            self._archive.save(charge.sqlmodel_update(_amounts(paid, not counts)), call)
+            self._archive.save(
+                charge.sqlmodel_update(_amounts(paid, not counts)), call, *[excess] * (paid.tokens > bound + limit)
+            )
             return call
+
+    def _excess(self, endpoint: Endpoint) -> Call:
+        """The most by which an endpoint's counts have passed our bounds. It is kept among the cached calls."""
+        if (key := f"excess {endpoint.identity}") not in self._excesses:
+            counts = dict.fromkeys(("input_tokens", "cached_tokens", "output_tokens", "seconds"), 0)
+            self._excesses.setdefault(key, self._archive.call(key) or Call(key=key, text="", truncated=False, **counts))
+        return self._excesses[key]
 
 
 def _amounts(usage: Usage, estimated: bool) -> dict[str, Any]:

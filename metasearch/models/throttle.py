@@ -11,6 +11,7 @@ class Throttle:
         self._cuts = 0
         self._changed = threading.Condition()
         self.successes = 0
+        self.lost = 0  # calls since the last success that may have been billed for nothing
 
     @property
     def allowed(self) -> int:
@@ -39,4 +40,4 @@ class Throttle:
     def succeeded(self) -> None:
         with self._changed:
             self._allowed = min(self._most, self._allowed + 1 / self._allowed)
-            self.successes += 1
+            self.successes, self.lost = self.successes + 1, 0

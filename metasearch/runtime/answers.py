@@ -34,7 +34,8 @@ class AnswerFormat:
     def _label(self, text: str) -> str:
         for line in (text.strip(), _first_line(text), text.strip().rpartition("\n")[2]):
             for spelling in (str, _bare, plain):
-                same = [label for label in self.labels if spelling(label) == spelling(line) != ""]
+                given = spelling(line)
+                same = [label for label in self.labels if spelling(label) == given != ""]
                 if len(same) == 1:
                     return same[0]
         if option := re.match(r"[\s*(]*(\w)[).:]\s", text):  # as in "(B) a cat"

@@ -32,7 +32,7 @@ class Host(Protocol):
 
     tools: Mapping[str, str]
 
-    def llm(self, request: dict[str, Any], position: str) -> str: ...
+    def llm(self, request: dict[str, Any], position: str, order: Sequence[int]) -> str: ...
 
     def recall(self, query: str, k: int, worked: bool) -> list[Example]: ...
 
@@ -44,6 +44,8 @@ class _Branch:
     """One line of execution. A call's position in it does not depend on which thread runs first."""
 
     path: str = ""
+    order: tuple[int, ...] = ()  # sorts calls as if each branch of a map had run in turn
+    steps: int = 0
     maps: int = 0
     requests: Counter[str] = field(default_factory=Counter)
 
@@ -82,7 +84,8 @@ class Context:
         }
         branch, text = self._branch.get(self._root), json.dumps(request)
         branch.requests[text] += 1
-        return self._host.llm(request, f"{branch.path}#{branch.requests[text]}")
+        branch.steps += 1
+        return self._host.llm(request, f"{branch.path}#{branch.requests[text]}", (*branch.order, branch.steps))
 
     def sample(self, prompt: str | Sequence[Mapping[str, str]], n: int, **options: Any) -> list[str]:
         """`n` independent replies to one prompt. Takes the options of `llm`."""
@@ -93,10 +96,11 @@ class Context:
         """`[fn(item) for item in items]`, concurrently."""
         parent = self._branch.get(self._root)
         parent.maps += 1
-        prefix = f"{parent.path}/{parent.maps}"
+        parent.steps += 1
+        prefix, order = f"{parent.path}/{parent.maps}", (*parent.order, parent.steps)
 
         def in_branch(index: int, item: T) -> R:
-            self._branch.set(_Branch(f"{prefix}.{index}"))
+            self._branch.set(_Branch(f"{prefix}.{index}", (*order, index)))
             return fn(item)
 
         with ThreadPoolExecutor(MAP_THREADS) as pool:
@@ -108,7 +112,7 @@ class Context:
         own: Future[R] = Future()
         shared: Future[R] = self._once.setdefault(name, own)
         if shared is own:
-            outer = self._branch.set(_Branch(f"/{name!r}"))
+            outer = self._branch.set(_Branch(f"/{name!r}", (0,)))
             try:
                 own.set_result(fn())
             except BaseException as error:

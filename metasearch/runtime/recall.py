@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from metasearch.runtime.answers import plain
 
+QUERY_CHARACTERS = 20_000  # the rest of a query is ignored
 Measure = Callable[[str], Sequence[float]]  # how like a query each stored example is
 
 
@@ -56,7 +57,7 @@ class Memory:
 
     def similarity(self, query: str) -> list[float]:
         similarity = [0.0] * len(self.examples)
-        for term, weight in _terms(query).items():
+        for term, weight in _terms(query[:QUERY_CHARACTERS]).items():
             postings = self._index.get(term, [])
             weight *= self._rarity(len(postings))
             for row, row_weight in postings:

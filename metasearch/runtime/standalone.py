@@ -95,7 +95,7 @@ class DirectHost:
         self.tools: Mapping[str, str] = toolbox.descriptions
         self._agent, self._wire, self._key, self._task, self._toolbox = agent, wire, key, task, toolbox
 
-    def llm(self, request: dict[str, Any], position: str) -> str:
+    def llm(self, request: dict[str, Any], position: str, order: Sequence[int]) -> str:
         if request["model"] is not None:
             raise RuntimeError(f"there is no model role {request['model']!r}")
         litellm = load_litellm()

@@ -23,9 +23,11 @@ class Wire:
     length_parameter: str = "max_tokens"
     takes_temperature: bool = True
     thinking_tokens: int = 0  # a reasoning model's thoughts count against the limit, so they are added to it
+    ceiling: int | None = None  # the most that such a model accepts
 
     def output_limit(self, request: dict[str, Any]) -> int:
-        return int(request.get("max_tokens") or self.max_tokens) + self.thinking_tokens
+        wanted = int(request.get("max_tokens") or self.max_tokens) + self.thinking_tokens
+        return min(wanted, self.ceiling or wanted)
 
     def arguments(self, request: dict[str, Any]) -> dict[str, Any]:
         """Keyword arguments for `litellm.completion`."""

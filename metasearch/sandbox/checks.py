@@ -45,7 +45,9 @@ def self_check(sandbox: Sandbox) -> dict[str, bool]:
             targets = json.dumps([file.name, listener.getsockname(), os.getpid(), sandbox.limits.memory])
             job = {"source": _PROBE, "task": targets, "instructions": "", "answers": {"kind": "text", "labels": []}}
             outcome = sandbox.run(job | {"tools": {}}, lambda *_: None)
-    except (OSError, Paused) as error:
+    except OSError as error:
+        raise InputError(f"The sandbox's self-check needs a temporary file and a loopback port: {error}.") from None
+    except Paused as error:
         raise Unavailable(f"its self-check could not run: {error}") from None
     if outcome.status != "ok":
         raise Unavailable(f"its self-check failed: {outcome.error}")

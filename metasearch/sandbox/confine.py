@@ -17,13 +17,13 @@ from py_landlock.abi import get_supported_fs
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _CAPABILITY_VERSION_3 = 0x20080522
-_CLONE_THREAD = 0x10000
+_CLONE_THREAD, _MAP_SHARED = 0x10000, 1
 
 # Nothing here opens a socket, starts or signals a process, or makes or changes a file.
 _ALLOWED = """
     read readv pread64 write writev close lseek dup dup2 dup3 pipe pipe2
     stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat getdents64 getcwd chdir
-    mmap mremap munmap mprotect madvise brk
+    mremap munmap mprotect madvise brk
     futex set_robust_list rseq sched_yield sched_getaffinity exit exit_group restart_syscall
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack alarm setitimer
     poll ppoll select pselect6 nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times
@@ -90,6 +90,8 @@ def _syscall_filter() -> seccomp.SyscallFilter:
     # Before Linux 6.2, Landlock lets a read-only open truncate the file.
     writing = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
     rules.add_rule(seccomp.ALLOW, "openat", seccomp.Arg(2, seccomp.MASKED_EQ, writing, 0))
+    # Shared pages would stay in use after they are unmapped, where the limit on memory does not see them.
+    rules.add_rule(seccomp.ALLOW, "mmap", seccomp.Arg(3, seccomp.MASKED_EQ, _MAP_SHARED, 0))
     # Threads only. clone3's flags cannot be inspected; told that it is missing, libc uses clone.
     rules.add_rule(seccomp.ALLOW, "clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
     rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "clone3")

@@ -28,7 +28,8 @@ def serve(standard_path: list[str]) -> None:
         control.send(f"{type(error).__name__}: {error}".encode())
         return
     control.send(b"ready")
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP):  # a shutdown must not look like a design's crash
+        signal.signal(number, signal.SIG_IGN)
     while True:
         request, handles, _, _ = socket.recv_fds(control, 4096, 1)
         if not request:

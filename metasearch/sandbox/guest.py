@@ -14,7 +14,7 @@ import random
 import resource
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO, NoReturn
 
 from metasearch.runtime.answers import AnswerFormat
@@ -31,8 +31,8 @@ class PipeHost:
         self._sending = threading.Lock()
         threading.Thread(target=self._deliver, daemon=True).start()
 
-    def llm(self, request: dict[str, Any], position: str) -> str:
-        return str(self._ask("llm", {"request": request, "position": position}))
+    def llm(self, request: dict[str, Any], position: str, order: Sequence[int]) -> str:
+        return str(self._ask("llm", {"request": request, "position": position, "order": order}))
 
     def recall(self, query: str, k: int, worked: bool) -> list[Example]:
         return [Example(*row) for row in self._ask("recall", {"query": query, "k": k, "worked": worked})]

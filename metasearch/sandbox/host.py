@@ -18,16 +18,18 @@ from metasearch.runtime.wire import REPLY_CHARACTERS, well_formed
 from metasearch.sandbox.launch import Launcher
 
 _POLL_SECONDS = 0.05
+_LONGEST_POLL = 0.5  # beyond this it was we who were stopped, as by Ctrl-Z
 
 
 @dataclass(frozen=True)
 class EpisodeLimits:
-    seconds: float = 30  # the design's own time; waiting for a model does not count
+    seconds: float = 30  # the design's own time; waiting for a model, a tool or memory does not count
     memory: int = 2**30
     threads: int = 512
     calls: int = 128  # model calls
     requests: int = 1000  # of any kind
     message_size: int = 2**22
+    pending: int = 2**24  # the bytes of unanswered requests, which take far more once parsed
     traffic: int = 2**27  # the bytes of all messages, in both directions
 
     @property
@@ -104,7 +106,7 @@ class _Conversation:
         self._channel, self._limits, self._handler, self._pool = channel, limits, handler, pool
         self._requests: list[Future[None]] = []
         self._pid, self._calls, self._traffic = pid, 0, 0
-        self._busy: set[int] = set()
+        self._busy: dict[int, int] = {}  # the size of each request that is being served
         self._sending = threading.Lock()
         channel.settimeout(_POLL_SECONDS)
 
@@ -116,7 +118,7 @@ class _Conversation:
             self.raise_failures()
             started, waiting_for_us = time.monotonic(), bool(self._busy)
             buffer += self._receive()
-            own_time += 0 if waiting_for_us else time.monotonic() - started
+            own_time += 0 if waiting_for_us else min(time.monotonic() - started, _LONGEST_POLL)
             if own_time > self._limits.seconds:
                 raise _Ended("timeout", f"the design ran for over {self._limits.seconds:g} s of its own")
             self._check_size()
@@ -169,7 +171,9 @@ class _Conversation:
                 if len(self._requests) >= self._limits.requests:
                     raise _Ended("overrun", f"the design made over {self._limits.requests:,} requests")
                 ticket = len(self._requests)
-                self._busy.add(ticket)
+                self._busy[ticket] = len(line)
+                if sum(self._busy.copy().values()) > self._limits.pending:
+                    raise _Ended("overrun", f"the design had over {self._limits.pending:,} bytes of requests waiting")
                 self._requests.append(self._pool.submit(self._answer, ticket, number, kind, body))
                 return None
         raise _Ended("crashed", "the design sent a malformed message")
@@ -179,7 +183,7 @@ class _Conversation:
             reply = {"id": number, "value": self._handler(kind, body)}
         except Refusal as refusal:
             reply = {"id": number, "refusal": str(refusal)}
-        self._busy.discard(ticket)  # from here on the design's clock runs, even if it never reads the reply
+        del self._busy[ticket]  # from here on the design's clock runs, even if it never reads the reply
         self._send(reply)
 
     def _send(self, message: dict[str, Any]) -> None:

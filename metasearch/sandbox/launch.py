@@ -35,6 +35,7 @@ _SEATBELT = r"""
     (subpath "/System/Volumes/Preboot/Cryptexes") (regex #"\.dylib$") (literal "/") (literal "/dev/urandom"))
 (deny file-read-data (regex #"/site-packages/"))
 (allow file-read* (literal (param "ROOT")) (subpath (param "PACKAGE")))
+(deny file-read-data (subpath (string-append (param "PACKAGE") "/evaluators")))
 """
 
 

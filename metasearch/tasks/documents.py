@@ -9,6 +9,8 @@ from metasearch.errors import InputError
 from metasearch.tasks.table import choose
 
 MAX_YAML_CHARACTERS = 5_000_000
+_SPEAKERS = {name: name for name in ("system", "user", "assistant", "tool", "function")}
+_SPEAKERS |= {"developer": "system", "human": "user", "gpt": "assistant", "model": "assistant", "ai": "assistant"}
 
 Placed = list[tuple[str, Any]]  # each value with its place, such as "line 7"
 
@@ -54,19 +56,30 @@ def records(name: str, values: Placed, chosen: str | None) -> Placed:
     if len(values) != 1:
         return values
     whole = values[0][1]
-    if isinstance(whole, dict) and (lists := _lists(whole)):
+    if isinstance(whole, dict) and (lists := _lists(whole, set())):
         if "providers" in whole and "tests" in lists:  # promptfoo's configuration
             chosen = chosen or "tests"
         whole = lists[choose(name, "list of objects", list(lists), chosen)]
     return [(f"item {index}", item) for index, item in enumerate(whole, 1)] if isinstance(whole, list) else values
 
 
-def _lists(value: dict[str, Any], depth: int = 3) -> dict[str, list[Any]]:
+def is_chat(value: object) -> bool:
+    turns = value if isinstance(value, list) else []
+    return bool(turns) and all(isinstance(turn, dict) and speaker(turn) for turn in turns)
+
+
+def speaker(turn: dict[str, Any]) -> str | None:
+    said = turn.get("role") or ("value" in turn and turn.get("from"))
+    return _SPEAKERS.get(said.lower()) if isinstance(said, str) else None
+
+
+def _lists(value: dict[str, Any], seen: set[int], depth: int = 3) -> dict[str, list[Any]]:
     """By dotted path. The turns of a chat are one example, not a list of them."""
     found = {}
+    seen.add(id(value))  # YAML can name one object many times
     for key, part in value.items():
-        if isinstance(part, list) and part and isinstance(part[0], dict) and not part[0].keys() & {"role", "from"}:
+        if isinstance(part, list) and part and isinstance(part[0], dict) and not is_chat(part[:1]):
             found[key] = part
-        elif isinstance(part, dict) and depth:
-            found |= {f"{key}.{path}": inner for path, inner in _lists(part, depth - 1).items()}
+        elif isinstance(part, dict) and depth and id(part) not in seen:
+            found |= {f"{key}.{path}": inner for path, inner in _lists(part, seen, depth - 1).items()}
     return found

@@ -7,20 +7,23 @@ from collections import Counter
 from typing import Any
 
 from metasearch.errors import InputError
+from metasearch.runtime.answers import plain
+from metasearch.tasks.names import INPUT_NAMES, TARGET_NAMES
 from metasearch.tasks.table import Table, check_width
 
 Line = tuple[int, list[str]]  # its number and its cells
 
-_DELIMITERS = ",\t;|"
+_DELIMITERS = "\t;,|"  # on a tie, the earlier: a comma is more often part of a cell
+_TOP = 12  # rows in which a header is looked for
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def delimited(name: str, text: str, preferred: str) -> Table:
+def delimited(name: str, text: str) -> Table:
     csv.field_size_limit(2**31 - 1)
     if text[:4].lower() == "sep=" and text[5:6] == "\n":  # Excel's hint
         delimiter, text = text[4], text[5:]
     else:
-        delimiter = max(preferred + _DELIMITERS, key=lambda candidate: _evenness(text[:200_000], candidate))
+        delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(text[:200_000], candidate))
     lines = _lines(name, text, delimiter)
     _check_no_rows_swallowed(name, lines, delimiter)
     return from_lines(name, lines, "line", f"Put quotes round any cell that holds {delimiter!r}.")
@@ -30,13 +33,17 @@ def from_lines(name: str, lines: list[Line], unit: str, cure: str) -> Table:
     """`lines` has no blank row. `unit` is what a place is called, and `cure` mends a row with too many cells."""
     if not lines:
         return Table(name, [], [], [])
-    start, notes = _header_index(lines), []
+    check_width(name, max(len(cells) for _, cells in lines[:_TOP]))
+    (start, named), notes = _header_index(lines), []
     header, body = lines[start][1], lines[start + 1 :]
-    check_width(name, len(header))
-    if _is_data(header, [cells for _, cells in body]):
+    if any(sum(map(bool, cells)) > 1 for _, cells in lines[:start]):
+        notes.append(f"All above {unit} {lines[start][0]} is left out as a title. If it holds examples, add a header.")
+    if not named and _is_data(header, [cells for _, cells in body]):
         body = lines[start:]
         header = _choice_header([cells for _, cells in body]) or [""] * len(header)
-    if body[1:] and next(filter(None, body[-1][1])).casefold().rstrip(":") in _TOTALS:
+    elif not named:
+        notes.append(f"The header is taken to be {unit} {lines[start][0]}. If that is an example, add a header.")
+    if body[1:] and _is_total(body[-1][1], body[:-1]):
         notes.append(f"The last row, {unit} {body.pop()[0]}, is left out as a total.")
     columns = [title or str(number) for number, title in enumerate(header, 1)]
     if repeated := [title for title, count in Counter(columns).items() if count > 1]:
@@ -52,14 +59,31 @@ def from_lines(name: str, lines: list[Line], unit: str, cure: str) -> Table:
     return Table(name, used, records, places, tuple(notes))
 
 
-def _header_index(lines: list[Line]) -> int:
-    """A title above the header fills fewer cells than the rows do."""
+def _header_index(lines: list[Line]) -> tuple[int, bool]:
+    """Where the table starts, and whether usual column names show that to be a header."""
     filled = [sum(map(bool, cells)) for _, cells in lines]
     usual = Counter(filled).most_common(1)[0][0]
-    start = next(index for index, count in enumerate(filled) if count >= usual)
+    start = next(index for index, count in enumerate(filled) if count >= usual)  # a title fills fewer cells
+    names = [_usual_names(cells, lines[:200]) * (filled[index] > 1) for index, (_, cells) in enumerate(lines[:_TOP])]
+    best = names.index(max(names))
+    if names[best] > (best > start):  # below the first full row, one name may be chance
+        return best, True
     above = lines[start - 1][1]
     over_an_index_column = start and filled[start - 1] > 1 and len(above) == len(lines[start][1]) and not above[0]
-    return start - bool(over_an_index_column)
+    return start - bool(over_an_index_column), False
+
+
+def _usual_names(cells: list[str], lines: list[Line]) -> int:
+    """One that recurs in its column is a label, such as "question"."""
+    others = [row for _, row in lines if row != cells]
+    known = [(column, cell) for column, cell in enumerate(cells) if plain(cell[:50]) in (*INPUT_NAMES, *TARGET_NAMES)]
+    return sum(not any(row[column : column + 1] == [cell] for row in others) for column, cell in known)
+
+
+def _is_total(cells: list[str], above: list[Line]) -> bool:
+    first, *rest = filter(None, cells)
+    is_new = not any(first in row for _, row in above)
+    return first.casefold().rstrip(":") in _TOTALS and is_new and not any(cell[0].isalpha() for cell in rest)
 
 
 def _evenness(text: str, delimiter: str) -> float:
@@ -89,11 +113,12 @@ def _lines(name: str, text: str, delimiter: str) -> list[Line]:
 
 
 def _is_data(first: list[str], rest: list[list[str]]) -> bool:
-    """Whether a first row is an example: its last cell is a number or recurs below, or its first is a sentence."""
-    if len(first[0].split()) > 3 and (first[0].endswith((".", "?", "!")) or len(first[0].split()) > 7):
-        return True
-    below = [cells[len(first) - 1] for cells in rest if len(cells) >= len(first) and cells != first]
-    return bool(first[-1]) and (first[-1] in below or first[-1].strip("-$").replace(".", "").replace(",", "").isdigit())
+    """Whether a first row is an example: it starts with a sentence, ends with a number, or has a cell that recurs."""
+    words = len(first[0].split())
+    is_sentence = words > 7 or (words > 3 and first[0].endswith((".", "?", "!")))
+    is_number = first[-1].strip("-$").replace(".", "").replace(",", "").isdigit()
+    recurs = any(cell and cell == top for row in rest if row != first for cell, top in zip(row, first, strict=False))
+    return is_sentence or is_number or recurs
 
 
 def _choice_header(rows: list[list[str]]) -> list[str]:

@@ -8,33 +8,12 @@ from statistics import fmean
 from metasearch.errors import InputError
 from metasearch.runtime.answers import as_number, plain
 from metasearch.runtime.recall import input_key
+from metasearch.tasks.names import ANY_OF_NAMES, INPUT_NAMES, LABEL_NAMES, SOLUTION_NAMES, TARGET_NAMES
 from metasearch.tasks.table import Table
 from metasearch.tasks.task import Row
 
 MAX_LABELS = 500
 
-# Earlier names win.
-LABEL_NAMES = ("label", "category", "intent", "class", "sentiment", "topic", "tag")
-TARGET_NAMES = (
-    *(
-        "target",
-        "answer",
-        "answers",
-        "final answer",
-        "correct answer",
-        "expected",
-        "expected output",
-        "expected answer",
-    ),
-    *("ideal", "gold", "ground truth", "label text", "label name", "label", "output", "completion", "response"),
-    *("reference", *LABEL_NAMES, "summary", "translation", "result", "solution"),
-)
-ANY_OF_NAMES = ("ideal", "target", "answers")  # columns in which a list means any one of its items
-SOLUTION_NAMES = ("solution", "worked solution", "rationale", "reasoning", "explanation", "working", "equation")
-INPUT_NAMES = (
-    *("input", "question", "prompt", "text", "query", "problem", "instruction", "message", "utterance", "sentence"),
-    *("context", "passage", "body", "subject line", "title", "review", "premise", "hypothesis", "document", "article"),
-)
 _CHOICES = re.compile(r"choices|options|(?:choice |option )?[a-j]|(?:choice|option) ?\d")
 _DECIMAL_COMMA = re.compile(r"-?(?:[1-9]\d{0,2}(?:[.\s]\d{3})+|\d+)(?:,\d+)?")
 _IDENTIFIER = re.compile(r"(?:.* )?(?:id|idx|index|uuid|no|timestamp)|(?:created|updated)(?: at| on)?|unnamed.*|split|")
@@ -55,6 +34,9 @@ def target_column(table: Table, taken: Sequence[str | None]) -> str:
     free = [name for name in table.columns if name not in (*taken, *table.inputs)]
     if table.target in free:
         return table.target
+    free = free or [name for name in table.inputs if name not in taken]
+    if free == ["1", "2"] and [looks_like_labels([r[name] for r in table.records]) for name in free] == [True, False]:
+        return "1"
     if len(table.columns) < 2 or not free:
         raise InputError(
             f"{table.name} needs a column of inputs and another of expected answers, but has only: "
@@ -68,18 +50,23 @@ def solution_column(table: Table, taken: Sequence[str | None]) -> str | None:
     return _first([name for name in table.columns if name not in taken], SOLUTION_NAMES)
 
 
-def input_columns(table: Table, taken: Sequence[str | None]) -> list[str]:
-    """Columns with the usual names of inputs; failing those, all but row numbers and other answers."""
-    free = [name for name in table.columns if name not in taken]
-    if declared := [name for name in table.inputs if name in free]:
-        return declared
-    for names in (_top_level(table, free), free):
-        if any(plain(name) in INPUT_NAMES for name in names):
-            return [name for name in names if plain(name) in INPUT_NAMES or _CHOICES.fullmatch(plain(name))]
-    rest = [name for name in free if not _is_identifier(table, name) and plain(name) not in TARGET_NAMES]
+def input_columns(table: Table, target: str, solution: str | None) -> list[str]:
+    """Columns with the usual names of inputs; failing those, all but row numbers and what gives the answer away."""
+    free = [name for name in table.columns if name not in (target, solution)]
     if not free:
         raise InputError(f"{table.name} has no column left for the input. Choose with --input and --target.")
+    for names in (_top_level(table, free), free):
+        usual = [name for name in names if plain(name) in INPUT_NAMES]
+        if found := [name for name in free if name in (*table.inputs, *usual)]:
+            return [name for name in free if name in found or _CHOICES.fullmatch(plain(name))]
+    rest = [name for name in free if not _is_identifier(table, name) and not _tells(name, target)]
     return rest or free
+
+
+def _tells(name: str, target: str) -> bool:
+    """Whether a column is another form of the answer, as label_id is of label."""
+    shared = set(plain(name).split()) & set(plain(target).split())
+    return plain(name) in (*TARGET_NAMES, *SOLUTION_NAMES) or bool(shared & set(TARGET_NAMES))
 
 
 def metric(name: str, targets: Sequence[str]) -> str:
@@ -100,11 +87,13 @@ def metric(name: str, targets: Sequence[str]) -> str:
 def doubts(table: Table, inputs: Sequence[str], target: str, *, target_given: bool) -> tuple[str, ...]:
     """What the user should check before paying for a search."""
     found = list(table.notes)
-    if not target_given and len(table.columns) > 2 and plain(target) not in TARGET_NAMES and target != table.target:
+    rivals = [name for name in table.columns if name != target and re.match("correct|gold|true|expected", plain(name))]
+    unnamed = len(table.columns) > 2 and plain(target) not in TARGET_NAMES
+    if not target_given and target != table.target and (unnamed or rivals):
         found.append(f"The target column {target} is a guess. If it is wrong, pass --target.")
     for name in inputs:
-        if fmean(record[name] == record[target] for record in table.records) > 0.8:
-            found.append(f"The input {name} equals the target on most rows. To leave it out, pass --input.")
+        if fmean(f" {record[name]}".endswith(f" {record[target]}") for record in table.records) > 0.8:
+            found.append(f"The input {name} ends with the target on most rows. To leave it out, pass --input.")
     if any(record[target].startswith('["') for record in table.records):
         found.append(
             "Some targets are lists. Any one of a list's answers is accepted."

@@ -35,21 +35,24 @@ def _promptfoo(table: Table) -> Table:
     checks = [name for name in table.columns if re.fullmatch(r"__expected\d*", name) or name == "assert"]
     if not checks or (checks == ["assert"] and not table.inputs):
         return table
-    records, kinds = [], set()
+    records, kinds, answers = [], set(), set()
     for place, record in zip(table.places, table.records, strict=True):
         stated = [pair for name in checks for pair in _assertions(name, record[name])]
         kind, value = next((pair for pair in stated if pair[0] in _GIVE_A_TARGET), stated[0] if stated else ("", ""))
-        if kind and kind not in _GIVE_A_TARGET:
+        if (variable := re.fullmatch(r"\{\{\s*(\w+)\s*\}\}", value)) and variable[1] in record:
+            answers.add(variable[1])
+            value = record[variable[1]]
+        elif (kind and kind not in _GIVE_A_TARGET) or value.startswith("file://") or "{{" in value:
             raise InputError(
                 f"{table.name}, {place}: promptfoo's {kind!r} assertion names no expected answer. "
-                "Give that test an `equals` assertion, or remove it."
+                "Give that test an `equals` assertion with a plain value, or remove it."
             )
         records.append(record | {"__expected": value})
         kinds.add(kind)
     inputs = table.inputs or tuple(name for name in table.columns if not name.startswith("__"))
     loose = ", ".join(sorted(kinds - {"equals", ""}))
     note = f"The values of promptfoo's {loose} assertions are read as whole answers, and scored by --metric."
-    columns = [*(name for name in table.columns if name not in checks), "__expected"]
+    columns = [*(name for name in table.columns if name not in (*checks, *answers)), "__expected"]
     notes = (*table.notes, *[note] * bool(loose))
     return replace(table, columns=columns, records=records, inputs=inputs, target="__expected", notes=notes)
 
@@ -57,24 +60,26 @@ def _promptfoo(table: Table) -> Table:
 def _assertions(column: str, cell: str) -> list[tuple[str, str]]:
     if column == "assert":
         checks = [check for check in parsed_list(cell) or [] if isinstance(check, dict)]
-        return [(str(check.get("type")), str(check.get("value", ""))) for check in checks]
+        return [(str(check.get("type")), _text(check.get("value", ""))) for check in checks]
     head, colon, value = cell.partition(":")
     kind = cell if cell.startswith("file://") else head.partition("(")[0]
-    if (colon and kind in _GIVE_A_TARGET) or (_OTHER_ASSERTIONS.fullmatch(kind) and (colon or kind.startswith("is-"))):
+    if (colon and kind in _GIVE_A_TARGET) or (
+        _OTHER_ASSERTIONS.fullmatch(kind) and (colon or kind.endswith(("-json", "-xml", "-sql", "-html", "-refusal")))
+    ):
         return [(kind, value.strip())]
     return [("equals", cell)] if cell else []
 
 
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def _alpaca(table: Table) -> Table:
     """Its `input` is often empty, and its `text` is the whole example, answer and all."""
-    if (
-        not {"instruction", "output"}
-        <= set(table.columns)
-        <= {"instruction", "input", "output", "text", "system", "id"}
-    ):
+    if not {"instruction", "output"} <= set(table.columns):
         return table
-    inputs = tuple(name for name in ("instruction", "input") if any(record.get(name) for record in table.records))
-    return replace(table, inputs=inputs, target="output")
+    unused = ["text", *["input"] * (not any(record.get("input") for record in table.records))]
+    return replace(table, columns=[name for name in table.columns if name not in unused], target="output")
 
 
 def _lettered_choices(table: Table) -> Table:
@@ -86,7 +91,7 @@ def _lettered_choices(table: Table) -> Table:
     if not answered or set(letters) & set(table.columns):
         return table
     records = [
-        record | dict.fromkeys(letters, "") | dict(zip(letters, map(str, listed), strict=False))
+        record | dict.fromkeys(letters, "") | dict(zip(letters, map(_text, listed), strict=False))
         for record, listed in zip(table.records, options, strict=True)
     ]
     columns = [each for column in table.columns for each in (letters if column == name else [column])]
@@ -95,8 +100,8 @@ def _lettered_choices(table: Table) -> Table:
 
 def _shared_system_prompt(table: Table) -> Table:
     """A system prompt that every row shares describes the task. One that varies is part of each input."""
-    if "system" not in table.columns or "input" not in table.columns:
+    if "system" not in table.columns or not {"input", "instruction"} & set(table.columns):
         return table
     if len(prompts := {record["system"] for record in table.records}) > 1:
-        return replace(table, inputs=("system", *(table.inputs or ("input",))))
+        return replace(table, inputs=("system", *table.inputs))
     return replace(table, columns=[name for name in table.columns if name != "system"], instructions=prompts.pop())

@@ -14,12 +14,14 @@ from metasearch.runtime.tools import Toolbox, functions_in
 from metasearch.runtime.wire import well_formed
 from metasearch.tasks import infer
 from metasearch.tasks.layouts import parsed_list
+from metasearch.tasks.names import ANY_OF_NAMES
 from metasearch.tasks.records import from_records
 from metasearch.tasks.scorers import SCORERS
 from metasearch.tasks.table import Table
 from metasearch.tasks.tables import read_table
 from metasearch.tasks.task import Row, Task
 
+_NO_VALUE = re.compile(r"NaN|#N/A|#NAME\?|#(?:DIV/0|REF|VALUE|NUM|NULL|SPILL)!")
 _WORKED_TARGET = re.compile(r"(.+)\n#### *(.+)", re.S)  # the working, then "#### 18"
 
 
@@ -58,7 +60,9 @@ def read_task(options: TaskOptions) -> Task:
     parts = {name: _rows(part, inputs, target, solution, accepted) for name, part in tables.items()}
     targets = [row.target for rows in parts.values() for row in rows]
     may_be_numbers = options.metric == "number" or not (options.metric or infer.looks_like_labels(targets))
+    doubts = infer.doubts(table, inputs, target, target_given=options.target is not None)
     if may_be_numbers and infer.decimal_commas(targets):
+        doubts += ("Commas in the targets are read as decimal points. If they are not, pass --metric exact.",)
         parts = {name: [_with_decimal_point(row) for row in rows] for name, rows in parts.items()}
         targets = [row.target for rows in parts.values() for row in rows]
     metric = options.metric or infer.metric(target, targets)
@@ -69,7 +73,6 @@ def read_task(options: TaskOptions) -> Task:
         if metric == "number":
             _check_numbers(tables[name], rows)
         parts[name] = [row._replace(target=labels.get(infer.label_key(row.target), row.target)) for row in rows]
-    doubts = infer.doubts(table, inputs, target, target_given=options.target is not None)
     return Task(
         name=Path(options.data).name,
         doubts=doubts + infer.repeats(parts[""], table.places),
@@ -123,8 +126,7 @@ def _columns(table: Table, options: TaskOptions) -> tuple[list[str], str, str | 
         raise InputError(f"The column {target!r} cannot be both input and target. Change --input or --target.")
     if options.solution is None:
         solution = infer.solution_column(table, [*inputs, target])
-    ignored = infer.solution_column(table, [target])  # it gives the answer away, even when not wanted as a solution
-    return inputs or infer.input_columns(table, [target, solution, ignored]), target, solution
+    return inputs or infer.input_columns(table, target, solution), target, solution
 
 
 def _rows(
@@ -140,7 +142,7 @@ def _rows(
         if others:
             accepted[rows[-1].input] = others
     for what, missing in (
-        (f"target ({target})", [not row.target or row.target in ("NaN", "#N/A") for row in rows]),
+        (f"target ({target})", [not row.target or bool(_NO_VALUE.fullmatch(row.target)) for row in rows]),
         (f"input ({', '.join(inputs)})", [not row.input for row in rows]),
     ):
         if places := [place for place, is_missing in zip(table.places, missing, strict=True) if is_missing]:
@@ -157,7 +159,7 @@ def _rows(
 
 def _answers(column: str, cell: str) -> list[str]:
     """A list of strings may be a choice of answers. A list of numbers is one answer."""
-    listed = parsed_list(cell) if cell.startswith(('["', "[]")) and plain(column) in infer.ANY_OF_NAMES else None
+    listed = parsed_list(cell) if cell.startswith(('["', "[]")) and plain(column) in ANY_OF_NAMES else None
     return [cell] if listed is None else [str(answer).strip() for answer in listed] or [""]
 
 

@@ -1,20 +1,22 @@
 """From JSON objects to a table: nested fields become columns, and a chat becomes an input and a target."""
 
 import json
+import string
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from metasearch.errors import InputError
+from metasearch.runtime.answers import plain
 from metasearch.runtime.wire import well_formed
-from metasearch.tasks.documents import Spelled
+from metasearch.tasks.documents import Spelled, is_chat, speaker
+from metasearch.tasks.names import TARGET_NAMES
 from metasearch.tasks.table import MAX_ROW_CHARACTERS, Table, check_width, too_long
 
 MAX_DEPTH = 50
 _WHOLE = ("target", "ideal", "answer", "output", "expected", "context")  # as an object with several fields, one value
-_ASIDE = ("metadata", "meta")
+_ASIDE = ("metadata", "meta")  # their fields are never taken for usual columns
 _HOLD_INPUTS = ("vars", "input", "inputs")
-_SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 
 Path = tuple[str, ...]
 
@@ -28,7 +30,7 @@ def from_records(name: str, records: Iterable[tuple[str, Any]]) -> Table:
             raise InputError(f'{name}, {place}: expected an object such as {{"input": "...", "target": "..."}}.')
         _check_size(name, place, record)
         try:
-            rows.append(dict(_fields(record, ())))
+            rows.append(_row(record))
         except ValueError as problem:
             raise InputError(f"{name}, {place}: {problem}. Mend or remove that example.") from None
         places.append(place)
@@ -65,41 +67,51 @@ def _check_size(name: str, place: str, record: dict[str, Any]) -> None:
 def _fields(record: dict[str, Any], above: Path) -> Iterator[tuple[Path, str]]:
     for key, value in record.items():
         path = (*above, _cell(key))
+        if key in ("choices", "options") and isinstance(value, dict):  # {"A": ...}, or {"text": [...], "label": [...]}
+            value = list(value.values()) if "".join(value) in string.ascii_uppercase else value.get("text", value)
         if isinstance(value, dict) and value and not (key in _WHOLE and len(value) > 1):
             yield from _fields(value, path)
-        elif _is_chat(value):
+        elif is_chat(value) and key != "rejected":
             yield from ((above + part, text) for part, text in _chat_fields(key, value, record))
         else:
             yield path, _cell(value)
 
 
-def _column_names(paths: Iterable[Path]) -> dict[Path, str]:
-    """A nested field goes by its own name, unless another shares that. Metadata is never taken for a usual column."""
-    leaves = Counter(path[-1] for path in paths)
-    return {path: path[-1] if leaves[path[-1]] == 1 and path[0] not in _ASIDE else ".".join(path) for path in paths}
+def _row(record: dict[str, Any]) -> dict[Path, str]:
+    row: dict[Path, str] = {}
+    for path, text in _fields(record, ()):
+        if row.setdefault(path, text) != text:
+            raise ValueError(f"it gives its {path[-1]} twice, as when it holds two chats")
+    return row
 
 
-def _is_chat(value: object) -> bool:
-    turns = value if isinstance(value, list) else []
-    return bool(turns) and all(isinstance(t, dict) and ("role" in t or {"from", "value"} <= t.keys()) for t in turns)
+def _column_names(paths: Collection[Path]) -> dict[Path, str]:
+    """A nested field goes by its own name, unless another shares that."""
+    siblings = Counter(path[:-1] for path in paths)
+
+    def short(path: Path) -> str:
+        if path[1:] and plain(path[-2]) in TARGET_NAMES and plain(path[-1]) not in TARGET_NAMES:  # as in answer.text
+            return path[-2] if siblings[path[:-1]] == 1 or path[-1] in ("text", "value") else ".".join(path)
+        return ".".join(path) if path[0] in _ASIDE else path[-1]
+
+    uses = Counter(map(short, paths))
+    return {path: short(path) if uses[short(path)] == 1 else ".".join(path) for path in paths}
 
 
 def _chat_fields(key: str, chat: list[dict[str, Any]], record: dict[str, Any]) -> list[tuple[Path, str]]:
     """The opening system turns; the closing reply, unless the record gives its own target; and the rest."""
-    turns = []
-    for turn in chat:
-        role = _cell(turn.get("role", turn.get("from"))).lower()
-        turns.append((_SPEAKERS.get(role, role), _content(turn.get("content", turn.get("value")))))
+    turns = [(speaker(turn), _content(turn.get("content", turn.get("value")))) for turn in chat]
     if all(role == "assistant" for role, _ in turns):
         return [((key,), turns[-1][1])]
     fields: list[tuple[Path, str]] = []
+    if turns[-1][0] == "assistant":
+        reply = turns.pop()[1]
+        fields += [] if record.keys() & {"ideal", "target"} else [(("target",), reply)]
     opening = next((index for index, (role, _) in enumerate(turns) if role != "system"), len(turns) - 1)
-    if opening:
-        fields.append((("system",), "\n\n".join(text for _, text in turns[:opening])))
-    has_reply = turns[-1][0] == "assistant" and not record.keys() & {"ideal", "target"}
-    asked = turns[opening : len(turns) - has_reply]
+    asked = turns[opening:]
     question = asked[0][1] if len(asked) == 1 else "\n".join(f"{role}: {text}" for role, text in asked)
-    return [*fields, (("input",), question), *([(("target",), turns[-1][1])] if has_reply else [])]
+    system = "\n\n".join(text for _, text in turns[:opening])
+    return [*([(("system",), system)] if opening else []), (("input",), question), *fields]
 
 
 def _content(content: object) -> str:
@@ -111,8 +123,15 @@ def _content(content: object) -> str:
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, Spelled):
-        return value.text
     if value is None or isinstance(value, str):
         return well_formed(value or "").replace("\r\n", "\n").strip()
-    return well_formed(json.dumps(value, ensure_ascii=False))
+    return well_formed(_json(value))
+
+
+def _json(value: object) -> str:
+    """As json.dumps writes it, but for numbers, which keep their spelling."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_json, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_json(key)}: {_json(part)}" for key, part in value.items()) + "}"
+    return value.text if isinstance(value, Spelled) else json.dumps(value, ensure_ascii=False)

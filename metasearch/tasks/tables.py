@@ -1,6 +1,7 @@
 """Open a data file, whatever its format."""
 
 import gzip
+import re
 import zlib
 from pathlib import Path
 
@@ -23,14 +24,21 @@ def read_table(path: Path, chosen: str | None = None) -> Table:
         raise InputError(f"{path} is not a {_FORMATS} file. Save or unpack the examples as one.")
     if kind in (".xlsx", ".xlsm"):
         table = workbooks.read(name, _read_bytes(path), chosen, MAX_FILE_BYTES)
-    elif kind in (".json", ".jsonl", ".ndjson", ".yaml", ".yml"):
-        parse = documents.yaml_values if kind.startswith(".y") else documents.json_values
-        table = from_records(name, documents.records(name, parse(name, read_text(path)), chosen))
     else:
-        table = grids.delimited(name, read_text(path), "\t" if kind in (".tsv", ".tab") else ",")
+        table = _from_text(name, read_text(path), kind, chosen)
     if not table.records:
         raise InputError(f"{path} has no rows. It needs one example per row, as {_FORMATS}.")
     return layouts.recognised(table)
+
+
+def _from_text(name: str, text: str, kind: str, chosen: str | None) -> Table:
+    if kind in (".yaml", ".yml"):
+        values = documents.yaml_values(name, text)
+    elif kind in (".json", ".jsonl", ".ndjson") or (kind not in (".csv", ".tsv") and re.match(r'[\s\[]*\{\s*"', text)):
+        values = documents.json_values(name, text)
+    else:
+        return grids.delimited(name, text)
+    return from_records(name, documents.records(name, values, chosen))
 
 
 def read_text(path: Path) -> str:

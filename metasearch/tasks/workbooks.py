@@ -1,6 +1,7 @@
 """Read one sheet of an Excel workbook, with each cell as a CSV export would spell it."""
 
 import datetime
+import decimal
 import io
 import re
 import warnings
@@ -10,7 +11,7 @@ from typing import Any
 
 from metasearch.errors import InputError
 from metasearch.tasks.grids import Line, from_lines
-from metasearch.tasks.table import Table, choose
+from metasearch.tasks.table import MAX_COLUMNS, Table, check_width, choose
 
 LOOKED_AT = 50  # rows, to tell a table from a sheet of notes
 
@@ -31,7 +32,9 @@ def read(name: str, data: bytes, chosen: str | None, most_bytes: int) -> Table:
     except Exception as error:  # openpyxl lets every kind through from a damaged file
         raise InputError(f"{name} is not a readable workbook ({error}). Save it again, with no password.") from None
     width = max((len(cells) for _, cells in lines), default=0)
-    return from_lines(name, [(row, cells + [""] * (width - len(cells))) for row, cells in lines], "row", "")
+    check_width(name, width)
+    margin = min((next(i for i, cell in enumerate(cells) if cell) for _, cells in lines), default=0)
+    return from_lines(name, [(row, (cells + [""] * width)[margin:width]) for row, cells in lines], "row", "")
 
 
 def _is_table(sheet: Any) -> bool:
@@ -49,6 +52,8 @@ def _lines(sheet: Any, most: int | None) -> list[Line]:
             cells.pop()
         if cells:
             lines.append((number, cells))
+        if len(cells) > MAX_COLUMNS:  # it will be refused
+            break
     return lines
 
 
@@ -58,7 +63,9 @@ def _text(value: object, form: str | None) -> str:
     if isinstance(value, int | float):
         if plain := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", form or ""):  # such as 000, 0.00 or 0%
             whole, places, percent = len(plain[1]), len(plain[2] or ""), plain[3]
-            return f"{value * (100 if percent else 1):0{whole + places + bool(places)}.{places}f}{percent}"
+            with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
+                shown = decimal.Decimal(str(value)) * (100 if percent else 1)
+                return f"{shown:0{whole + places + bool(places)}.{places}f}{percent}"
         return str(value) if isinstance(value, int) else f"{value:.15g}"
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
