@@ -1,6 +1,9 @@
 """`inspect`, `evaluate` and `archive`, and what every command does with bad input."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,6 +32,12 @@ def test_inspect_takes_any_number_of_rows_and_prints_cells_as_text(cli):
 
     assert "[bold]x[/oops] \ufffd[2J :smile:" in shown
     assert "Too few rows to split" in shown
+
+
+def test_a_terminal_that_lacks_a_character_gets_an_escape():
+    data = letters.write_csv("t.csv", [{"question": "Café?", "answer": "1"}])
+    command = [sys.executable, "-m", "metasearch", "inspect", data]
+    assert b"Caf\\xe9?" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
 def test_evaluate_scores_every_row(cli, server, worker, data):

@@ -178,6 +178,7 @@ def test_no_row_is_lost_and_no_answer_becomes_input(name):
     ("content", "named"),
     [
         ("France,Paris\nPeru,Lima", "header is taken to be line 1"),
+        ("question,answer\nq,1.250\nr,7", "If it marks thousands"),
         ("question,topic,correct\nq,t,a", "topic is a guess"),
         ("question,text,answer\nq,Q: q A: a,a", "text ends with the target"),
     ],

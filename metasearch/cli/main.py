@@ -1,5 +1,6 @@
 """The commands."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -174,6 +175,8 @@ app.add_typer(archive.app, name="archive")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks some character
     try:
         app(prog_name="metasearch")
     except (InputError, Paused) as error:

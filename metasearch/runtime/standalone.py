@@ -1,6 +1,7 @@
 """Run a design outside a search, straight against litellm."""
 
 import argparse
+import io
 import json
 import operator
 import sys
@@ -125,6 +126,8 @@ def command_line(run: Callable[..., str], inputs: tuple[str, ...]) -> None:
     parser.add_argument("--allow-code", action="store_true", help="let the agent execute code that a model wrote")
     options = vars(parser.parse_args())
     text = options.pop("input")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks some character
     try:
         text = sys.stdin.read() if text == "-" else text
         options["tools"] = options["tools"] and functions_in(options["tools"])

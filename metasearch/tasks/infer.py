@@ -94,6 +94,9 @@ def doubts(table: Table, inputs: Sequence[str], target: str, *, target_given: bo
     for name in inputs:
         if fmean(f" {record[name]}".endswith(f" {record[target]}") for record in table.records) > 0.8:
             found.append(f"The input {name} ends with the target on most rows. To leave it out, pass --input.")
+    dotted = [record[target] for record in table.records if "." in record[target]]
+    if dotted and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted):
+        found.append(f"The point in {dotted[0]} is read as a decimal point. If it marks thousands, remove it.")
     if any(record[target].startswith('["') for record in table.records):
         found.append(
             "Some targets are lists. Any one of a list's answers is accepted."
