@@ -16,6 +16,8 @@ import tempfile
 import time
 import zlib
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -25,8 +27,8 @@ from tests import letters
 from tests.loopback import Failure, Loopback, Raw, text_of
 
 FAILING = 0.2
-BUDGET = 0.02
-SEEDS = 5
+BUDGET = 0.012
+KINDS = 6
 KILLS = 3  # at most, for each search
 PROCESSES = multiprocessing.get_context("forkserver")  # imports litellm once, not for each start
 
@@ -52,10 +54,15 @@ def command(arguments: list[str], folder: Path) -> None:
     main()
 
 
-def run(arguments: list[str], folder: Path, kill_after: float | None = None) -> int | None:
+def run(
+    arguments: list[str], folder: Path, is_time: Callable[[], bool] = lambda: False, delay: float = 0
+) -> int | None:
+    """Kill the command `delay` seconds after `is_time` first holds."""
     process = PROCESSES.Process(target=command, args=(arguments, folder))
     process.start()
-    process.join(kill_after)
+    while process.is_alive() and not is_time():
+        time.sleep(0.005)
+    process.join(delay)
     process.kill()
     process.join()
     return process.exitcode
@@ -75,59 +82,77 @@ def is_whole(folder: Path) -> bool:
         return connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)] and not faults
 
 
-def has_begun(folder: Path) -> bool:
+def stage_of(folder: Path) -> str:
     with Archive(folder / "runs") as archive:
-        return bool(archive.searches())
+        searches = archive.searches()
+    if not searches:
+        return "before the run was stored"
+    return "in the search" if searches[0].test_rows is None else "in or after the test"
 
 
-def broken_run(search: list[str], folder: Path, seconds: float, rng: random.Random) -> int:
-    """Returns the number of kills."""
-    kills, arguments = 0, search
-    while status := run(arguments, folder, rng.uniform(0, seconds * 0.7) if kills < KILLS else None):
+def search_flags(server: Loopback, data: Path, kind: int) -> list[str]:
+    """There is a kind of search for each seed and each way of ending."""
+    flags = ["search", str(data), "--model", "openai/worker", "--api-base", server.url, "--price", "1,2"]
+    flags += ["--meta-model", "openai/writer", "--meta-price", "10,30", "--warmup", "2", "--max-reply-tokens", "32"]
+    return [*flags, "--seed", str(kind // 2), *(["--budget", str(BUDGET)] if kind % 2 else ["--max-designs", "7"])]
+
+
+def unbroken_run(data: Path, kind: int) -> tuple[list[Any], int]:
+    """Its record, and the calls that it took."""
+    server, folder = Loopback(world), Path(tempfile.mkdtemp(dir=data.parent))
+    run(search_flags(server, data, kind), folder)
+    server.stop()
+    return record(folder), len(server.requests)
+
+
+def broken_run(data: Path, number: int, expected: list[Any], calls: int) -> list[str]:
+    """Kills come shortly after random calls, from the start-up to the end of the test. Returns what happened."""
+    rng, folder, answered = random.Random(number), Path(tempfile.mkdtemp(dir=data.parent)), []
+    moments = sorted(min(rng.uniform(-0.1, 1.1), 1) * calls for _ in range(KILLS))
+
+    def failing(request: dict[str, Any]) -> Any:
+        time.sleep(rng.random() / 200)  # so that calls end in another order each time
+        if rng.random() < FAILING:
+            return rng.choice([Failure(503, "Down."), Failure(429, "Slow down."), Raw(None)])
+        answered.append(request)
+        return world(request)
+
+    def is_time() -> bool:
+        return bool(moments) and len(answered) >= moments[0]
+
+    server, events = Loopback(failing), []
+    arguments = search = search_flags(server, data, number % KINDS)
+    while status := run(arguments, folder, is_time, rng.random() / 3):
         if status not in (-9, 3):
             sys.exit((folder / "log.txt").read_text())
-        kills += status == -9
-        arguments = ["resume"] if has_begun(folder) else search
-    return kills
+        stage = stage_of(folder)
+        events.append(f"kills {stage}" if status == -9 else "pauses")
+        arguments, moments = search if stage == "before the run was stored" else ["resume"], moments[status == -9 :]
+    server.stop()
+    result = json.loads((folder / "result.json").read_text())
+    checks = {
+        "archives whole": is_whole(folder) and (folder / result["export"]).exists(),
+        "bills within the reported spend": server.bill <= result["spent_usd"] + 1e-9,
+    }
+    if number % 2:
+        checks["ended by money, and within it"] = max(server.bill, result["spent_usd"]) <= BUDGET
+    else:
+        checks["ended by --max-designs, and the same as unbroken"] = record(folder) == expected
+    print(number, "ok" if all(checks.values()) else checks, file=sys.stderr)
+    return [*events, *(f"{name}: {'yes' if passed else 'NO'}" for name, passed in checks.items())]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("searches", type=int, nargs="?", default=50)
+    numbers = range(parser.parse_args().searches)
     os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION", no_proxy="127.0.0.1")
     PROCESSES.set_forkserver_preload(["litellm", "openai.resources", "metasearch.api", "metasearch.cli.main"])
-    rng, server, tally = random.Random(0), Loopback(world), Counter[str]()
-    faults = [Failure(503, "Down."), Failure(429, "Slow down."), Raw(None)]
-
-    def failing(request: dict[str, Any]) -> Any:
-        time.sleep(rng.random() / 200)  # so that calls end in another order each time
-        return rng.choice(faults) if rng.random() < FAILING else world(request)
-
-    with tempfile.TemporaryDirectory() as scratch:
-        data = letters.write_csv(Path(scratch, "letters.csv"), letters.rows(96))
-        base = ["search", str(data), "--model", "openai/worker", "--api-base", server.url, "--price", "1,2"]
-        base += ["--meta-model", "openai/writer", "--meta-price", "10,30", "--warmup", "2", "--max-reply-tokens", "32"]
-        unbroken, seconds = {}, 0.0
-        for number in range(parser.parse_args().searches):
-            seed, by_money = number // 2 % SEEDS, number % 2
-            search = [*base, "--seed", str(seed), *(["--budget", str(BUDGET)] if by_money else ["--max-designs", "7"])]
-            if not by_money and seed not in unbroken:
-                server.script, started = world, time.monotonic()
-                run(search, folder := Path(tempfile.mkdtemp(dir=scratch)))
-                unbroken[seed], seconds = record(folder), min(seconds or 1e9, time.monotonic() - started, 6)
-            server.script, server.bill = failing, 0.0
-            tally["kills"] += broken_run(search, folder := Path(tempfile.mkdtemp(dir=scratch)), seconds, rng)
-            result = json.loads((folder / "result.json").read_text())
-            checks = {
-                "archives whole": is_whole(folder) and (folder / result["export"]).exists(),
-                "bills within the reported spend": server.bill <= result["spent_usd"] + 1e-9,
-            }
-            if by_money:
-                checks["ended by money, and within it"] = server.bill <= result["spent_usd"] + 1e-9 <= BUDGET + 2e-9
-            else:
-                checks["ended by --max-designs, and the same as unbroken"] = record(folder) == unbroken[seed]
-            tally.update(f"{name}: {'yes' if passed else 'NO'}" for name, passed in checks.items())
-            print(number, "ok" if all(checks.values()) else checks, file=sys.stderr)
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
+        data = letters.write_csv(Path(scratch, "letters.csv"), letters.rows(64))
+        unbroken = list(pool.map(lambda kind: unbroken_run(data, kind), numbers[:KINDS]))
+        runs = pool.map(lambda number: broken_run(data, number, *unbroken[number % KINDS]), numbers)
+        tally = Counter(event for events in runs for event in events)
     print(json.dumps(dict(sorted(tally.items())), indent=2))
     sys.exit(any(name.endswith("NO") for name in tally))
 

@@ -21,6 +21,8 @@ from metasearch.store.tables import Call, Charge, Episode, Run, Snapshot, Stored
 
 T = TypeVar("T")
 
+_MIGRATING = threading.Lock()  # Alembic keeps its state in globals
+
 
 class Archive:
     """The database in a runs folder. Safe to use from many threads."""
@@ -37,7 +39,7 @@ class Archive:
         event.listen(self.engine, "connect", _configure)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.folder / ".migrating"), self.engine.begin() as connection:
+            with _MIGRATING, FileLock(self.folder / ".migrating"), self.engine.begin() as connection:
                 connection.exec_driver_sql("BEGIN")  # the driver would leave a change of schema half made at a kill
                 config = Config(attributes={"connection": connection})
                 config.set_main_option("script_location", "metasearch.store:migrations")
