@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install lock
+DATA ?= data
+
+.PHONY: demo test bench install lock
 
 demo: install
 	$(BIN)/python -m metasearch.models.weights
@@ -14,6 +16,11 @@ test: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
+
+# Rewrites the table and the plot of docs/results.md, which says what DATA must hold.
+bench: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(DATA) runs/bench-$$(git rev-parse --short HEAD)
 
 install: .venv/installed
 

@@ -7,60 +7,34 @@ with probability one half, independently, which gives luck the most room.
 """
 
 import argparse
-import time
 from random import Random
 from statistics import fmean
-from typing import Any
-from unittest.mock import Mock
 
+from benchmarks import replay, rivals, worlds
 from metasearch.design import Design
-from metasearch.evaluation.evaluator import Evaluator
 from metasearch.loop import verdict
-from metasearch.loop.observer import Observer
-from metasearch.loop.search import Search
-from metasearch.loop.session import Session, new_run
 from metasearch.loop.settings import Settings
-from metasearch.models.budget import Budget, Limits
-from metasearch.models.embedded import unstarted_endpoint
-from metasearch.models.endpoint import ModelOptions
-from metasearch.space import load_space
-from metasearch.store import Episode
-from metasearch.tasks import TaskOptions, read_task, split
+from metasearch.models.budget import Limits
 
-DESIGNS = 30
+DESIGNS, TEST_ROWS = 30, 100
 
 
-class Coins(Evaluator):
-    def complete(self, designs: Any, split: str, rows: int) -> None:
-        for design in designs:
-            for position in range(len(self.finished(design, split)), min(rows, len(self.rows[split]))):
-                self._keep(self._toss(design, split, position))
-
-    def _toss(self, design: Design, split: str, position: int) -> Episode:
-        score = Random(f"{self.run.settings['seed']} {design.id} {split} {position}").randrange(2)
-        fields: dict[str, Any] = {"answer": "1", "status": "ok", "usd": 0, "tokens": 100, "seconds": 0}
-        return Episode(design_id=design.id, split=split, position=position, score=score, **fields)
+class Coins(replay.Replayed):
+    def outcome(self, design: Design, split: str, position: int) -> tuple[float, float]:
+        return Random(f"{self.run.settings['seed']} {design.id} {split} {position}").randrange(2), 100
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("searches", type=int, nargs="?", default=200)
-    task, space = read_task(TaskOptions("orders")), load_space(metric="number")
-    rows = {name: getattr(split(task), name) for name in ("train", "validation", "test")}
-    nothing, endpoint, results = Mock(), unstarted_endpoint(ModelOptions()), []
+    world, strategy, results = worlds.simulated(0), rivals.RIVALS[rivals.DEFAULT].strategy, []
     for seed in range(parser.parse_args().searches):
-        archive = Mock(
-            **{f"{name}.return_value": [] for name in ("snapshot", "episodes", "trials", "charges", "searches")}
-        )
-        settings = Settings(TaskOptions("orders"), limits=Limits(designs=DESIGNS), seed=seed)
-        run, budget = new_run("search", settings, task, rows), Budget(settings.limits, time.monotonic())
-        gateway = Mock(**{"complete.return_value": Mock(text=f"Check each step, {seed} times.", truncated=False)})
-        evaluator = Coins(task, rows, run, archive, nothing, gateway, endpoint, None, budget, 4, nothing)
-        loop = Search(Session(evaluator, endpoint), space, settings, Observer())
+        settings = Settings(replay.OPTIONS, limits=Limits(designs=DESIGNS), strategy=strategy, seed=seed)
+        loop = replay.open_search(world, settings, Coins, TEST_ROWS)
         loop.explore()
         loop.test()
-        run.status = "finished"
-        results.append(verdict.result(evaluator, loop.trials, None))
+        loop.session.evaluator.run.status = "finished"
+        results.append(verdict.result(loop.session.evaluator, loop.trials))
     gains = sum(result["verdict"] == "gain" for result in results)
     print(f"{gains} of {len(results)} simulated searches of {DESIGNS} designs reported a gain.")
     print(f"{sum(r['winner']['id'] != r['baseline']['id'] for r in results)} had a winner other than the baseline.")

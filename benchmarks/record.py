@@ -28,7 +28,7 @@ REPLY_TOKENS = 16
 
 
 def every_design(space: Space) -> list[Design]:
-    designs = []
+    designs: list[Design] = []
     for names in product(*space.modules.values()):
         sources = [space.compose(dict(zip(space.modules, names, strict=True))).source]
         for knob in knobs(sources[0]):

@@ -65,9 +65,10 @@ def test_an_iteration_screens_three_stages_of_one_part_changes_and_scores_one_de
     server.script, screened = letters.world(swift_writer()), []
 
     class Watched(ValueModel):
-        def predict(self, factors, source):
-            screened.append((factors, super().predict(factors, source)))
-            return screened[-1][1]
+        def predict(self, designs):
+            predictions = super().predict(designs)
+            screened.extend((factors, each) for (factors, _), each in zip(designs, predictions, strict=True))
+            return predictions
 
     monkeypatch.setattr(options, "ValueModel", Watched)
     result = cli("search", data, *models, "--strategy", "agentswift", "--warmup", 0, "--max-designs", 2, "--json").json

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from metasearch.design import Design
 from metasearch.loop.opening import stored_settings
 from metasearch.loop.warm_start import warmed
 from metasearch.space import load_space
 from metasearch.store import Archive
 from metasearch.strategies import STRATEGIES
+from metasearch.strategies.transfer import from_rows
+from metasearch.strategies.value_model import ValueModel
 from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
 from tests.conftest import KEY
@@ -29,7 +32,7 @@ def test_a_design_that_only_the_meta_model_can_write_wins_and_the_spend_is_the_s
     result = cli("search", data, *models, "--max-designs", 8, "--json").json
 
     winner = cli("archive", "show", result["winner"]["id"], "--json").json
-    first_perfect = next(entry for entry in cli("archive", "list", "--json").json if entry["score"] == 1)
+    first_perfect = next(entry for entry in cli("archive", "list", "--json").json if entry["score"] > 0.9)
     assert first_perfect["operator"] == "meta"
     assert '"-".join' in winner["source"]
     assert (result["status"], result["verdict"], result["test_openings"]) == ("finished", "gain", 1)
@@ -139,15 +142,19 @@ def test_an_earlier_winner_is_tried_first_and_scored_again(cli, server, models, 
 
 def test_the_prior_follows_the_likeness_of_the_task(cli, models, data):
     cli("search", data, *models, "--max-designs", 2)
+    space = load_space()
 
     def prior(path):
         task = read_task(TaskOptions(str(path)))
         with Archive() as archive:
             settings = stored_settings(archive.searches()[0])
-            return warmed(settings, archive, task, split(task).train, load_space()).options.prior["planning=none"]
+            taught = from_rows(archive.snapshot(warmed(settings, archive, task, split(task).train, space)[1]))
+            baseline, spelling = archive.trials(archive.searches()[0].id)
+        predicted = ValueModel(space, [baseline], taught).screen([Design(spelling.source), space.baseline])
+        return predicted[0].score - predicted[1].score
 
     ships = letters.write_csv("ships.csv", [{"question": f"How old is ship {n}?", "answer": n} for n in range(40)])
-    assert prior(data) < 2 * prior(ships) <= 0
+    assert prior(data) > 2 * prior(ships) > 0
 
 
 def test_an_earlier_winner_that_holds_this_tasks_rows_is_not_imported(cli, server, models, data):

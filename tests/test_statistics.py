@@ -1,12 +1,10 @@
 """The verdict's interval, and the decisions of a race."""
 
 import math
-import random
 from functools import cache
 
 import pytest
 
-from metasearch.evaluation import racing
 from metasearch.evaluation.statistics import bootstrap, paired_interval, rank_correlation
 
 
@@ -60,43 +58,3 @@ def test_rank_correlation_shares_tied_ranks():
     assert rank_correlation([1, 2, 30], [0.9, 0.5, 0.4]) == pytest.approx(-1)
     assert rank_correlation([1, 2, 3, 4], [0, 0, 1, 1]) == pytest.approx(2 / math.sqrt(5))
     assert rank_correlation([1, 2, 3], [1, 1, 1]) is None
-
-
-def race(challenger, leader, cost_ratio=1.0):
-    for rows in racing.rungs(len(leader)):
-        decision = racing.judge(challenger[:rows], leader, sample=len(leader), cost_ratio=cost_ratio, tried=3)
-        if decision != "racing":
-            return decision, rows
-    raise AssertionError("the race never ended")
-
-
-def simulated_races(ours, theirs):
-    rng = random.Random(0)
-    return [race(*([float(rng.random() < p) for _ in range(60)] for p in (ours, theirs))) for _ in range(300)]
-
-
-def test_clear_losers_are_dropped_after_a_few_rows():
-    races = simulated_races(0.1, 0.7)
-    assert {decision for decision, _ in races} == {"dropped"}
-    assert sum(rows for _, rows in races) / len(races) < 8
-
-
-def test_clear_winners_are_rarely_dropped():
-    assert sum(decision == "led" for decision, _ in simulated_races(0.8, 0.4)) > 0.9 * 300
-
-
-def test_a_challenger_gets_to_the_rows_that_a_strong_leader_misses():
-    assert race([1.0] * 60, [1.0] * 50 + [0.0] * 10) == ("led", 60)
-    assert race([1.0] * 60, [1.0] * 60) == ("dropped", 5)
-
-
-def test_an_equal_score_leads_only_if_it_is_cheaper():
-    scores = [1.0, 0.0, 1.0] * 4
-    assert [race(scores, scores, ratio)[0] for ratio in (0.25, 1, 4)] == ["led", "dropped", "dropped"]
-
-
-@pytest.mark.parametrize("sample", [3, 4, 5, 12, 53, 200])
-def test_rungs_rise_to_the_whole_sample(sample):
-    rungs = racing.rungs(sample)
-    assert rungs == sorted(set(rungs))
-    assert rungs[-1] == sample

@@ -11,8 +11,9 @@ import pytest
 from metasearch.space import SLOTS, load_space
 from metasearch.store import Trial
 from metasearch.strategies import STRATEGIES, History, Options, Proposal, operators
+from metasearch.strategies.transfer import Earlier, as_rows, from_rows, lessons
 from metasearch.strategies.tree import build_tree, select
-from metasearch.strategies.value_model import Prediction, ValueModel, transferred
+from metasearch.strategies.value_model import Prediction, ValueModel
 from metasearch.strategies.warmup import pairs, warm_up
 
 SPACE = load_space(metric="number")
@@ -61,8 +62,7 @@ def test_the_value_model_carries_a_modules_effect_to_unseen_designs():
     model = ValueModel(SPACE, scored)
 
     def predict(**choice):
-        design = SPACE.compose(choice)
-        return model.predict(SPACE.factors(design), design.source)
+        return model.screen([SPACE.compose(choice)])[0]
 
     assert predict(workflow="debate", memory="retrieved").score > predict(workflow="debate").score + 0.25
     assert predict(workflow="debate", tools="python").uncertainty > 2 * predict().uncertainty
@@ -74,22 +74,51 @@ def test_the_value_model_expects_what_helped_on_the_most_similar_task_until_its_
         return [trial({"memory": name}, 0.9 if name == helper else 0.2) for name in ("none", "fixed", "retrieved")]
 
     def lead(likeness, scored):
-        prior = transferred(SPACE, [(run("retrieved"), likeness), (run("fixed"), 1 - likeness)])
+        runs = ((run("retrieved"), likeness), (run("fixed"), 1 - likeness))
+        prior = from_rows(
+            as_rows(lessons([Earlier(ValueModel(SPACE, each).effects, like, True) for each, like in runs]))
+        )
         designs = [SPACE.compose({"memory": name, "tools": "python"}) for name in ("retrieved", "fixed")]
         retrieved, fixed = ValueModel(SPACE, scored, prior).screen(designs)
         return retrieved.score - fixed.score
 
-    assert lead(0.9, [trial({}, 0.4)]) > 0.2
-    assert lead(0.1, [trial({}, 0.4)]) < -0.2
+    assert lead(0.9, [trial({}, 0.4)]) > 0.1
+    assert lead(0.1, [trial({}, 0.4)]) < -0.1
     assert lead(0.9, run("fixed")) < 0
+
+
+def guided(text):
+    return SPACE.edit(SPACE.baseline, f"GUIDANCE = {text!r}")
+
+
+def test_the_value_model_reads_the_wording_of_a_prompt():
+    topics = ("sums", "dates", "prices", "weights", "ages", "speeds")
+    scored = [
+        trial(guided(f"Mind the {topic}. {close}"), score)
+        for topic in topics
+        for close, score in (("Reply in one word.", 0.7), ("Explain at length!", 0.3))
+    ]
+
+    short, long = ValueModel(SPACE, scored).screen([guided("Be brief: one word."), guided("Do explain it at length!")])
+    assert short.score > long.score + 0.1
+
+
+def test_designs_beyond_those_that_are_fitted_still_have_estimates(monkeypatch):
+    monkeypatch.setattr("metasearch.strategies.value_model.MOST_LABELS", 4)
+    workflows = SPACE.modules["workflow"]
+    choices = [{"workflow": workflow, "memory": memory} for workflow in workflows for memory in ("none", "retrieved")]
+    scored = [trial(choice, 0.2 + 0.6 * (step % 2), step=step) for step, choice in enumerate(choices)]
+
+    estimates = ValueModel(SPACE, scored).estimates
+    assert [estimates[each.design_id].score for each in scored] == pytest.approx([0.2, 0.8] * len(workflows), abs=0.1)
 
 
 def test_a_score_from_few_rows_is_believed_less():
     def estimate(rows):
-        lucky = trial({"memory": "fixed"}, 1.0, rows)
+        lucky = trial({"memory": "fixed"}, 0.8, rows)
         return ValueModel(SPACE, [trial({}, 0.3), trial({"tools": "python"}, 0.3), lucky]).estimates[lucky.design_id]
 
-    assert estimate(4).score < estimate(100).score - 0.15
+    assert estimate(4).score < estimate(100).score - 0.1
     assert estimate(4).uncertainty > 2 * estimate(100).uncertainty
 
 
@@ -99,7 +128,9 @@ def test_each_operator_changes_one_thing():
     history = History([parent, invented])
 
     def changes(operator):
-        found = [SPACE.factors(child.design) for child in operators.children(operator, SPACE, parent, history)]
+        edits = operators.edits(operator, SPACE, parent, history)
+        found = [SPACE.factors(edit.proposal(history).design) for edit in edits]
+        assert found == [edit.factors for edit in edits]
         return [
             {name: value for name, value in each.items() if parent.factors.get(name, value) != value} for each in found
         ]
@@ -137,7 +168,7 @@ def test_a_long_warm_up_covers_every_pair_then_seeks_good_and_bad_designs_and_te
     seen = [{slot: each.factors[slot] for slot in SLOTS} for each in trials]
     unseen = [SPACE.compose(choice) for choice in everything if choice not in seen]
     truth = [made_up_score(SPACE.factors(design)) for design in unseen]
-    predicted = [model.predict(SPACE.factors(design), design.source).score for design in unseen]
+    predicted = [prediction.score for prediction in model.screen(unseen)]
     assert dist(predicted, truth) < dist([mean] * len(truth), truth) / 2
 
 

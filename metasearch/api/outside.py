@@ -9,7 +9,6 @@ from typing import Any
 
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError, LimitReached
-from metasearch.evaluation.evaluator import mean_usage
 from metasearch.export import design_in
 from metasearch.loop import verdict
 from metasearch.loop.observer import Observer
@@ -52,6 +51,7 @@ def add(path: Path, name: str | None, parent_id: str | None, runs_dir: Path, obs
                 _enter(loop, Proposal(design, "outside", (str(parent.design_id),), rationale))
         except (DesignError, SyntaxError) as error:
             raise InputError(f"{path} cannot be used: {error}\nMend it and add it again.") from None
+        loop.confirm()
         trial = loop.trials[-1]
         return {
             "id": trial.design_id,
@@ -65,7 +65,7 @@ def add(path: Path, name: str | None, parent_id: str | None, runs_dir: Path, obs
 def _room(loop: Search, parent: Trial) -> str:
     """Only an outside agent is told. It would make the run's own briefs, and so its path, depend on the clock."""
     evaluator = loop.session.evaluator
-    rows = mean_usage(evaluator.finished(Design(parent.source), "validation")).fit_in(evaluator.budget.left)[0]
+    rows = loop.referee.reserves.episode(parent).fit_in(evaluator.budget.left)[0]
     race = f"a whole race takes {evaluator.run.validation_rows}"
     return f" The run can pay for {rows:,.0f} more rows at the parent's cost; {race}." if rows < math.inf else ""
 
@@ -99,13 +99,14 @@ def _reopened(name: str | None, runs_dir: Path, observer: Observer) -> Iterator[
         finally:
             if run.status == "open" or run.result["winner"]["id"] != loop.leader.design_id:
                 run.status = "open"
-                run.result = verdict.result(loop.session.evaluator, loop.trials, None)
+                run.result = verdict.result(loop.session.evaluator, loop.trials)
             loop.session.save()
 
 
 def _parent(loop: Search, start: str | None) -> Trial:
     if not start:
-        return next_parent(loop.history, ValueModel(loop.meta.space, loop.history.scored, loop.settings.options.prior))
+        history = loop.history
+        return next_parent(history, ValueModel(loop.meta.space, history.scored, history.lessons))
     found = [trial for trial in loop.history.scored if str(trial.design_id).startswith(start)]
     if len(found) != 1:
         raise InputError(f"--parent {start!r} is not one design of this run. `metasearch archive list` shows the ids.")

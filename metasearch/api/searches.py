@@ -9,7 +9,7 @@ from typing import Any
 
 from metasearch.errors import InputError, Paused
 from metasearch.export import write_module
-from metasearch.loop import plan, verdict
+from metasearch.loop import plan, stopping, verdict
 from metasearch.loop.models import chosen_models
 from metasearch.loop.observer import Observer
 from metasearch.loop.opening import open_search, read_problem, stored_settings
@@ -31,7 +31,7 @@ def dry_run(settings: Settings, observer: Observer) -> dict[str, Any]:
         "limits": asdict(models.limits),
         "splits": {name: len(part) for name, part in rows.items()},
         "least_usd": plan.least(task, rows, models.executor, models.embedder).usd,
-        "estimate": plan.estimate(task, rows, models.executor, models.meta, models.limits),
+        "estimate": plan.estimate(task, rows, models.executor, models.meta, models.limits, settings.racing),
         "calls": 0,
         "spent_usd": 0.0,
     }
@@ -50,7 +50,8 @@ def resume(
     with owned_run(name, runs_dir) as run:
         before = stored_settings(run)
         after = replace(before, limits=before.limits.changed(limits), concurrency=concurrency or before.concurrency)
-        extending = after.limits.lifts(before.limits, run.stop_reason)
+        early = run.stop_reason == stopping.STALLED and after.limits.designs is not None
+        extending = early or after.limits.lifts(before.limits, run.stop_reason)
         with Archive(runs_dir) as archive:
             if limits and limits.usd is not None and limits.usd < (spent := total_usd(archive.charges(run.id))):
                 raise InputError(f"--budget is the run's whole budget, and it has spent ${spent:.4f}. Pass more.")
@@ -91,13 +92,13 @@ def _drive(loop: Search, runs_dir: Path, observer: Observer, finishing: bool = F
             _conclude(loop, runs_dir / run.id)
         else:
             run.status = "open"
-            run.result = verdict.result(session.evaluator, loop.trials, None)
+            run.result = verdict.result(session.evaluator, loop.trials)
         session.save()
     except Paused as pause:
         if not loop.trials:
             raise
         run.status = "paused"
-        run.result = verdict.result(session.evaluator, loop.trials, None) | {"stop_reason": str(pause)}
+        run.result = verdict.result(session.evaluator, loop.trials) | {"stop_reason": str(pause)}
         with contextlib.suppress(Paused):  # on a full disk the run stays as it was stored, which also resumes
             session.save()
     return run.result
@@ -106,9 +107,9 @@ def _drive(loop: Search, runs_dir: Path, observer: Observer, finishing: bool = F
 def _conclude(loop: Search, folder: Path) -> None:
     """Test the winner and write its files. They come first, since a run that is stored as finished is not revisited."""
     evaluator, run = loop.session.evaluator, loop.session.evaluator.run
-    rule = loop.test()
+    yardsticks = loop.test()
     run.status = "finished"
-    run.result = verdict.result(evaluator, loop.trials, rule) | {"export": str(folder / "agent.py")}
+    run.result = verdict.result(evaluator, loop.trials, yardsticks) | {"export": str(folder / "agent.py")}
     try:
         write_module(evaluator.archive, run, loop.leader, folder / "agent.py")
         (folder / "result.json").write_text(json.dumps(run.result, indent=2) + "\n")

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from metasearch.cli import flags
-from metasearch.cli.terminal import console, new_table, one_line, percent, show_fields, show_json, show_table, text
+from metasearch.cli.terminal import (
+    console,
+    dollars,
+    new_table,
+    one_line,
+    percent,
+    show_fields,
+    show_json,
+    show_table,
+    text,
+)
 
 if TYPE_CHECKING:
     from metasearch.store import Run, Trial
@@ -17,30 +27,37 @@ app = typer.Typer(help="Look at the designs that searches have tried.", no_args_
 @app.command("list")
 def list_designs(
     run: flags.Within = None,
+    only_front: Annotated[bool, typer.Option("--front", help="Only each search's best design at each cost.")] = False,
     runs_dir: flags.RunsDir = flags.RUNS,
     json: flags.Json = False,
 ) -> None:
     """List the designs of every search, in the order in which they were tried."""
+    from metasearch.evaluation.economy import front
     from metasearch.store import Archive
 
-    entries = []
+    entries: list[dict[str, Any]] = []
     if run or (runs_dir / "archive.db").exists():
         with Archive(runs_dir, create=False) as archive:
             for search in [archive.find(run)[0]] if run else archive.searches():
-                entries += [_entry(search, trial) for trial in archive.trials(search.id) if trial.score is not None]
+                trials = archive.trials(search.id)
+                best = {trial.step for trial in front(trials)} if trials else set()
+                entries += [_entry(search, t) | {"front": t.step in best} for t in trials if t.score is not None]
+    entries = [entry for entry in entries if entry["front"] or not only_front]
     if json:
         return show_json(entries)
     if not entries:
         return console().print(text(f"No designs in {runs_dir} yet. Try: metasearch search orders --time 5m"))
-    table = new_table("run", "id", "operator", ">score", ">rows", ">test", "design")
+    table = new_table("run", "id", "operator", ">score", ">rows", ">test", ">cost", "design")
     for column in table.columns[:-1]:
         column.no_wrap = True
     for entry in entries:
-        figures = percent(entry["score"]), str(entry["rows"]), percent(entry["test_score"])
+        figures = percent(entry["score"]), str(entry["rows"]), percent(entry["test_score"]), _cost(entry)
         name = entry["run"], entry["id"][:8], entry["operator"]
         table.add_row(*name, *figures, text(entry["description"]), style="bold green" if entry["winner"] else "")
     show_table(console(), table)
-    console().print("\nscore is on the first `rows` validation rows; only winner and baseline are tested.", style="dim")
+    console().print(
+        "\nscore is estimated from `rows` validation rows. cost is $ per 1,000 inputs, or tokens for one.", style="dim"
+    )
 
 
 @app.command()
@@ -73,6 +90,10 @@ def show(
     out.print(Syntax(source, "python", theme="ansi_dark").highlight(source), soft_wrap=True, end="")
 
 
+def _cost(entry: dict[str, Any]) -> str:
+    return dollars(entry["cost"] * 1000) if entry["cost_unit"] == "usd" else f"{entry['cost']:,.0f}"
+
+
 def _details(name: str | None, within: str | None, runs_dir: Path) -> dict[str, Any]:
     from metasearch.store import Archive
 
@@ -101,6 +122,8 @@ def _entry(run: "Run", trial: "Trial") -> dict[str, Any]:
         "rows": trial.rows,
         "predicted": trial.predicted,
         "cost": trial.cost,
+        "cost_unit": "usd" if run.priced else "tokens",
+        "latency": trial.latency,
         "copied_rows": trial.copied_rows,
         "test_score": run.test_score(trial.design_id),
         "winner": run.status == "finished" and run.result["winner"]["id"] == trial.design_id,

@@ -50,12 +50,16 @@ Time = Annotated[str | None, _flag("--time", "10m", "Limits", "The longest that 
 MaxTokens = Annotated[int | None, _flag("--max-total-tokens", "N", "Limits", "The most tokens, in and out.")]
 MaxDesigns = Annotated[int | None, _flag("--max-designs", "N", "Limits", "The most designs, the baseline included.")]
 
+MaxCost = Annotated[float | None, _flag("--max-cost", "USD", "The winner", "The most it may cost per 1,000 inputs.")]
+MaxLatency = Annotated[str | None, _flag("--max-latency", "2s", "The winner", "The longest it may take, on average.")]
+
 Strategy = Annotated[str, _flag("--strategy", "NAME", "Search", "mcts (default), random, agentswift or adas.")]
 Space = Annotated[str, _flag("--space", "NAME|PATH", "Search", "default, full, one_call, or a folder of your modules.")]
 Start = Annotated[str | None, _flag("--start", "AGENT.py", "Search", "Your current design, to build on and to beat.")]
 Warmup = Annotated[int | None, _flag("--warmup", "N", "Search", "The most designs that only teach the value model.")]
 ValueModel = Annotated[str, _flag("--value-model", "NAME", "Search", "gp (default), or llm to ask the meta-model.")]
 ColdStart = Annotated[bool, _flag("--no-warm-start", "", "Search", "Do not try earlier runs' winners first.")]
+NoRacing = Annotated[bool, _flag("--no-racing", "", "Search", "Score every design on every row, as the papers do.")]
 Hold = Annotated[bool, _flag("--hold", "", "Search", "Leave the test rows sealed, for `add` and then `finish`.")]
 
 DryRun = Annotated[bool, _flag("--dry-run", "", "Limits", "Check everything and show what the limits buy. No calls.")]
@@ -69,14 +73,20 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on stan
 RUNS = Path("runs")
 
 
-def seconds(text: str | None) -> float | None:
-    """A duration such as 90s, 10m or 1h30m."""
+def seconds(text: str | None, flag: str = "--time") -> float | None:
+    """A duration such as 500ms, 90s, 10m or 1h30m."""
     if text is None:
         return None
-    part = r"(\d+(?:\.\d+)?) *(h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) *"
+    part = r"(\d+(?:\.\d+)?) *(ms|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) *"
     if not re.fullmatch(f"(?:{part})+", text.strip().lower()):
-        raise InputError(f"--time {text!r} is not a duration. Give its unit, as in 90s, 10m or 1h30m.")
-    return sum(float(size) * {"h": 3600, "m": 60, "s": 1}[unit[0]] for size, unit in re.findall(part, text.lower()))
+        raise InputError(f"{flag} {text!r} is not a duration. Give its unit, as in 90s, 10m or 1h30m.")
+    units = {"ms": 0.001, "h": 3600, "m": 60, "s": 1}
+    return sum(float(size) * units.get(unit, units[unit[0]]) for size, unit in re.findall(part, text.lower()))
+
+
+def latency(text: str | None) -> float | None:
+    """A bare number is seconds."""
+    return seconds(f"{text}s" if text and text.strip()[-1:].isdigit() else text, "--max-latency")
 
 
 def files(**paths: str | None) -> dict[str, str]:

@@ -16,7 +16,13 @@ from metasearch.models.weights import DEFAULT_REPO
 from metasearch.store import Trial
 from metasearch.tasks import Splits, Task
 
-_OUTCOMES = {"led": ("leads", "bold green"), "failed": ("failed", "red"), "rejected": ("invalid", "yellow")}
+_OUTCOMES = {
+    "led": ("leads", "bold green"),
+    "failed": ("failed", "red"),
+    "rejected": ("invalid", "yellow"),
+    "over": ("over", "yellow"),
+}
+SHOWN_FINALISTS = 5
 
 
 class Progress(Observer):
@@ -55,7 +61,8 @@ class Progress(Observer):
             writer = f"{writer}, which only rewrites instructions; --meta-model adds code writing"
         if self._introduce:
             limited = ", ".join(map(str, filter(None, given)))
-            show_fields(self._out, {"Model": _model(executor), "Meta": writer, "Limits": limited})
+            fields = {"Model": _model(executor), "Meta": writer, "Limits": limited}
+            show_fields(self._out, fields | {"Winner": settings.ceilings.in_words()})
         if self._out.is_terminal:
             self._live.start()
 
@@ -82,17 +89,26 @@ class Progress(Observer):
         if not self._leader:
             self._out.print(f"\n{'id':<8}  {'operator':<10}  rows  score  to beat  {'outcome':<7}  design", style="dim")
         self._leader = leader
-        outcome, style = _OUTCOMES.get(trial.status, (trial.status, "dim"))
+        self._show(trial, to_beat, *_OUTCOMES.get(trial.status, (trial.status, "dim")))
+        if trial.copied_rows:
+            self.notice(f"Its code copies {count(trial.copied_rows, 'training row')} with the answer.")
+
+    def confirmed(self, finalists: list[Trial], winner: Trial) -> None:
+        self._out.print("\nThe finals, on more validation rows:", style="dim")
+        ranked = sorted({t.step: t for t in [winner, *finalists]}.values(), key=lambda t: (t is not winner, -t.rows))
+        for trial in ranked[:SHOWN_FINALISTS]:
+            self._show(trial, None, *(_OUTCOMES["led"] if trial is winner else ("behind", "dim")))
+        self._leader = winner
+
+    def _show(self, trial: Trial, to_beat: float | None, outcome: str, style: str) -> None:
         line = text(f"{(trial.design_id or '')[:8]:<8}  {trial.operator:<10}  {trial.rows:>4}  ")
         line += text(f"{percent(trial.score):>5}  {percent(to_beat):>7}  ")
         line += text(f"{outcome:<7}  ", style)
-        line += one_line(trial.description or trial.rationale, 100, "" if trial.status == "led" else "dim")
+        line += one_line(trial.description or trial.rationale, 100, "" if outcome == "leads" else "dim")
         if self._out.is_terminal:
             self._out.print(line, no_wrap=True, overflow="ellipsis")
         else:
             self._out.print(line + text(f"  [{self._totals()}]"), soft_wrap=True)
-        if trial.copied_rows:
-            self.notice(f"Its code copies {count(trial.copied_rows, 'training row')} with the answer.")
 
     def stopped(self, reason: str, testing: bool) -> None:
         self._out.print(text(f"\nThe search is over: {reason}.{' Opening the test rows.' * testing}"))

@@ -1,6 +1,7 @@
 """What a finished command prints."""
 
 import json
+import math
 import shlex
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from metasearch.cli.terminal import (
 
 FEW_DESIGNS = 8
 SHOWN_MISSES = 5
+SHOWN_FRONT = 8
 
 
 def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
@@ -49,7 +51,7 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
     if (forecast := result["value_model"])["spearman"] is not None:
         made = count(forecast["predictions"], "prediction")
         fields["Forecast"] = f"the value model's {made} had a rank correlation of {forecast['spearman']:+.2f}"
-    show_fields(out, fields | {"Module": result.get("export")})
+    show_fields(out, fields | {"Payback": _payback(result), "Module": result.get("export")})
     show_next(out, [command(step, runs_dir) for step in steps])
 
 
@@ -57,7 +59,7 @@ def _verdict(result: dict[str, Any]) -> str:
     if not result["test_rows"]:
         return "No clear gain: the limits ran out before a test row was scored. Raise them and search again."
     if result["winner"]["id"] == result["baseline"]["id"]:
-        return "No clear gain: no design beat the direct prompt on validation."
+        return "No clear gain: on validation, no design beat the direct prompt by enough to pay for its cost."
     mean, low, high = _points(result["gain"])
     start = "Gain" if result["verdict"] == "gain" else "No clear gain"
     rows = count(result["test_rows"], "test row")
@@ -66,18 +68,45 @@ def _verdict(result: dict[str, Any]) -> str:
 
 def _show_scores(out: Console, result: dict[str, Any]) -> None:
     priced = bool(result["baseline"]["usd_per_input"])
-    table = new_table("", ">test", ">per 1,000 inputs" if priced else ">tokens per input", "design")
-    for role in filter(result.get, ("winner", "start", "baseline")):
-        entry = result[role]
-        cost = dollars(entry["usd_per_input"] * 1000) if priced else f"{entry['tokens_per_input']:,.0f}"
-        table.add_row(role, percent(entry["test_score"]), cost, text(entry["description"]))
+    unit, entries = ">per 1,000 inputs" if priced else ">tokens per input", dict(result)
+    if vote := result.get("self_consistency"):
+        fewer = f", on {count(vote['test_rows'], 'row')}" * (vote["test_rows"] < result["test_rows"])
+        entries["vote"] = vote | {"description": f"self-consistency with {vote['samples']} samples{fewer}"}
+    table = new_table("", ">test", unit, ">latency", "design")
+    for role in filter(entries.get, ("winner", "start", "baseline", "vote")):
+        entry = entries[role]
+        cost = _cost(entry["usd_per_input" if priced else "tokens_per_input"], priced)
+        latency = f"{entry.get('seconds_per_input', 0):.1f} s"
+        table.add_row(role, percent(entry["test_score"]), cost, latency, text(entry["description"]))
     if plain := result["no_model"]:
-        table.add_row("no model", percent(plain["test_score"]), "0", plain["description"])
+        table.add_row("no model", percent(plain["test_score"]), "0", "", plain["description"])
     show_table(out, table)
     out.print()
     if result.get("start") and result["start"]["id"] != result["winner"]["id"]:
         mean, low, high = _points(result["start"]["gain"])
         out.print(text(f"Against your own design: {mean} points (95% interval {low} to {high}).\n", "bold"))
+    if len(front := result.get("front", [])) > 2:
+        table = new_table("id", ">validation", ">rows", unit, "the best design at each cost")
+        for entry in front[-SHOWN_FRONT:]:
+            figures = percent(entry["score"]), str(entry["rows"]), _cost(entry["cost"], priced)
+            style = "bold" * (entry["id"] == result["winner"]["id"])
+            table.add_row(entry["id"][:8], *figures, text(entry["description"]), style=style)
+        show_table(out, table)
+        out.print()
+
+
+def _cost(each: float, priced: bool) -> str:
+    return dollars(each * 1000) if priced else f"{each:,.0f}"
+
+
+def _payback(result: dict[str, Any]) -> str:
+    other = "start" if result.get("start") else "baseline"
+    if not result["test_rows"] or "break_even" not in result or result[other]["id"] == result["winner"]["id"]:
+        return ""
+    name = "your own design" if result.get("start") else "the direct prompt"
+    if uses := result["break_even"]:
+        return f"after {count(uses, 'use')}, a right answer has cost less than with {name}, this search included"
+    return f"never: a right answer costs more than with {name}"
 
 
 def _points(gain: dict[str, float]) -> list[str]:
@@ -88,6 +117,13 @@ def _caveats(result: dict[str, Any]) -> list[str]:
     found = []
     if result["no_model"] and result["no_model"]["test_score"] >= result["winner"]["test_score"]:
         found.append(f"With no model, the {result['no_model']['description']} did at least as well as the winner.")
+    if (vote := result.get("self_consistency")) and vote["gain"]["mean"] <= 0:
+        found.append("For about the same cost, self-consistency did at least as well as the winner.")
+    cost, seconds = 1000 * result["winner"]["usd_per_input"], result["winner"].get("seconds_per_input", 0)
+    if cost > (result.get("max_cost") or math.inf):
+        found.append(f"On the test rows the winner passed --max-cost: it took {dollars(cost)} per 1,000 inputs.")
+    if seconds > (result.get("max_latency") or math.inf):
+        found.append(f"On the test rows the winner passed --max-latency: it took {seconds:.2f} s an input.")
     for role in ["baseline"] if result["winner"]["id"] == result["baseline"]["id"] else ["winner", "baseline"]:
         if rows := result[role]["truncated"]:
             found.append(f"The {role} lost {count(rows, 'test row')} to cut-off replies. Raise --max-reply-tokens.")

@@ -35,12 +35,15 @@ def search(
     max_total_tokens: flags.MaxTokens = None,
     max_designs: flags.MaxDesigns = None,
     dry_run: flags.DryRun = False,
+    max_cost: flags.MaxCost = None,
+    max_latency: flags.MaxLatency = None,
     strategy: flags.Strategy = "mcts",
     space: flags.Space = "default",
     start: flags.Start = None,
     warmup: flags.Warmup = None,
     value_model: flags.ValueModel = "gp",
     cold_start: flags.ColdStart = False,
+    no_racing: flags.NoRacing = False,
     hold: flags.Hold = False,
     seed: flags.Seed = 0,
     allow_unconfined: flags.Unconfined = False,
@@ -50,6 +53,7 @@ def search(
     """Search for the best agent, test it against the direct prompt, and export it."""
     from metasearch import api
     from metasearch.cli.progress import Progress
+    from metasearch.evaluation.economy import Ceilings
     from metasearch.loop.settings import Settings, embedding_model, model_pair
     from metasearch.models.budget import Limits
     from metasearch.models.endpoint import ModelOptions, parse_price
@@ -76,6 +80,8 @@ def search(
         warm_start=not cold_start,
         start=start and api.read_design(start, runs_dir).source,
         hold=hold,
+        racing=not no_racing,
+        ceilings=Ceilings(max_cost, flags.latency(max_latency)),
     )
     if dry_run:
         with Progress() as progress:

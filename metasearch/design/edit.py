@@ -2,8 +2,8 @@
 
 import ast
 import copy
-from collections.abc import Collection, Sequence
-from functools import reduce
+from collections.abc import Sequence
+from functools import lru_cache, reduce
 
 from metasearch.design.source import Definition, definitions, reachable, render
 
@@ -13,7 +13,8 @@ def merge(*sources: str) -> str:
     return _file(reduce(_replace, [list(definitions(source)) for source in sources]))
 
 
-def graft(parent: str, donor: str, name: str, shared: Collection[str]) -> str:
+@lru_cache(maxsize=2**12)
+def graft(parent: str, donor: str, name: str, shared: frozenset[str]) -> str:
     """`parent` with the donor's function `name` and that function's helpers.
 
     The parent keeps its own version of the names in `shared`. A helper whose name the parent
@@ -21,9 +22,9 @@ def graft(parent: str, donor: str, name: str, shared: Collection[str]) -> str:
     """
     pool, own = definitions(donor), definitions(parent)
     names = {bound for part in own for bound in part.binds}
-    incoming = reachable(pool, [part for part in pool if name in part.binds], stop=names & set(shared))
+    incoming = reachable(pool, [part for part in pool if name in part.binds], stop=names & shared)
     others = [part for part in own if name not in part.binds]
-    kept = reachable(others, [part for part in others if not part.binds or part.binds & set(shared)])
+    kept = reachable(others, [part for part in others if not part.binds or part.binds & shared])
     same = {part.text for part in kept}
     taken = {bound for part in kept if not part.is_import for bound in part.binds}
     clashes = {bound for part in incoming if not part.is_import and part.text not in same for bound in part.binds}

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from metasearch.design.source import definitions, parse
 
@@ -17,9 +18,15 @@ class Knob:
 
 
 def knobs(source: str) -> list[Knob]:
-    return [knob for knob, _ in knob_defaults(part.node for part in definitions(source))]
+    return [knob for part in definitions(source) for knob in _knobs_of(part.text)]
 
 
+@lru_cache(maxsize=1024)
+def _knobs_of(definition: str) -> tuple[Knob, ...]:
+    return tuple(knob for knob, _ in knob_defaults(parse(definition).body)) if "Literal" in definition else ()
+
+
+@lru_cache(maxsize=2**12, typed=True)
 def set_knob(source: str, name: str, value: Value) -> str:
     """`source` with one default changed and nothing else."""
     default = next(node for knob, node in knob_defaults(parse(source).body) if knob.name == name)

@@ -41,7 +41,7 @@ class Definition:
         return isinstance(self.node, ast.Import | ast.ImportFrom)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=2**14)
 def _identity(source: str) -> str:
     return digest(parse(source).body)
 

@@ -1,8 +1,9 @@
 """Run designs on rows, each episode once, and store each as it ends."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import count, takewhile
+from math import fsum
+from operator import attrgetter
 
 from joblib import Parallel, delayed
 
@@ -15,7 +16,7 @@ from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway
 from metasearch.runtime.recall import Memory
 from metasearch.sandbox.host import Sandbox
-from metasearch.store import Archive, Episode, Run
+from metasearch.store import Archive, Episode, Run, Trial
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
 
@@ -50,12 +51,15 @@ class Evaluator:
     def episodes(self, design: Design, split: str, rows: int) -> list[Episode]:
         """The design's episodes on the split's first rows, running those that are missing."""
         self.complete([design], split, rows)
-        return self.finished(design, split)[:rows]
+        return self.in_common([design], split, rows)[0]
 
-    def finished(self, design: Design, split: str) -> list[Episode]:
-        """The episodes so far, up to the first row that has none."""
-        keys = ((design.id, split, position) for position in count())
-        return [self._episodes[key] for key in takewhile(self._episodes.__contains__, keys)]
+    def validated(self, trial: Trial) -> list[Episode]:
+        """The episodes that its score rests on."""
+        design_id = str(trial.design_id)
+        return [self._episodes[design_id, "validation", position] for position in trial.positions]
+
+    def has(self, design_id: str, position: int) -> bool:
+        return (design_id, "validation", position) in self._episodes
 
     def in_common(self, designs: Sequence[Design], split: str, rows: int) -> list[list[Episode]]:
         """Each design's episodes on those of the first rows that all have finished."""
@@ -63,15 +67,19 @@ class Evaluator:
         return [[self._episodes[design.id, split, row] for row in shared] for design in designs]
 
     def complete(self, designs: Sequence[Design], split: str, rows: int) -> None:
-        """Run the missing episodes, row by row. After a `Stop`, those that had ended are kept."""
+        """Run the missing episodes, row by row."""
         positions = range(min(rows, len(self.rows[split])))
-        jobs = {(design.id, split, position): design for position in positions for design in designs}
+        self.score([(design, position) for position in positions for design in designs], split)
+
+    def score(self, wanted: Sequence[tuple[Design, int]], split: str) -> None:
+        """Run each design on the row at its position, unless it has been. After a `Stop`, what had ended is kept."""
+        jobs = {(design.id, split, position): design for design, position in wanted}
         missing = [(design, key[2]) for key, design in jobs.items() if key not in self._episodes]
         if not missing:
             return
         if self.embedder:
             self.embedder.index(self.rows["train"])
-        for design in designs:
+        for design in dict.fromkeys(design for design, _ in missing):
             self.archive.add_design(design)
         errors: list[Exception] = []
 
@@ -93,7 +101,7 @@ class Evaluator:
     @property
     def usage(self) -> Usage:
         """Of all the run's episodes, as if nothing had been cached."""
-        return mean_usage(list(self._episodes.values())) * len(self._episodes)
+        return total_usage(self._episodes.values())
 
     def cost(self, episodes: Sequence[Episode]) -> float:
         """Dollars per episode, or tokens if the model is free."""
@@ -116,7 +124,7 @@ class Evaluator:
         }
         with self._clock.job() as seconds:
             outcome = self.sandbox.run(job, services, self.budget.check)
-            own_seconds = seconds()
+            own_seconds, latency = seconds(), services.latency
         replies = [*services.lookups, *(reply for _, reply in services.calls)]
         score = self.task.score(outcome.answer, row) if outcome.status == "ok" else 0.0
         cut_off = outcome.status == "ok" and score < 1 and any(reply.truncated for reply in replies[-1:])
@@ -136,12 +144,17 @@ class Evaluator:
             usd=sum(reply.usage.usd for reply in replies),
             tokens=int(sum(reply.usage.tokens for reply in replies)),
             seconds=own_seconds + sum(reply.usage.seconds for reply in replies if reply.cached),
+            latency=latency,
             trace=services.trace,
         )
         self.archive.save(episode)
         return episode
 
 
+def total_usage(episodes: Collection[Episode]) -> Usage:
+    """Summed exactly, so that the order in which episodes ended changes nothing."""
+    return Usage(*(fsum(map(attrgetter(name), episodes)) for name in ("usd", "tokens", "seconds")))
+
+
 def mean_usage(episodes: Sequence[Episode]) -> Usage:
-    total = sum((Usage(episode.usd, episode.tokens, episode.seconds) for episode in episodes), Usage())
-    return total * (1 / max(len(episodes), 1))
+    return total_usage(episodes) * (1 / max(len(episodes), 1))

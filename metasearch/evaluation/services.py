@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from metasearch.evaluation.embeddings import Embedder
+from metasearch.evaluation.latency import OwnTime, longest_path
 from metasearch.models.clock import within
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway, Reply, RequestRefused
@@ -64,6 +65,7 @@ class Services:
     answered: list[tuple[_ModelCall, Reply]] = field(default_factory=list)
     lookups: list[Reply] = field(default_factory=list)  # calls to the embedding model
     timeouts: int = 0
+    own_time: OwnTime = field(default_factory=OwnTime)
 
     def __call__(self, kind: str, body: Any) -> Any:
         try:
@@ -87,6 +89,11 @@ class Services:
         return [(call.request.model_dump() | {"position": call.position}, reply) for call, reply in ordered]
 
     @property
+    def latency(self) -> float:
+        calls = [(call.order, reply.latency) for call, reply in self.answered]
+        return self.own_time.seconds + longest_path(calls) + sum(reply.latency for reply in self.lookups)
+
+    @property
     def trace(self) -> list[dict[str, Any]]:
         """Once it is very long, only the end of each further prompt is kept."""
         trace, size = [], 0
@@ -102,7 +109,8 @@ class Services:
         if call.request.model is not None:
             raise Refusal(f"there is no model role {call.request.model!r}")
         request = call.request.model_dump()
-        reply = self.gateway.complete(self.endpoint, request, call.position, "episode")
+        with self.own_time.stopped():
+            reply = self.gateway.complete(self.endpoint, request, call.position, "episode")
         self.answered.append((call, reply))
         return reply.text
 
@@ -115,7 +123,8 @@ class Services:
 
     def _similarity(self, query: str) -> list[float]:
         assert self.embedder
-        similarity, reply = self.embedder.similarity(query)
+        with self.own_time.stopped():
+            similarity, reply = self.embedder.similarity(query)
         self.lookups.append(reply)
         return similarity
 

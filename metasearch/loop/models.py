@@ -43,6 +43,8 @@ def chosen_models(
     executor, writer = _endpoint(settings.model, "--"), settings.meta or settings.model
     meta = (executor if writer == settings.model else _endpoint(writer, "--meta-")) if needs_meta else None
     embedder = _endpoint(settings.embedder, "--embedding-") if settings.embedder else None
+    if settings.ceilings.usd and executor.free:
+        raise InputError(f"--max-cost is in dollars, and {executor.name} is free. Use --max-latency, or give --price.")
     limits = plan.with_defaults(settings.limits, executor, list(filter(None, [executor, meta, embedder])), searching)
     if check:
         plan.check_room(Budget(limits, time.monotonic()).total, plan.least(task, rows, executor, embedder), searching)

@@ -27,7 +27,10 @@ class Observer:
         """Episodes of the current batch."""
 
     def judged(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
-        """A step of the search has ended. `to_beat` is its rival's score on the same rows."""
+        """A step of the search has ended. `to_beat` is the best other design's score."""
+
+    def confirmed(self, finalists: list[Trial], winner: Trial) -> None:
+        """The finals gave these designs more rows."""
 
     def stopped(self, reason: str, testing: bool) -> None:
         """The strategy will propose no more. Unless the run is held open, the test comes next."""

@@ -30,10 +30,11 @@ def open_search(
 ) -> Iterator[Search]:
     """Without `proposing`, the meta-model is not started and needs no key."""
     task, rows, space = read_problem(run, settings, observer)
+    lessons_id = None
     if not run and settings.warm_start and STRATEGIES[settings.strategy].learns and (runs_dir / "archive.db").exists():
         with Archive(runs_dir) as archive:
-            settings = warmed(settings, archive, task, rows["train"], space)
-    run = run or new_run("search", settings, task, rows)
+            settings, lessons_id = warmed(settings, archive, task, rows["train"], space)
+    run = run or new_run("search", settings, task, rows).sqlmodel_update({"lessons_id": lessons_id})
     needs_meta = proposing and STRATEGIES[settings.strategy].uses_meta
     with open_session(run, settings, task, rows, runs_dir, observer, started, needs_meta=needs_meta) as session:
         yield Search(session, space, settings, observer)

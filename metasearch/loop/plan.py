@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from metasearch.errors import InputError
+from metasearch.evaluation.racing import FIRST_ROWS
 from metasearch.loop import sizing
 from metasearch.models.budget import Limits, Usage
 from metasearch.models.endpoint import Endpoint
@@ -19,7 +20,7 @@ BYTES_PER_TOKEN = 4
 SAMPLE_ROWS = 200
 SHORTEST_REPLY, USUAL_REPLY, USUAL_THINKING = 16, 150, 1000  # tokens
 CHALLENGER = 3  # its cost, as a multiple of the baseline's
-RACED = 0.3  # the share of the validation sample that a challenger usually meets
+RACED = 0.15  # the share of the validation sample that a challenger usually meets
 BRIEF, META_REPLY, META_SHARE = 4000, 1000, 1 / 3  # tokens; and the share of designs that the meta-model writes
 
 Splits = Mapping[str, Sequence[Row]]
@@ -58,15 +59,19 @@ def check_room(total: Usage, needed: Usage, searching: bool) -> None:
         )
 
 
-def estimate(task: Task, rows: Splits, executor: Endpoint, meta: Endpoint | None, limits: Limits) -> dict[str, Any]:
+def estimate(
+    task: Task, rows: Splits, executor: Endpoint, meta: Endpoint | None, limits: Limits, racing: bool
+) -> dict[str, Any]:
     """Nothing is known of speed, so a limit of time plays no part."""
     total = Usage(math.inf if limits.usd is None else limits.usd, limits.tokens or math.inf, math.inf)
     episode = _episode(task, rows["validation"], executor, _usual(executor, USUAL_REPLY))
     validation = sizing.validation_rows(total, episode, len(rows["validation"]))
     test, set_aside = sizing.planned_test(total, episode * (1 + CHALLENGER), len(rows["test"]))
-    design = episode * CHALLENGER * validation * RACED
+    design = episode * CHALLENGER * (max(validation * RACED, FIRST_ROWS) if racing else validation)
     design += meta.usual(BRIEF, _usual(meta, META_REPLY)) * META_SHARE if meta else Usage()
-    start = set_aside + episode * validation
+    finals = sizing.capped(total, sizing.FINALS_SHARE, episode * CHALLENGER, sizing.FINALS_SAMPLES * validation)
+    start = set_aside + (finals if racing else episode * validation)
+    start += sizing.capped(total, sizing.VOTING_SHARE, episode * CHALLENGER, test)
     designs = min(1 + design.fit_in(total - start)[0], limits.designs or math.inf)
     spend = start + design * (int(designs) - 1) if designs < math.inf else None
     return {

@@ -1,91 +1,134 @@
-"""Run a challenger's race, as far as the limits allow while the winner can still be tested."""
+"""Run the batches that racing asks for, and keep the trials' scores and the lead up to date."""
 
+from collections.abc import Sequence
+from functools import cache
 from statistics import fmean
 
 from metasearch import store
 from metasearch.design import Design
 from metasearch.errors import LimitReached
-from metasearch.evaluation import racing
-from metasearch.evaluation.evaluator import Evaluator, mean_usage
-from metasearch.loop import sizing, verdict
-from metasearch.models.budget import Usage
-from metasearch.store import Episode, Trial
+from metasearch.evaluation.evaluator import Evaluator
+from metasearch.evaluation.racing import Batch, Entrant, FullEvaluation, Standings
+from metasearch.loop.reserves import Reserves
+from metasearch.loop.settings import Settings
+from metasearch.store import Trial
 
 
 class Referee:
-    def __init__(self, evaluator: Evaluator, trials: list[Trial]) -> None:
+    """Each decision rests on the trials' `positions`, which grow by whole batches. So a resumed run decides alike."""
+
+    def __init__(self, evaluator: Evaluator, trials: list[Trial], settings: Settings) -> None:
         """`trials` is the search's own list, which grows."""
-        self._evaluator, self._trials = evaluator, trials
-        self._run, self._budget = evaluator.run, evaluator.budget
+        self._evaluator, self._trials, self._settings = evaluator, trials, settings
+        self.reserves = Reserves(evaluator, trials)
+        self._entrants = {trial.step: self._entrant(trial) for trial in trials}
+        self._standings: Standings | None = None
 
-    def race(self, challenger: Trial, leader: Trial) -> None:
-        sample = self._run.validation_rows or 0
-        reached = min(len(self.validated(challenger)), sample)  # an interrupted race has passed the rungs below
-        for rows in (rung for rung in racing.rungs(sample) if rung >= reached):
-            if rows > racing.rungs(sample)[0] and not self._can_go_on(challenger, rows):
-                challenger.status = "cut"
-                return
-            try:
-                ours = self.score(challenger, rows)
-                if all(episode.failed for episode in ours):
-                    challenger.status = "failed"
-                    return
-                theirs = self.score(leader, max(rows, leader.rows))[:sample]
-            except LimitReached:
-                challenger.status = "led" if self._clearly_ahead(challenger, leader) else "cut"
-                raise
-            ratio = (self._evaluator.cost(ours) + 1e-12) / (self._evaluator.cost(theirs[:rows]) + 1e-12)
-            decision = racing.judge(
-                scores(ours),
-                scores(theirs),
-                sample=sample,
-                cost_ratio=ratio,
-                tried=sum(bool(trial.design_id) for trial in self._trials),
-            )
-            if decision != "racing":
-                challenger.status = "cut" if decision == "led" and not self._can_test(challenger) else decision
-                return
+    @property
+    def racing(self) -> list[Trial]:
+        return [trial for trial in self._trials if trial.status == "racing"]
 
-    def score(self, trial: Trial, rows: int) -> list[Episode]:
+    def heats(self) -> list[Trial]:
+        """Give each challenger its next batch. If some need none, end their races instead, and return them."""
+        batches = {trial.step: self._heat(trial) for trial in self.racing}
+        if ended := [trial for trial in self.racing if not batches[trial.step]]:
+            self.end(ended)
+        else:
+            self.run(list(filter(None, batches.values())))
+        return ended
+
+    def end(self, challengers: Sequence[Trial], unfinished: bool = False) -> None:
+        for trial in challengers:
+            trial.status = self._flaw(trial) or ("cut" if unfinished else "dropped")
+        self._elect(self.standings().leader(), challengers)
+
+    def finals(self) -> list[Trial]:
+        """Race the leader and its closest rivals until the winner is settled. Returns those that met more rows."""
+        finalists: dict[int, Trial] = {}
         try:
-            return self._evaluator.episodes(Design(trial.source), "validation", rows)
-        finally:
-            if episodes := self.validated(trial):
-                trial.score, trial.rows = fmean(scores(episodes)), len(episodes)
-                trial.cost = self._evaluator.cost(episodes)
-                self._evaluator.archive.save(trial)
+            while batches := self.standings().final()[: self._settings.races_at_once]:
+                self._elect(self.standings().leader())
+                self._evaluator.budget.set_aside = self.reserves.for_verdict(store.leader(self._trials))
+                finalists |= {batch.entrant: self._trials[batch.entrant] for batch in batches}
+                self.run(batches)
+        except LimitReached:
+            pass
+        self._elect(self.standings().winner())
+        return list(finalists.values())
 
-    def validated(self, trial: Trial) -> list[Episode]:
-        return self._evaluator.finished(Design(trial.source), "validation")
+    def run(self, batches: Sequence[Batch]) -> None:
+        jobs = [(self._trials[step], row) for step, rows in batches for row in rows]
+        try:
+            self._evaluator.score([(Design(trial.source), row) for trial, row in jobs], "validation")
+        except LimitReached:
+            self._admit([(trial, row) for trial, row in jobs if self._evaluator.has(str(trial.design_id), row)])
+            raise
+        self._admit(jobs)
 
-    def test_row(self, winner: Trial, *, final: bool = False) -> Usage:
-        """What one test row would take with `winner`. Until the end, a leading baseline leaves room for a rival."""
-        tested = list({trial.design_id: trial for trial in verdict.contenders(self._trials, winner)}.values())
-        tested += [winner] * (winner is self._trials[0] and not final)
-        return sum((mean_usage(self.validated(trial)) for trial in tested), Usage())
+    def standings(self) -> Standings:
+        """Entrants are named by their steps."""
+        sample = max(self._evaluator.run.validation_rows or 0, self._trials[0].rows)
+        if self._standings is None or len(self._entrants) < len(self._trials) or self._standings.sample != sample:
+            self._entrants |= {trial.step: self._entrant(trial) for trial in self._trials[len(self._entrants) :]}
+            eligible = cache(lambda step: not self._flaw(self._trials[step]))
+            rules = Standings if self._settings.racing else FullEvaluation
+            self._standings = rules(list(self._entrants.values()), sample, eligible)
+        return self._standings
 
-    def planned_test(self, trial: Trial) -> tuple[int, Usage]:
-        return sizing.planned_test(self._budget.usable, self.test_row(trial), len(self._evaluator.rows["test"]))
+    def rescore(self) -> list[Trial]:
+        """Every score moves a little as the rows' difficulty is learnt. Returns the trials whose scores did."""
+        moved = []
+        for trial, score in zip(self._trials, self.standings().scores(), strict=True):
+            score = 0.0 if trial.status == "failed" else round(score, 4)
+            if trial.rows and score != trial.score:
+                trial.score = score
+                moved.append(trial)
+        return moved
 
-    def _can_go_on(self, challenger: Trial, rows: int) -> bool:
-        """A costly challenger may not race with what its own test would need. Cheaper designs still may."""
-        ahead = mean_usage(self.validated(challenger)) * max(rows - challenger.rows, 0)
-        return self._can_test(challenger, after=ahead) or self._clearly_ahead(challenger, store.leader(self._trials))
+    def _heat(self, challenger: Trial) -> Batch | None:
+        if challenger.rows and self._flaw(challenger):
+            return None
+        batch = self.standings().heat(challenger.step)
+        if batch and batch.entrant == challenger.step and challenger.rows:
+            # A costly challenger may not race with what its own test would need. Cheaper designs still may.
+            ahead = self.reserves.episode(challenger) * len(batch.rows)
+            return batch if self.reserves.can_test(challenger, after=ahead) else None
+        return batch
 
-    def _can_test(self, trial: Trial, after: Usage | None = None) -> bool:
-        """Whether enough would be left to test `trial` as the winner. One no dearer than the leader always can."""
-        pair, wanted = (
-            self.test_row(trial),
-            min(sizing.FEWEST_TEST_ROWS, self.planned_test(store.leader(self._trials))[0]),
+    def _flaw(self, trial: Trial) -> str:
+        """The status of a design that may not win, or nothing."""
+        if trial.rows and all(episode.failed for episode in self._evaluator.validated(trial)):
+            return "failed"
+        if self._settings.ceilings.excess(trial.cost, trial.latency) > 1:
+            return "over"
+        return "" if self.reserves.can_test(trial) else "cut"
+
+    def _elect(self, step: int | None, changed: Sequence[Trial] = ()) -> None:
+        """With no design under the ceilings, the one that passes them by least has the lead."""
+        leader = store.leader(self._trials)
+        if step is None:
+            runnable = [trial for trial in self._trials if trial.rows and trial.status not in ("failed", "cut")]
+            step = min(runnable or [leader], key=lambda t: self._settings.ceilings.excess(t.cost, t.latency)).step
+        if step != leader.step and self._trials[step].status != "racing":
+            self._trials[step].status, self._trials[step].lead = "led", leader.lead + 1
+        if changed or step != leader.step:
+            self.rescore()
+            self._evaluator.archive.save(*changed, leader, self._trials[step])
+
+    def _admit(self, jobs: Sequence[tuple[Trial, int]]) -> None:
+        trials = {trial.step: trial for trial, _ in jobs}
+        for step, trial in trials.items():
+            trial.positions = sorted({*trial.positions, *(row for each, row in jobs if each is trial)})
+            episodes = self._evaluator.validated(trial)
+            trial.rows, trial.cost = len(episodes), self._evaluator.cost(episodes)
+            trial.latency = fmean(episode.latency for episode in episodes)
+            trial.score = fmean(episode.score for episode in episodes)  # until the next `rescore`
+            self._entrants[step] = self._entrant(trial)
+        self._standings = None
+        self._evaluator.archive.save(*trials.values())
+
+    def _entrant(self, trial: Trial) -> Entrant:
+        forecast = (trial.predicted or 0, trial.doubt) if trial.doubt else None
+        return Entrant(
+            {episode.position: episode.score for episode in self._evaluator.validated(trial)}, trial.cost, forecast
         )
-        left = self._budget.total - self._budget.spent - (after or Usage())
-        return pair.fit_in(left)[0] >= min(wanted, self.test_row(store.leader(self._trials)).fit_in(left)[0])
-
-    def _clearly_ahead(self, challenger: Trial, leader: Trial) -> bool:
-        ours, theirs = scores(self.validated(challenger)), scores(self.validated(leader))
-        chance = racing.chance_of_winning(ours, theirs, self._run.validation_rows or 0, 1)
-        return chance > racing.CLEAR_LEAD and self._can_test(challenger)
-
-
-def scores(episodes: list[Episode]) -> list[float]:
-    return [episode.score for episode in episodes]

@@ -88,6 +88,7 @@ def open_session(
         models = models.started(lambda options: stack.enter_context(embedded_endpoint(options, observer.notice)))
         load_litellm()  # now, so that its seconds are not taken for the first episode's
         run.settings = asdict(replace(settings.anchored(), limits=models.limits))
+        run.priced = not models.executor.free
         budget = Budget(models.limits, started or time.monotonic())
         budget.charge(Usage(seconds=run.seconds))
         if budget.left.seconds <= 0 and not resuming:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from metasearch.errors import InputError
+from metasearch.evaluation.economy import Ceilings
 from metasearch.models.budget import Limits
 from metasearch.models.embedded import SLOTS
 from metasearch.models.endpoint import ModelOptions
@@ -16,6 +17,7 @@ from metasearch.tasks import TaskOptions
 
 HOSTED_CONCURRENCY = 8
 MAX_CONCURRENCY = 256
+FIELD_CONCURRENCY, CALLS_PER_RACE = 32, 6  # from this many calls in flight, several designs race at once
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,9 @@ class Settings:
     hold: bool = False
     embedder: ModelOptions | None = None  # None to recall by words
     allow_unconfined: bool = False
+    racing: bool = True
+    ceilings: Ceilings = field(default_factory=Ceilings)
+    challengers: int | None = None  # set when a run is stored, so that a later --concurrency keeps its path
 
     def __post_init__(self) -> None:
         if self.strategy not in STRATEGIES:
@@ -63,12 +68,18 @@ class Settings:
     def calls_in_flight(self) -> int:
         return self.concurrency or (SLOTS if self.model.embedded else HOSTED_CONCURRENCY)
 
+    @property
+    def races_at_once(self) -> int:
+        wide = self.racing and self.calls_in_flight >= FIELD_CONCURRENCY
+        return self.challengers or (self.calls_in_flight // CALLS_PER_RACE if wide else 1)
+
     def anchored(self) -> "Settings":
         """These settings with absolute paths, so that they mean the same from another folder."""
         model = self.model.anchored()
         meta, embedder = (each and each.anchored() for each in (self.meta, self.embedder))
         space = self.space if self.space in named_spaces() else str(Path(self.space).absolute())
-        return replace(self, task=self.task.anchored(), model=model, meta=meta, embedder=embedder, space=space)
+        places = replace(self, task=self.task.anchored(), model=model, meta=meta, embedder=embedder, space=space)
+        return replace(places, challengers=self.races_at_once)
 
 
 def model_pair(executor: ModelOptions, meta: ModelOptions) -> tuple[ModelOptions, ModelOptions]:

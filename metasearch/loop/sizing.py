@@ -8,6 +8,8 @@ TEST_ROWS = (30, 400)
 FEWEST_TEST_ROWS = 20  # that could show a gain
 TEST_SHARE = (0.35, 0.5)  # of each limit: the usual share, and the most that reaching TEST_ROWS[0] may take
 MARGIN = 1.2
+FINALS_SHARE, FINALS_SAMPLES = 0.2, 2  # the most of each limit, and of whole samples at the leader's cost
+VOTING_SHARE = 0.06
 
 
 def validation_rows(total: Usage, episode: Usage, available: int) -> int:
@@ -21,6 +23,11 @@ def planned_test(total: Usage, pair: Usage, available: int) -> tuple[int, Usage]
     wanted = max(affordable * TEST_SHARE[0], min(TEST_ROWS[0], affordable * TEST_SHARE[1]))
     rows = int(min(wanted, TEST_ROWS[1], available))
     return rows, pair * MARGIN * rows
+
+
+def capped(total: Usage, share: float, episode: Usage, episodes: int) -> Usage:
+    """What the episodes take, or as many of them as fit in a share of the limits."""
+    return episode * min(episodes, share * episode.fit_in(total)[0])
 
 
 def final_test_rows(total: Usage, left: Usage, pair: Usage, available: int) -> int:

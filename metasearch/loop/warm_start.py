@@ -1,7 +1,8 @@
-"""What earlier searches hand on: winners to race like any other design, and a prior for the value model."""
+"""What earlier searches hand on: winners to race like any other design, and lessons for the value model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from metasearch.design import Design
 from metasearch.loop.settings import Settings
@@ -9,31 +10,41 @@ from metasearch.runtime.recall import Example, Memory
 from metasearch.space import SLOTS, Space
 from metasearch.store import Archive, Run, Trial, leader
 from metasearch.strategies.copying import copied_rows
-from metasearch.strategies.value_model import transferred
+from metasearch.strategies.transfer import Earlier, Effects, as_rows, lessons
+from metasearch.strategies.value_model import ValueModel
 from metasearch.tasks import Row, Task
+from metasearch.tasks.task import fingerprint
 
 DESIGNS = 2
-LATEST_RUNS = 50
+LATEST_RUNS = 100
 SAMPLE_ROWS = 20
-OTHER_MODEL = 0.5  # how much a run counts if its executor was not this one
+OTHER_METRIC = 0.25  # of its likeness, for a task that is scored another way
 
 
-def warmed(settings: Settings, archive: Archive, task: Task, train: Sequence[Row], space: Space) -> Settings:
-    """`settings` with what runs on the same metric found. Test scores play no part."""
-    runs = [run for run in archive.searches() if run.status == "finished" and run.task["metric"] == task.metric]
-    runs = runs[::-1][:LATEST_RUNS]
+def warmed(
+    settings: Settings, archive: Archive, task: Task, train: Sequence[Row], space: Space
+) -> tuple[Settings, str | None]:
+    """`settings` with earlier winners, and the snapshot of the value model's lessons. Test scores play no part."""
+    runs = [run for run in archive.searches() if run.status == "finished"][::-1][:LATEST_RUNS]
     own = _sketch(task.instructions, train)
     sketches = [_sketch(run.task["instructions"], archive.snapshot(run.snapshot_id)) for run in runs]
     itself, *others = Memory([Example(sketch, "") for sketch in (own, *sketches)]).similarity(own)
-    likeness = {
-        run.id: other / itself * (1 if run.settings["model"]["name"] == settings.model.name else OTHER_MODEL)
-        for run, other in zip(runs, others, strict=True)
-    }
-    scored = {run.id: [trial for trial in archive.trials(run.id) if trial.score is not None] for run in runs}
-    runs = sorted((run for run in runs if scored[run.id]), key=lambda run: -likeness[run.id])
-    prior = transferred(space, [(scored[run.id], likeness[run.id]) for run in runs])
-    winners = _winners([(run, leader(scored[run.id])) for run in runs], task, space)
-    return replace(settings, imported=winners, options=replace(settings.options, prior=prior))
+    earlier = []
+    for run, other in zip(runs, others, strict=True):
+        if scored := [trial for trial in archive.trials(run.id) if trial.score is not None]:
+            likeness = other / itself * (1 if run.task["metric"] == task.metric else OTHER_METRIC)
+            same_model = run.settings["model"]["name"] == settings.model.name
+            earlier.append((run, scored, Earlier(partial(_effects, space, scored), likeness, same_model)))
+    earlier.sort(key=lambda found: -found[2].weight)
+    alike = [(run, leader(scored)) for run, scored, _ in earlier if run.task["metric"] == task.metric]
+    rows = as_rows(lessons([found for _, scored, found in earlier if scored[1:]]))
+    if rows:
+        archive.add_snapshot(fingerprint(rows), rows)
+    return replace(settings, imported=_winners(alike, task, space)), fingerprint(rows) if rows else None
+
+
+def _effects(space: Space, scored: Sequence[Trial]) -> Effects:
+    return ValueModel(space, scored).effects()
 
 
 def _winners(leaders: Sequence[tuple[Run, Trial]], task: Task, space: Space) -> tuple[tuple[str, str], ...]:

@@ -29,7 +29,11 @@ class Usage:
 
     def fit_in(self, room: "Usage") -> tuple[float, str]:
         """How many times this fits in `room`, and the name of the limit that decides it."""
-        pairs = zip(astuple(room), astuple(self), ("budget", "token", "time"), strict=True)
+        pairs = (
+            (room.usd, self.usd, "budget"),
+            (room.tokens, self.tokens, "token"),
+            (room.seconds, self.seconds, "time"),
+        )
         return min((max(most, 0) / each if each > 0 else math.inf, name) for most, each, name in pairs)
 
 

@@ -35,6 +35,7 @@ class Reply:
     truncated: bool
     usage: Usage  # what the call takes when it is not cached
     cached: bool
+    latency: float = 0
 
 
 class Gateway:
@@ -76,7 +77,7 @@ class Gateway:
             call = call or self._fetch(endpoint, request, key, purpose)
         usd = endpoint.cost(call.input_tokens, call.output_tokens, call.cached_tokens)
         usage = Usage(usd, call.input_tokens + call.output_tokens, call.seconds)
-        return Reply(call.text, call.truncated, usage, cached)
+        return Reply(call.text, call.truncated, usage, cached, call.latency)
 
     def _fetch(self, endpoint: Endpoint, request: dict[str, Any], key: str, purpose: str) -> Call:
         kind, failures = kinds.of(request), Counter[str]()

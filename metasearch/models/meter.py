@@ -1,6 +1,7 @@
 """One attempt at a call, and its bill. The worst case is reserved and stored before anything is sent."""
 
 import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -36,7 +37,7 @@ class Meter:
             # If the process dies now, this is what the run is taken to have spent.
             charge = Charge(run_id=self._run_id, purpose=purpose, model=endpoint.name, **_amounts(worst, True))
             self._archive.insert(charge)
-            timeout = self._budget.call_timeout
+            timeout, started = self._budget.call_timeout, time.monotonic()
             sent = arguments | {"api_key": endpoint.api_key, "max_retries": 0, "timeout": timeout}
             try:  # litellm's timeout is for each read, so a server that trickles bytes is abandoned from outside
                 response, text, truncated = within(timeout + 0.2, lambda: kind.send(sent))
@@ -65,6 +66,7 @@ class Meter:
                 cached_tokens=cached_tokens,
                 output_tokens=output_tokens,
                 seconds=seconds(),
+                latency=time.monotonic() - started,
             )
             self._budget.charge(paid)
             self._archive.save(

@@ -31,7 +31,8 @@ class Space:
     def __init__(self, frame: str, known: list[Module], offered: list[Module]) -> None:
         """A search draws on the `offered` modules. All `known` ones are recognised by name; the shipped come first."""
         self._frame = frame
-        self._shared = {*SLOTS, *(name for part in definitions(frame) for name in part.binds)}
+        self._shared = frozenset({*SLOTS, *(name for part in definitions(frame) for name in part.binds)})
+        self._factors = lru_cache(maxsize=2**13)(self._read_factors)
         empty = [Module(slot, NONE, frame) for slot in SLOTS if slot != "workflow"]
         self.modules = {slot: {m.name: m for m in [*empty, *offered] if m.slot == slot} for slot in SLOTS}
         self._known = {slot: {m.name: m for m in [*empty, *known] if m.slot == slot} for slot in SLOTS}
@@ -62,6 +63,9 @@ class Space:
 
     def factors(self, design: Design) -> Factors:
         """What a design is made of. Code that is no known module is named by its hash."""
+        return dict(self._factors(design))
+
+    def _read_factors(self, design: Design) -> Factors:
         found = {}
         for slot in SLOTS:
             mark = self._fingerprint(design.source, slot)

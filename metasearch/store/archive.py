@@ -92,8 +92,11 @@ class Archive:
         return self._all(select(Charge).where(Charge.run_id == run_id))
 
     def searches(self) -> list[Run]:
+        return self.runs("search")
+
+    def runs(self, kind: str) -> list[Run]:
         """Oldest first."""
-        return self._all(select(Run).where(Run.kind == "search").order_by(col(Run.created)))
+        return self._all(select(Run).where(Run.kind == kind).order_by(col(Run.created)))
 
     def trials(self, run_id: str) -> list[Trial]:
         return self._all(select(Trial).where(Trial.run_id == run_id).order_by(col(Trial.step)))

@@ -15,7 +15,7 @@ class StoredDesign(SQLModel, table=True):
 
 
 class Snapshot(SQLModel, table=True):
-    """The training rows that `ctx.recall` searched, or their vectors."""
+    """The training rows that `ctx.recall` searched, or their vectors, or a value model's lessons."""
 
     id: str = Field(primary_key=True)
     rows: list[list[str]] = Field(sa_type=JSON)
@@ -32,6 +32,8 @@ class Run(SQLModel, table=True):
     snapshot_id: str = Field(foreign_key="snapshot.id")
     # With an embedding model: its `wire`, and the `snapshot` that holds a vector for each training row.
     embeddings: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+    lessons_id: str | None = None  # the snapshot of what earlier runs taught its value model
+    priced: bool = False  # whether its designs' costs are in dollars, and not tokens
     seconds: float = 0
     stop_reason: str = ""  # why the search for designs ended
     validation_rows: int | None = None
@@ -58,18 +60,23 @@ class Trial(SQLModel, table=True):
     factors: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
     description: str = ""
     predicted: float | None = None
+    doubt: float | None = None  # that prediction's standard deviation, if its race started from it
     copied_rows: int = 0  # training rows that its code holds, with their targets
-    # racing, then: led (it took the lead), dropped, failed (it never ran) or cut (by a limit).
+    # racing, then: led (it took the lead), dropped, failed (it never ran), over (a ceiling) or cut (by a limit).
     # A proposal that yielded no design is rejected.
     status: str = "racing"
-    score: float | None = None  # the mean over its first `rows` validation rows
+    lead: int = 0  # how many times the lead had changed when this design last took it
+    score: float | None = None  # an estimate for the run's whole validation sample, from `rows` of them
     rows: int = 0
+    positions: list[int] = Field(default_factory=list, sa_type=JSON)  # of those rows
+    latency: float = 0
     cost: float = 0  # per episode: dollars, or tokens if the model is free
 
 
 def leader(trials: Sequence[Trial]) -> Trial:
     """The last of a run's trials to take the lead, or its baseline."""
-    return next((trial for trial in reversed(trials) if trial.status == "led"), trials[0])
+    leaders = (trial for trial in reversed(trials) if trial.status == "led")
+    return max(leaders, key=lambda trial: trial.lead, default=trials[0])
 
 
 class Episode(SQLModel, table=True):
@@ -88,7 +95,8 @@ class Episode(SQLModel, table=True):
     # What the episode takes when nothing is cached. Charges record what was really paid.
     usd: float
     tokens: int
-    seconds: float
+    seconds: float  # its share of the run's time, which episodes that overlap divide
+    latency: float = 0  # the time that it would take alone
     trace: list[dict[str, Any]] = Field(sa_type=JSON)
 
     @property
@@ -106,6 +114,7 @@ class Call(SQLModel, table=True):
     cached_tokens: int  # those of the input that the provider had cached
     output_tokens: int
     seconds: float
+    latency: float = 0
 
 
 class Charge(SQLModel, table=True):

@@ -1,7 +1,7 @@
 """A value model that asks the meta-model: it is shown the scores so far, and estimates the candidates'."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from metasearch.design import Design
@@ -22,8 +22,10 @@ REQUEST = (
 class InContextModel(ValueModel):
     """Uncertainty, cost, and any score that a reply leaves out still come from the Gaussian process."""
 
-    def __init__(self, space: Space, history: History, meta: MetaAgent, prior: Mapping[str, float]) -> None:
-        super().__init__(space, history.scored, prior)
+    shortlist = 8
+
+    def __init__(self, space: Space, history: History, meta: MetaAgent) -> None:
+        super().__init__(space, history.scored, history.lessons)
         self._history, self._meta = history, meta
         self._scores: dict[str, float | None] = {}
 

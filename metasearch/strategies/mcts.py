@@ -1,7 +1,8 @@
 """The default strategy: the tree picks a parent, a bandit picks an operator, the value model picks a child."""
 
+import math
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from random import Random
 
 from metasearch.space import Space
@@ -10,14 +11,16 @@ from metasearch.strategies import operators
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 from metasearch.strategies.options import Options
-from metasearch.strategies.tree import build_tree, select
-from metasearch.strategies.value_model import ValueModel
+from metasearch.strategies.tree import build_tree, frontier, select
+from metasearch.strategies.value_model import Prediction, ValueModel
 from metasearch.strategies.warmup import warm_up
 
 # Imagined (successes, failures) with which each operator starts.
 PRIORS = {"meta": (2, 1), "guidance": (1, 3), "swap": (1, 1), "knob": (1, 1), "crossover": (1, 2)}
 BACKOFF = 3
 WARM_UP = 6
+THRIFT = 0.4  # the power of its cost by which an edit's promise is divided
+PARENTS = 4
 
 
 def next_parent(history: History, model: ValueModel) -> Trial:
@@ -29,41 +32,71 @@ class Mcts:
         self._space, self._meta, self._options = space, meta, options
 
     def ask(self, history: History, rng: Random) -> Proposal | None:
-        model = self._options.fit(self._space, history, self._meta)
+        model = self.model(history)
         proposal = warm_up(self._space, history, rng, self._options.warmup_or(WARM_UP))
         proposal = proposal or self._expand(history, model, rng)
-        if proposal is None or proposal.design is None:
+        return proposal and self.forecast(proposal, model)
+
+    def model(self, history: History) -> ValueModel:
+        return self._options.fit(self._space, history, self._meta)
+
+    def parents(self, history: History, model: ValueModel) -> list[Trial]:
+        """The designs worth editing, the most promising first."""
+        return list(islice(frontier(build_tree(history.scored, model.estimates)), PARENTS))
+
+    def forecast(self, proposal: Proposal, model: ValueModel) -> Proposal:
+        if proposal.design is None:
             return proposal
-        return replace(proposal, predicted=model.screen([proposal.design])[0].score)
+        prediction = model.screen([proposal.design])[0]
+        return replace(proposal, predicted=prediction.score, doubt=prediction.uncertainty)
 
-    def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
-        chosen = next_parent(history, model)
-        best = max(estimate.score for estimate in model.estimates.values())
-        # Any other design stands in if the chosen one has no edit left.
-        others = sorted(history.scored, key=lambda trial: -model.estimates[trial.design_id].score)
-        for parent in [chosen, *others]:
-            for operator in self._operators(history, rng):
-                if operator == self._meta.operator:
-                    return self._meta.propose(parent, history, rng)
-                if children := operators.children(operator, self._space, parent, history):
-                    rng.shuffle(children)
-                    predictions = model.screen([child.design for child in children if child.design])
-                    promise = [each.expected_gain(best) / each.cost for each in predictions]
-                    return children[promise.index(max(promise))]
-        return None
-
-    def _operators(self, history: History, rng: Random) -> list[str]:
-        """The operators in order of preference, by Thompson sampling. The meta-agent has the first turn."""
+    def operators(self, history: History, rng: Random) -> list[str]:
+        """In order of preference. The meta-agent has the first turn."""
         meta = self._meta.operator
-        attempts = [trial for trial in history.trials if trial.operator == meta]
-        if not attempts:
+        if not (attempts := [trial for trial in history.trials if trial.operator == meta]):
             return [meta]
+        return self.by_bandit([*operators.OPERATORS, *([] if _resting(attempts, history) else [meta])], history, rng)
+
+    def by_bandit(self, names: list[str], history: History, rng: Random) -> list[str]:
+        """Thompson sampling, on how often each operator has made a leader."""
         draws = {}
-        for operator in [*operators.OPERATORS, *([] if _resting(attempts, history) else [meta])]:
+        for operator in names:
             results = [trial.status == "led" for trial in history.trials if trial.operator == operator]
             wins, losses = PRIORS[operator]
             draws[operator] = rng.betavariate(wins + sum(results), losses + len(results) - sum(results))
         return sorted(draws, key=draws.__getitem__, reverse=True)
+
+    def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
+        chosen, order = self.parents(history, model), self.operators(history, rng)
+        # Any other design stands in if the chosen ones have no edit left.
+        others = sorted(history.scored, key=lambda trial: -model.estimates[trial.design_id].score)
+        for parents in [chosen, *([trial] for trial in others)]:
+            for operator in order:
+                if operator == self._meta.operator:
+                    return self._meta.propose(parents[0], history, rng)
+                edits = [edit for parent in parents for edit in operators.edits(operator, self._space, parent, history)]
+                rng.shuffle(edits)
+                if child := _most_promising(edits, history, model):
+                    return child
+        return None
+
+
+def _most_promising(edits: list[operators.Edit], history: History, model: ValueModel) -> Proposal | None:
+    """By expected improvement for the cost. Any as dear as a design that passed a ceiling comes last.
+
+    The edits are ranked by their factors. The first few are then written, and judged as they stand.
+    """
+    allowed = [model.estimates[trial.design_id] for trial in history.scored if trial.status != "over"]
+    ceiling = min((model.estimates[t.design_id].cost for t in history.scored if t.status == "over"), default=math.inf)
+    best = max((estimate.score for estimate in allowed), default=0)
+
+    def ranked(predictions: list[Prediction]) -> list[int]:
+        promise = [(each.cost < ceiling, each.expected_gain(best) / each.cost**THRIFT) for each in predictions]
+        return sorted(range(len(promise)), key=promise.__getitem__, reverse=True)
+
+    order = ranked(model.predict([(edit.factors, edit.parents[0].source) for edit in edits]))
+    children = list(islice(filter(None, (edits[each].proposal(history) for each in order)), model.shortlist))
+    return children[ranked(model.screen([child.design for child in children if child.design]))[0]] if children else None
 
 
 def _resting(attempts: list[Trial], history: History) -> bool:

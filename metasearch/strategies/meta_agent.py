@@ -1,12 +1,13 @@
 """The meta-agent: a model reads a parent's record and writes a child."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from metasearch.design import Design, DesignError, check
 from metasearch.design.source import definitions
 from metasearch.errors import LimitReached
+from metasearch.evaluation.economy import Ceilings
 from metasearch.evaluation.evaluator import Evaluator
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Reply, RequestRefused
@@ -34,6 +35,7 @@ class MetaAgent:
     endpoint: Endpoint
     space: Space
     evaluator: Evaluator
+    ceilings: Ceilings = field(default_factory=Ceilings)
 
     @property
     def operator(self) -> str:
@@ -76,6 +78,7 @@ class MetaAgent:
         about = f"{DEFAULT_REPO}, a very small and slow model" if executor.name == "local" else executor.name
         about += f"; replies stop at {executor.wire.max_tokens} tokens"
         about += f". Costs below are in {'tokens' if executor.free else 'dollars'}"
+        about += f". An agent may take {most}" if (most := self.ceilings.in_words()) else ""
         return prompts.task_text(self.evaluator.task, about, self.evaluator.memory.examples)
 
     def traces(self, design: Design, batches: int = 1) -> list[Episode]:

@@ -1,9 +1,12 @@
-"""Edits that need no model. Each yields every child that it can make of a parent."""
+"""Edits that need no model. Each says what its child would be made of, so that only promising ones are written."""
 
+import contextlib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 
 from metasearch.design import Design, DesignError, check, knobs, set_knob
-from metasearch.space import NONE, Space
+from metasearch.space import NONE, Factors, Space
 from metasearch.space.space import GUIDANCE, SLOTS
 from metasearch.store import Trial
 from metasearch.strategies.history import History, Proposal
@@ -11,56 +14,70 @@ from metasearch.strategies.history import History, Proposal
 MATES = 3
 
 
-def swap(space: Space, parent: Trial, history: History) -> Iterator[Proposal]:
+@dataclass(frozen=True)
+class Edit:
+    operator: str
+    parents: tuple[Trial, ...]
+    rationale: str
+    factors: Factors
+    write: Callable[[], Design]
+
+    def proposal(self, history: History) -> Proposal | None:
+        """None if the child is not new, or not valid: a part need not fit a parent that a model wrote."""
+        with contextlib.suppress(DesignError):
+            if (child := self.write()).id not in history.seen:
+                check(child.source)
+                return Proposal(child, self.operator, tuple(str(p.design_id) for p in self.parents), self.rationale)
+        return None
+
+
+def swap(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
     """Another module in one slot."""
     for slot, modules in space.modules.items():
         for name, module in modules.items():
             if name != parent.factors[slot]:
-                child = space.graft(Design(parent.source), module.source, slot)
-                yield Proposal(child, "swap", (str(parent.design_id),), f"{slot}: {parent.factors[slot]} to {name}")
+                factors = _with_part(parent.factors, space.factors(Design(module.source)) | {slot: name}, slot)
+                write = partial(space.graft, Design(parent.source), module.source, slot)
+                yield Edit("swap", (parent,), f"{slot}: {parent.factors[slot]} to {name}", factors, write)
 
 
-def knob(space: Space, parent: Trial, history: History) -> Iterator[Proposal]:
+def knob(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
     """Another value for one knob."""
     for setting in knobs(parent.source):
         for value in setting.choices:
-            child = Design(set_knob(parent.source, setting.name, value))
-            yield Proposal(child, "knob", (str(parent.design_id),), f"{setting.name}: {setting.value} to {value}")
+            factors = parent.factors | {setting.name: repr(value)}
+            write = partial(_turned, parent.source, setting.name, value)
+            yield Edit("knob", (parent,), f"{setting.name}: {setting.value} to {value}", factors, write)
 
 
-def crossover(space: Space, parent: Trial, history: History) -> Iterator[Proposal]:
+def crossover(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
     """One slot, or the guidance, as it stands in one of the other good designs. This spreads invented code."""
     others = [trial for trial in history.scored if trial is not parent and trial.score]
     for mate in sorted(others, key=lambda trial: (trial.status == "led", trial.score or 0), reverse=True)[:MATES]:
         for part in (*SLOTS, GUIDANCE):
             if mate.factors.get(part.lower(), NONE) != NONE:
-                child = space.graft(Design(parent.source), mate.source, part)
-                parents = (str(parent.design_id), str(mate.design_id))
-                yield Proposal(child, "crossover", parents, f"{part.lower()} from {mate.design_id}")
+                factors = _with_part(parent.factors, mate.factors, part.lower())
+                write = partial(space.graft, Design(parent.source), mate.source, part)
+                yield Edit("crossover", (parent, mate), f"{part.lower()} from {mate.design_id}", factors, write)
 
 
-OPERATORS: dict[str, Callable[[Space, Trial, History], Iterator[Proposal]]] = {
+OPERATORS: dict[str, Callable[[Space, Trial, History], Iterator[Edit]]] = {
     "swap": swap,
     "knob": knob,
     "crossover": crossover,
 }
 
 
-def children(operator: str, space: Space, parent: Trial, history: History) -> list[Proposal]:
-    """The operator's children that are new and valid. A part need not fit a parent that a model wrote."""
-    found: dict[str, Proposal] = {}
-    try:
-        for proposal in OPERATORS[operator](space, parent, history):
-            if proposal.design and proposal.design.id not in history.seen and _is_valid(proposal.design):
-                found.setdefault(proposal.design.id, proposal)
-    except DesignError:  # the child would pass the size limit
-        pass
-    return list(found.values())
+def edits(operator: str, space: Space, parent: Trial, history: History) -> list[Edit]:
+    """Those whose child would be unlike every design so far."""
+    found = OPERATORS[operator](space, parent, history)
+    return [edit for edit in found if frozenset(edit.factors.items()) not in history.made_of]
 
 
-def _is_valid(design: Design) -> bool:
-    try:
-        check(design.source)
-    except DesignError:
-        return False
-    return True
+def _with_part(factors: Factors, donor: Factors, part: str) -> Factors:
+    kept = {name: value for name, value in factors.items() if name == part or name.partition(".")[0] != part}
+    return kept | {name: value for name, value in donor.items() if name.partition(".")[0] == part}
+
+
+def _turned(source: str, name: str, value: str | float | None) -> Design:
+    return Design(set_knob(source, name, value))

@@ -1,6 +1,6 @@
 """What the user may choose about a strategy that has a value model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from metasearch.space import Space
 from metasearch.strategies.history import History
@@ -15,12 +15,11 @@ VALUE_MODELS = ("gp", "llm")
 class Options:
     warmup: int | None = None  # None for the strategy's own length
     value_model: str = "gp"
-    prior: dict[str, float] = field(default_factory=dict)  # set by the warm start
 
     def warmup_or(self, usual: int) -> int:
         return usual if self.warmup is None else self.warmup
 
     def fit(self, space: Space, history: History, meta: MetaAgent) -> ValueModel:
         if self.value_model == "llm":
-            return InContextModel(space, history, meta, self.prior)
-        return ValueModel(space, history.scored, self.prior)
+            return InContextModel(space, history, meta)
+        return ValueModel(space, history.scored, history.lessons)

@@ -107,7 +107,7 @@ def record(trial: Trial) -> str:
 def _score(trial: Trial) -> str:
     if trial.score is None:
         return "not scored"
-    cut = ", stopped by a limit" * (trial.status == "cut")
+    cut = {"cut": ", stopped by a limit", "over": ", too dear or slow to be allowed"}.get(trial.status, "")
     return f"{trial.score:.2f} on {trial.rows} validation rows{cut}, cost {trial.cost:.3g} per input"
 
 

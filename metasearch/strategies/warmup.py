@@ -43,12 +43,8 @@ def _balanced(space: Space, history: History, choices: list[Factors]) -> tuple[F
     place = sum(trial.rationale in BALANCED for trial in history.trials) % BATCH
     model = ValueModel(space, History(history.trials[: len(history.trials) - place]).scored)
     sign = -1 if place % 2 else 1
-
-    def bound(choice: Factors) -> float:
-        prediction = model.predict(choice, "")
-        return sign * prediction.score + KAPPA * prediction.uncertainty
-
-    return max(choices, key=bound), BALANCED[place % 2]
+    bounds = [sign * each.score + KAPPA * each.uncertainty for each in model.predict([(c, "") for c in choices])]
+    return choices[bounds.index(max(bounds))], BALANCED[place % 2]
 
 
 def pairs(factors: Mapping[str, str]) -> set[tuple[tuple[str, str], ...]]:

@@ -1,0 +1,41 @@
+"""Measure racing, the value model, whole searches and the overhead, and write the table and plot of docs/results.md.
+
+    python -m benchmarks DATA_FOLDER WORK_FOLDER
+
+It takes about 25 minutes on two idle cores. WORK_FOLDER keeps each finished part: empty it after changing the code.
+"""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from joblib import Memory
+
+from benchmarks import matrices, overhead, prompts, spend
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    options = parser.parse_args()
+    if missing := [name for name in ("matrices", "prompt_scores") if not (options.data / name).is_dir()]:
+        sys.exit(f"{options.data} has no {' or '.join(missing)} folder. docs/results.md says where the data is from.")
+    kept, data, curves = Memory(options.work, verbose=0).cache, options.data.resolve(), {}
+    figures = [*kept(matrices.figures)(data), *kept(prompts.figures)(data)]
+    for world in spend.WORLDS:
+        lines, curves[world] = spend.compared(world, spend.SEEDS, options.work)
+        figures += lines
+    figures += kept(overhead.figures)()
+    table = "".join(f"| {name} | {text} |\n" for name, text in figures)
+    page, head = DOCS / "results.md", "| Measure | Figure |\n|---|---|\n"
+    page.write_text(re.sub(rf"{re.escape(head)}(\|.*\n)*", lambda _: head + table, page.read_text("utf-8")), "utf-8")
+    spend.plot(curves, DOCS / "spend.svg")
+    print(head + table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""Score against cost: the designs worth considering, the ceilings on a winner, and when a search has paid."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from metasearch.errors import InputError
+from metasearch.store import Trial, leader
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    """What the winner may take in use, on average."""
+
+    usd: float | None = None  # per 1,000 inputs
+    seconds: float | None = None  # per input
+
+    def __post_init__(self) -> None:
+        for flag, value in (("--max-cost", self.usd), ("--max-latency", self.seconds)):
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"{flag} must be a number above zero, not {value}.")
+
+    def in_words(self) -> str:
+        given = [self.usd and f"${self.usd:g} per 1,000 inputs", self.seconds and f"{self.seconds:g} s an input"]
+        return "at most " + " and ".join(map(str, filter(None, given))) if any(given) else ""
+
+    def excess(self, usd: float, seconds: float) -> float:
+        """An episode as a multiple of the ceiling that it comes closest to, or passes by most."""
+        return max(1000 * usd / (self.usd or math.inf), seconds / (self.seconds or math.inf))
+
+
+def front(trials: Sequence[Trial]) -> list[Trial]:
+    """The Pareto front, cheapest first. A score counts less one standard error, and the leader is always on it."""
+    scored = [trial for trial in trials if trial.score is not None and trial.status != "failed"]
+    ahead = leader(trials)
+    found: list[Trial] = []
+    for trial in sorted(scored, key=lambda trial: (trial.cost, trial is not ahead, -_assured(trial))):
+        if trial is ahead or _assured(trial) > max(map(_assured, found), default=-math.inf):
+            found.append(trial)
+    return found
+
+
+def _assured(trial: Trial) -> float:
+    score, rows = trial.score or 0, max(trial.rows, 1)
+    softened = (score * rows + 1) / (rows + 2)
+    return score - math.sqrt(softened * (1 - softened) / rows)
+
+
+def break_even(spent: float, winner: tuple[float, float], other: tuple[float, float]) -> int | None:
+    """The uses after which the winner's right answers have cost less each than the other's, the search included.
+
+    Each design is its score and its cost per input. None if that never happens.
+    """
+    (score, cost), (other_score, other_cost) = winner, other
+    if not other_score:
+        return 1 if score else None
+    saved = other_cost * score / other_score - cost
+    return max(1, math.ceil(spent / saved)) if saved > 1e-9 * cost else None
