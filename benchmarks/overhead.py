@@ -5,6 +5,7 @@
 Keep the machine idle. The scripted server runs on the same cores.
 """
 
+import asyncio
 import contextlib
 import json
 import os
@@ -17,7 +18,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 from statistics import fmean
-from typing import Any
 
 from benchmarks import replay, rivals, worlds
 from metasearch.design import Design
@@ -27,7 +27,6 @@ from metasearch.space import load_space
 from metasearch.strategies import Proposal
 from metasearch.strategies.random_search import RandomSearch
 from tests import letters
-from tests.loopback import Answer, Loopback, text_of
 
 CONCURRENCY, CALL_SECONDS = 64, 1.0
 ROWS = 30 * CONCURRENCY
@@ -51,33 +50,46 @@ def megabytes(pid: int) -> float:
     return total / 1024
 
 
-def call_rate(*command: str) -> str:
+async def call_rate(*command: str) -> str:
     """From the first call's start to the last one's end, against every slot being busy for all of that time."""
-    starts = []
+    starts, peak = [], 0.0
 
-    def script(request: dict[str, Any]) -> Answer:
-        starts.append(time.monotonic())
-        wrong = zlib.crc32(text_of(request).encode()) % 5 < 2
-        return Answer(f"Answer: {letters.asked_word(request).count('r') + wrong}", seconds=CALL_SECONDS)
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                request = await reader.readexactly(int(head.lower().partition(b"content-length:")[2].split()[0]))
+                starts.append(time.monotonic())
+                await asyncio.sleep(CALL_SECONDS)
+                writer.write(_reply(request))
 
-    server, peak = Loopback(script), 0.0
-    with tempfile.TemporaryDirectory() as folder:
+    server = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=256)
+    url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+    flags = f"--model openai/gpt-4o-mini --api-base {url} --price 1,2 --concurrency {CONCURRENCY} --json"
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         letters.write_csv(Path(folder, "rows.csv"), letters.rows(ROWS))
         Path(folder, "direct.py").write_text(load_space().baseline.source)
-        flags = f"--model openai/worker --api-base {server.url} --price 1,2 --concurrency {CONCURRENCY} --json"
         line, env = [sys.executable, "-m", "metasearch", *command, *flags.split()], os.environ | {"OPENAI_API_KEY": "x"}
-        with (
-            Path(folder, "out").open("w") as out,
-            subprocess.Popen(line, cwd=folder, env=env, stdout=out, stderr=subprocess.DEVNULL) as process,
-        ):
+        with subprocess.Popen(line, cwd=folder, env=env, stdout=log, stderr=log) as process:
             while process.poll() is None:
-                time.sleep(3)
+                await asyncio.sleep(5)
                 with contextlib.suppress(OSError):
-                    peak = max(peak, megabytes(process.pid))
-        calls = json.loads(Path(folder, "out").read_text())["calls"]
-    server.stop()
+                    peak = max(peak, await asyncio.to_thread(megabytes, process.pid))
+    server.close()
+    if process.returncode:
+        sys.exit(f"{command[0]} ended with status {process.returncode}")
     ideal = (starts[-1] + CALL_SECONDS - starts[0]) * CONCURRENCY / CALL_SECONDS
-    return f"{calls / ideal:.0%} of the ideal rate over {calls:,} calls, in {peak:.0f} MB"
+    return f"{len(starts) / ideal:.0%} of the ideal rate over {len(starts):,} calls, in {peak:.0f} MB"
+
+
+def _reply(request: bytes) -> bytes:
+    """Right on three rows in five, which differ with the prompt."""
+    answer = letters.asked_word(json.loads(request)).count("r") + (zlib.crc32(request) % 5 < 2)
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": f"Answer: {answer}"}}
+    usage = {"prompt_tokens": len(request) // 4, "completion_tokens": 4, "total_tokens": len(request) // 4 + 4}
+    body = json.dumps(
+        {"id": "r", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
+    )
+    return f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
 
 
 class Hashed(replay.Replayed):
@@ -113,9 +125,9 @@ def proposal_time() -> str:
 def figures() -> list[tuple[str, str]]:
     searching = ("search", "rows.csv", "--strategy", "random", "--space", "one_call", "--max-designs")
     return [
-        ("Call rate, `evaluate`", call_rate("evaluate", "direct.py", "rows.csv")),
-        ("Call rate, `search --no-racing`", call_rate(*searching, "6", "--no-racing")),
-        ("Call rate, `search`", call_rate(*searching, "30")),
+        ("Call rate, `evaluate`", asyncio.run(call_rate("evaluate", "direct.py", "rows.csv"))),
+        ("Call rate, `search --no-racing`", asyncio.run(call_rate(*searching, "6", "--no-racing"))),
+        ("Call rate, `search`", asyncio.run(call_rate(*searching, "30"))),
         (f"A proposal among {DESIGNS:,} designs", proposal_time()),
     ]
 

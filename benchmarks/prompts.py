@@ -22,7 +22,7 @@ from metasearch.strategies.value_model import ValueModel
 
 ROWS = 100  # about what each score rests on
 LABELS = (30, 100)
-REPEATS = 3
+REPEATS = 2
 ARCHIVES = ("an empty archive", "other tasks' runs", "other models' runs on the task too")
 
 Pair = tuple[str, str]  # task and model

@@ -20,7 +20,7 @@ from metasearch.design import Design
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
 
-SEEDS, DESIGNS = 60, 60
+SEEDS, DESIGNS = 50, 60
 SHARES = (80, 20, 5)  # limits, as parts of what AgentSwift spends
 ABLATED_SHARE = 20
 WORLDS: dict[str, Callable[[int], worlds.World]] = {"Simulated": worlds.simulated, "Recorded": worlds.recorded}

@@ -166,3 +166,15 @@ def test_an_empty_archive_lists_nothing(cli):
 def test_an_unknown_id_points_to_the_list(cli, worker, data):
     cli("search", data, *worker, "--max-designs", 1)
     assert "`metasearch archive list` shows the ids" in cli("archive", "show", "%", status=2).err
+
+
+@pytest.mark.parametrize("words", [["--help"], ["search", "--help"], ["archive", "list"]])
+def test_help_and_the_archives_list_do_not_import_litellm(cli, worker, data, words):
+    if "list" in words:
+        cli("search", data, *worker, "--max-designs", 1)
+
+    command = [sys.executable, "-X", "importtime", "-m", "metasearch", *words]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    assert "typer" in finished.stderr
+    assert "litellm" not in finished.stderr

@@ -1,6 +1,7 @@
 """Run designs on rows, each episode once, and store each as it ends."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from math import fsum
 from operator import attrgetter
@@ -11,14 +12,17 @@ from metasearch.design import Design
 from metasearch.evaluation.embeddings import Embedder
 from metasearch.evaluation.services import Services
 from metasearch.models.budget import Budget, Usage
-from metasearch.models.clock import SharedClock
+from metasearch.models.clock import SharedClock, on_one_core
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway
 from metasearch.runtime.recall import Memory
 from metasearch.sandbox.host import Sandbox
+from metasearch.sandbox.launch import ForkServer
 from metasearch.store import Archive, Episode, Run, Trial
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
+
+CROWD = 32  # episodes at once
 
 
 @dataclass
@@ -92,9 +96,12 @@ class Evaluator:
 
         self.on_progress(len(jobs) - len(missing), len(jobs))
         pool = Parallel(n_jobs=self.workers, backend="threading", batch_size=1, return_as="generator_unordered")
-        for done, _ in enumerate(pool(delayed(attempt)(*job) for job in missing), len(jobs) - len(missing) + 1):
-            if not errors:
-                self.on_progress(done, len(jobs))
+        # A user's tools, and an unconfined design, would be held to that core too.
+        crowded = self.workers >= CROWD and not self.task.tools.descriptions
+        with on_one_core() if crowded and isinstance(self.sandbox.launcher, ForkServer) else nullcontext():
+            for done, _ in enumerate(pool(delayed(attempt)(*job) for job in missing), len(jobs) - len(missing) + 1):
+                if not errors:
+                    self.on_progress(done, len(jobs))
         if errors:
             raise errors[0]
 

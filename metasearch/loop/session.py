@@ -1,6 +1,7 @@
 """Check what can be checked for free, then start what a run needs: sandbox, models, gateway and evaluator."""
 
 import contextlib
+import gc
 import secrets
 import signal
 import threading
@@ -26,6 +27,8 @@ from metasearch.sandbox.checks import open_sandbox
 from metasearch.store import Archive, Run
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
+
+SPARE_EPISODES = 5  # one for this many calls in flight is started ahead, so that no slot waits for a sandbox
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,8 @@ def open_session(
         sandbox = stack.enter_context(open_sandbox(settings.allow_unconfined, observer.notice))
         models = models.started(lambda options: stack.enter_context(embedded_endpoint(options, observer.notice)))
         load_litellm()  # now, so that its seconds are not taken for the first episode's
+        gc.freeze()  # or each full collection would stop every call while it walked through litellm
+        stack.callback(gc.unfreeze)
         run.settings = asdict(replace(settings.anchored(), limits=models.limits))
         run.priced = not models.executor.free
         budget = Budget(models.limits, started or time.monotonic())
@@ -112,7 +117,7 @@ def open_session(
             models.executor,
             embedder,
             budget,
-            concurrency,
+            concurrency + concurrency // SPARE_EPISODES,
             observer.progress,
         )
         session = Session(evaluator, models.meta or models.executor)

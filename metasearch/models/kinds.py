@@ -1,6 +1,10 @@
 """Where a chat call and an embedding call differ. The gateway treats them alike in all else."""
 
+import contextlib
+from datetime import datetime
+from functools import cache
 from typing import Any
+from uuid import uuid4
 
 from metasearch.runtime.vectors import embedding_arguments, packed_vectors
 from metasearch.runtime.wire import Wire, load_litellm, reply_text
@@ -27,7 +31,7 @@ class Chat:
 
     def send(self, arguments: Fields) -> tuple[Any, str, bool]:
         """The response, its text, and whether that was cut off."""
-        response = load_litellm().completion(**arguments)
+        response = load_litellm().completion(**arguments, litellm_logging_obj=_no_log(arguments))
         fields = [getattr(choice, "provider_specific_fields", None) or {} for choice in response.choices]
         if not fields or fields[0].get("native_finish_reason") in _FAILED:
             raise ValueError("the provider's reply holds an error in place of an answer")
@@ -53,6 +57,25 @@ class Embedding:
         if len(vectors := packed_vectors(response)) != len(arguments["input"]):
             raise ValueError(f"{len(vectors)} vectors came back for {len(arguments['input'])} texts")
         return response, "\n".join(vectors), False
+
+
+def _no_log(arguments: Fields) -> Any:
+    """litellm's record of a call, less its own costing and callbacks, which take most of its time and go unread."""
+    call = {"model": arguments["model"], "messages": arguments["messages"], "stream": False, "call_type": "completion"}
+    return _quiet_logging()(**call, start_time=datetime.now(), litellm_call_id=str(uuid4()), function_id="")
+
+
+@cache
+def _quiet_logging() -> type:
+    # It also starts an event loop for each call, only to tell its proxy's monitors how long that took.
+    with contextlib.suppress(AttributeError):
+        load_litellm().litellm_core_utils.logging_utils._get_service_logger().service_success_hook = _nothing
+    skipped = ("response_cost_calculator", "pre_call", "post_call", "success_handler", "failure_handler")
+    return type("Quiet", (load_litellm().Logging,), dict.fromkeys(skipped, _nothing))
+
+
+def _nothing(*_: object, **__: object) -> None:
+    pass
 
 
 def of(request: Fields) -> Chat | Embedding:

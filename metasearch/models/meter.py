@@ -36,7 +36,7 @@ class Meter:
         with self._budget.reserve(worst), self._clock.job() as seconds:
             # If the process dies now, this is what the run is taken to have spent.
             charge = Charge(run_id=self._run_id, purpose=purpose, model=endpoint.name, **_amounts(worst, True))
-            self._archive.insert(charge)
+            self._archive.add_charge(charge)
             timeout, started = self._budget.call_timeout, time.monotonic()
             sent = arguments | {"api_key": endpoint.api_key, "max_retries": 0, "timeout": timeout}
             try:  # litellm's timeout is for each read, so a server that trickles bytes is abandoned from outside
@@ -45,7 +45,7 @@ class Meter:
                 if (fault := faults.classify(error)).maybe_billed:
                     self._budget.charge(worst)
                 else:
-                    self._archive.delete(charge)
+                    self._archive.drop_charge(charge)
                 return fault
             usage = getattr(response, "usage", None)
             counts, paid = _counts(usage), worst

@@ -16,6 +16,7 @@ from py_landlock.abi import get_supported_fs
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
+_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
 _CAPABILITY_VERSION_3 = 0x20080522
 _CLONE_THREAD, _MAP_SHARED = 0x10000, 1
 
@@ -36,7 +37,7 @@ class Confinement:
     """Prepared once in the fork server, and applied in each child."""
 
     def __init__(self) -> None:
-        self._filter, self._ruleset = _syscall_filter(), _file_rules()
+        self._filter, self._ruleset = _compiled(_syscall_filter()), _file_rules()
         _load_system_libraries()
 
     def apply(self) -> None:
@@ -44,7 +45,20 @@ class Confinement:
         _check(_LIBC.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         landlock.restrict_self(self._ruleset, None)
         _check(_LIBC.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()))
-        self._filter.load()
+        _check(_LIBC.prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.byref(self._filter), 0, 0))
+
+
+class _Program(ctypes.Structure):
+    _fields_ = (("instructions", ctypes.c_ushort), ("code", ctypes.c_char_p))
+
+
+def _compiled(rules: seccomp.SyscallFilter) -> _Program:
+    """libseccomp would compile the rules anew in every child."""
+    with open(os.memfd_create("filter"), "w+b") as file:
+        rules.export_bpf(file)
+        file.seek(0)
+        code = file.read()
+    return _Program(len(code) // 8, code)
 
 
 def _file_rules() -> Any:

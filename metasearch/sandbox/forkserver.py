@@ -4,6 +4,7 @@ Its standard input is a socket. Each request carries the limits and the episode'
 reply carries the child's id, and a pidfd with which to kill it. It exits when that socket closes.
 """
 
+import gc
 import json
 import os
 import signal
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from metasearch.sandbox import guest
 
 CHANNEL = 3
+HANDLES = 256  # far more than this process ever holds. Closing each takes a child a system call
 
 
 def serve(standard_path: list[str]) -> None:
@@ -27,6 +29,8 @@ def serve(standard_path: list[str]) -> None:
     except Exception as error:
         control.send(f"{type(error).__name__}: {error}".encode())
         return
+    compile("", "", "exec")  # the first call builds the types of `ast`, which each child would otherwise do
+    gc.freeze()  # or a child's collector would touch, and so copy, every page
     control.send(b"ready")
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP):  # a shutdown must not look like a design's crash
         signal.signal(number, signal.SIG_IGN)
@@ -57,6 +61,6 @@ def _become_episode(channel: int, limits: dict[str, int], confine: Callable[[], 
 
     def prepare() -> None:
         confine()
-        os.closerange(CHANNEL + 1, 2**16)
+        os.closerange(CHANNEL + 1, HANDLES)
 
     guest.serve(CHANNEL, limits, prepare)

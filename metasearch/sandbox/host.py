@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import select
 import socket
 import threading
 import time
@@ -18,6 +19,7 @@ from metasearch.runtime.wire import REPLY_CHARACTERS, well_formed
 from metasearch.sandbox.launch import Launcher
 
 _POLL_SECONDS = 0.05
+_WAITING_POLL = 0.4  # while a request is being served, which is most of the time of most episodes
 _LONGEST_POLL = 0.5  # beyond this it was we who were stopped, as by Ctrl-Z
 
 
@@ -107,7 +109,9 @@ class _Conversation:
         self._requests: list[Future[None]] = []
         self._pid, self._calls, self._traffic = pid, 0, 0
         self._busy: dict[int, int] = {}  # the size of each request that is being served
-        self._sending = threading.Lock()
+        self._answered_at = 0.0
+        self._sending, self._incoming = threading.Lock(), select.poll()
+        self._incoming.register(channel, select.POLLIN)
         channel.settimeout(_POLL_SECONDS)
 
     def hold(self, job: dict[str, Any], check: Callable[[], None]) -> Outcome:
@@ -116,9 +120,9 @@ class _Conversation:
         while True:
             check()
             self.raise_failures()
-            started, waiting_for_us = time.monotonic(), bool(self._busy)
+            started = time.monotonic()
             buffer += self._receive()
-            own_time += 0 if waiting_for_us else min(time.monotonic() - started, _LONGEST_POLL)
+            own_time += 0 if self._busy else min(time.monotonic() - max(started, self._answered_at), _LONGEST_POLL)
             if own_time > self._limits.seconds:
                 raise _Ended("timeout", f"the design ran for over {self._limits.seconds:g} s of its own")
             self._check_size()
@@ -143,6 +147,8 @@ class _Conversation:
 
     def _receive(self) -> bytes:
         try:
+            if self._busy and not self._incoming.poll(1000 * _WAITING_POLL):
+                return b""
             if data := self._channel.recv(2**18):
                 self._traffic += len(data)
                 return data
@@ -183,6 +189,7 @@ class _Conversation:
             reply = {"id": number, "value": self._handler(kind, body)}
         except Refusal as refusal:
             reply = {"id": number, "refusal": str(refusal)}
+        self._answered_at = time.monotonic()
         del self._busy[ticket]  # from here on the design's clock runs, even if it never reads the reply
         self._send(reply)
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -10,8 +11,9 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
-from sqlalchemy import URL, event
-from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
+from sqlalchemy import URL, Connection, bindparam, delete, event
+from sqlalchemy.dialects.sqlite import Insert, insert
+from sqlalchemy.exc import DatabaseError, OperationalError
 from sqlmodel import Session, SQLModel, col, create_engine, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -22,6 +24,8 @@ from metasearch.store.tables import Call, Charge, Episode, Run, Snapshot, Stored
 T = TypeVar("T")
 
 _MIGRATING = threading.Lock()  # Alembic keeps its state in globals
+_NEW_CHARGE = insert(Charge).returning(col(Charge.id))
+_CALL = select(Call).where(Call.key == bindparam("key"))
 
 
 class Archive:
@@ -34,8 +38,8 @@ class Archive:
             raise InputError(
                 f"There is no archive in {self.folder}. Run `metasearch search` first, or pass --runs-dir."
             )
-        self._lock = threading.Lock()
         self.engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 60})
+        self._reading, self._writing = threading.Lock(), threading.Lock()
         event.listen(self.engine, "connect", _configure)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -58,22 +62,15 @@ class Archive:
 
     def save(self, *rows: SQLModel) -> None:
         """Insert or update, in one transaction."""
-        with self._session() as session:
-            session.connection().exec_driver_sql("BEGIN IMMEDIATE")  # or another process may insert the same call
-            for row in rows:
-                session.merge(row)
-            session.commit()
+        statements = [(_upsert(type(row)), _columns(row)) for row in rows]
+        self._write(lambda connection: [connection.execute(*statement).rowcount for statement in statements])
 
-    def insert(self, row: SQLModel) -> None:
-        """Store a new row, and give it its id."""
-        with self._session() as session:
-            session.add(row)
-            session.commit()
+    def add_charge(self, charge: Charge) -> None:
+        """Store a new charge, and give it its id."""
+        charge.id = self._write(lambda connection: connection.execute(_NEW_CHARGE, _columns(charge)).scalar_one())
 
-    def delete(self, row: SQLModel) -> None:
-        with self._session() as session:
-            session.delete(row)
-            session.commit()
+    def drop_charge(self, charge: Charge) -> None:
+        self._write(lambda connection: connection.execute(delete(Charge).where(col(Charge.id) == charge.id)))
 
     def add_design(self, design: Design) -> None:
         self._add_once(StoredDesign(id=design.id, source=design.source))
@@ -85,8 +82,9 @@ class Archive:
         return self._all(select(Snapshot).where(Snapshot.id == key))[0].rows
 
     def call(self, key: str) -> Call | None:
-        with self._session() as session:
-            return session.get(Call, key)
+        with self._reading, self._pausing(), self.engine.connect() as connection:
+            found = connection.execute(_CALL, {"key": key}).mappings().first()
+        return Call(**found) if found else None
 
     def charges(self, run_id: str) -> list[Charge]:
         return self._all(select(Charge).where(Charge.run_id == run_id))
@@ -137,20 +135,33 @@ class Archive:
 
     def _add_once(self, row: SQLModel) -> None:
         """Rows named by their content never change, whoever stored them first."""
-        with contextlib.suppress(IntegrityError):
-            self.insert(row)
+        self._write(lambda connection: connection.execute(insert(type(row)).on_conflict_do_nothing(), _columns(row)))
 
     def _all(self, query: SelectOfScalar[T]) -> list[T]:
-        with self._session() as session:
+        with self._reading, self._pausing(), Session(self.engine) as session:
             return list(session.exec(query))
 
+    def _write(self, statements: Callable[[Connection], T]) -> T:
+        """Not through the ORM's sessions, which are too slow for three writes a call."""
+        with self._writing, self._pausing(), self.engine.begin() as connection:
+            return statements(connection)
+
     @contextlib.contextmanager
-    def _session(self) -> Iterator[Session]:
+    def _pausing(self) -> Iterator[None]:
         try:
-            with self._lock, Session(self.engine, expire_on_commit=False) as session:
-                yield session
+            yield
         except OperationalError as error:
             raise Paused(f"the archive in {self.folder} cannot be used: {error.orig}") from None
+
+
+def _columns(row: SQLModel) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in type(row).model_fields}
+
+
+@cache
+def _upsert(kind: type[SQLModel]) -> Insert:
+    statement = insert(kind)
+    return statement.on_conflict_do_update(list(statement.table.primary_key), set_=dict(statement.excluded))
 
 
 def _configure(connection: Any, _: object) -> None:
