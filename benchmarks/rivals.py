@@ -11,7 +11,8 @@ from metasearch.space import SLOTS, Factors, Space
 from metasearch.store import Trial
 from metasearch.strategies import STRATEGIES, Entry, History, Proposal
 from metasearch.strategies.agentswift import CANDIDATES, WARM_UP, selection_odds, uncertainty
-from metasearch.strategies.mcts import PARENTS, Mcts
+from metasearch.strategies.mcts import PARENTS, Mcts, bandit
+from metasearch.strategies.operators import OPERATORS
 from metasearch.strategies.value_model import Prediction, ValueModel
 from metasearch.strategies.warmup import warm_up
 
@@ -54,8 +55,8 @@ def _parts(space: Space) -> list[tuple[str, str]]:
 class Default(Mcts):
     """`mcts` with its code operators alone."""
 
-    def operators(self, history: History, rng: Random) -> list[str]:
-        return self.by_bandit(["swap", "knob", "crossover"], history, rng)
+    def odds(self, history: History, rng: Random) -> dict[str, float]:
+        return bandit(list(OPERATORS), history, rng)
 
 
 class Flat(Default):

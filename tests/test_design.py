@@ -55,7 +55,7 @@ def test_a_grafted_helper_does_not_overwrite_the_parents_of_the_same_name():
     donor = "def clean(): return 'b'\ndef memory(): return clean()\n"
 
     namespace = {}
-    exec(graft(parent, donor, "memory", {"workflow", "memory"}), namespace)
+    exec(graft(parent, donor, "memory", frozenset({"workflow", "memory"})), namespace)
     assert namespace["workflow"](None) == "ab"
 
 

@@ -80,8 +80,8 @@ def test_a_slow_start_shrinks_the_plan_and_does_not_cancel_it(worker, server, da
 
 
 def test_a_design_whose_calls_cannot_fit_does_not_end_the_search(cli, server, models, data):
-    sealed = split(read_task(TaskOptions(str(data)))).validation[0].input
-    code = f"def workflow(ctx):\n    return ctx.llm(ctx.task * (20_000 if ctx.task == {sealed!r} else 1))"
+    traced = [row.input for row in split(read_task(TaskOptions(str(data)))).train[:2]]
+    code = f"def workflow(ctx):\n    return ctx.llm(ctx.task * (1 if ctx.task in {traced!r} else 20_000))"
     server.script = letters.world(lambda request: f"```python\n{code}\n```")
 
     result = cli("search", data, *models, "--budget", 0.4, "--max-designs", 4, "--json").json

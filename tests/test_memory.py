@@ -55,7 +55,7 @@ def test_bootstrapping_keeps_to_a_tenth_of_a_limit_and_stops_if_it_finds_nothing
     def teaching(*flags):
         server.requests.clear()
         cli("search", data, *worker, "--start", RETRIEVED, "--max-designs", 2, *flags)
-        return sum("Work this out" in text_of(request) for request in server.requests)
+        return sum("Work this out" in text_of(request) and not request["temperature"] for request in server.requests)
 
     assert teaching("--runs-dir", "bare") == 8
     server.script = imitator

@@ -126,19 +126,24 @@ def test_a_run_that_its_meta_model_paused_can_be_finished_without_it(cli, server
 
 
 def test_the_users_own_design_is_raced_first_and_tested_beside_the_winner(cli, server, models, data):
-    replies = iter([letters.SPELLING_REPLY, f"```python\n{SPELLER}```"])
-    server.script = letters.world(lambda request: next(replies))
     start = save("mine.py", documented("designs.md", "python"))
 
     finished = cli("search", data, *models, "--start", start, "--warmup", 0, "--max-designs", 3, "--json")
 
     result = finished.json
     assert [entry["operator"] for entry in cli("archive", "list", "--json").json] == ["baseline", "start", "meta"]
-    assert "workflow never uses planning" in text_of(server.to("writer")[1])
     assert result["start"]["failed"] == 0
     assert result["start"]["gain"]["mean"] == pytest.approx(1 - result["start"]["test_score"])
     assert result["start"]["gain"]["low"] > 0
     assert "Against your own design: +" in finished.err
+
+
+def test_an_edit_that_the_users_design_never_calls_is_refused(cli, models, data):
+    start = save("mine.py", documented("designs.md", "python"))
+    result = cli("search", data, *models, "--start", start, "--max-designs", 2, "--hold", "--json").json
+
+    refused = cli("add", save("reply.md", letters.SPELLING_REPLY), "--parent", result["start"]["id"], status=2)
+    assert "workflow never uses planning" in refused.err
 
 
 def test_the_documented_module_takes_one_file_and_wins(cli, worker, data):

@@ -73,9 +73,10 @@ def test_a_challenger_gets_to_the_rows_that_a_strong_leader_misses():
 
 
 @pytest.mark.parametrize("rules", [Standings, FullEvaluation])
-def test_of_two_designs_with_the_same_answers_the_cheaper_wins(rules):
-    table = outcomes([0.6])[[0, 0]]
-    assert [race(table, [1, cost], rules)[0] for cost in (0.5, 2)] == [1, 0]
+@pytest.mark.parametrize("rate", [0.4, 0.7, 1.0])
+def test_of_two_designs_with_the_same_answers_the_cheaper_wins(rules, rate):
+    table = outcomes([0, rate])[[0, 1, 1]]
+    assert [race(table, [1, 4, cost], rules)[0] for cost in (3, 5)] == [2, 1]
 
 
 def test_a_lead_within_the_noise_does_not_pay_for_four_times_the_cost_but_a_real_one_does():

@@ -31,7 +31,7 @@ def test_an_archive_of_the_first_schema_is_upgraded_with_its_rows():
         )
 
     with Archive(".") as archive:
-        assert [(trial.score, trial.copied_rows) for trial in archive.trials("r")] == [(0.5, 0)]
+        assert [(t.score, t.copied_rows, t.positions) for t in archive.trials("r")] == [(0.5, 0, [0, 1, 2, 3])]
 
 
 def test_an_archive_from_a_later_release_is_refused():

@@ -1,7 +1,7 @@
 """Which design should meet which rows next, and which leads. Pure decisions: the loop runs the episodes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from statistics import NormalDist, fmean
 from typing import NamedTuple
@@ -19,6 +19,7 @@ HEAT_WORTH, FINAL_WORTH = 0.007, 0.0007
 FINALISTS = 8
 CAUTION = 0.5  # standard deviations taken off an ability, so that a few lucky rows do not lead
 COST_HANDICAP = 0.06  # the ability that doubling the cost must buy: about one point of score
+SAVING = 0.05  # the least that makes a design cheaper, as cost varies with the rows
 COSTS = (1 / 4, 64)  # multiples of the first design's cost, beyond which there is no further handicap
 
 
@@ -49,7 +50,7 @@ class Standings:
         return list(map(float, self.fit.scores()))
 
     def leader(self, besides: int | None = None) -> int | None:
-        return next(iter(self._best(-CAUTION, 1, besides)), None)
+        return next(self._ranked(-CAUTION, besides), None)
 
     def heat(self, challenger: int) -> Batch | None:
         """The next batch of the challenger's race against the best other design, or None if that race is over."""
@@ -66,37 +67,52 @@ class Standings:
         return self._batch(leader, leader, range(rows)) if min(self._entrants[leader].outcomes.values()) == 1 else None
 
     def final(self) -> list[Batch]:
-        """The next batches for the leader and its rivals, the most useful first. None once the winner is settled."""
+        """The next batches for the leader and its rivals, the most useful first. Empty once the winner is settled."""
         leader, rows = self.leader(), range(self.sample)
         if leader is None:
             return []
-        worth = {rival: self._worth(rival, leader, rows) for rival in self._best(1, FINALISTS, besides=leader)}
-        rivals = sorted((rival for rival in worth if worth[rival] >= FINAL_WORTH), key=lambda rival: -worth[rival])
-        batches = filter(None, (self._turn(rival, leader, rows) for rival in rivals))
-        return list({batch.entrant: batch for batch in reversed(list(batches))}.values())[::-1]
+        worth = {rival: self._worth(rival, leader, rows) for rival in islice(self._ranked(1, leader), FINALISTS)}
+        batches: dict[int, Batch] = {}
+        for rival in sorted(worth, key=lambda rival: -worth[rival]):
+            if worth[rival] >= FINAL_WORTH and (batch := self._turn(rival, leader, rows)):
+                batches.setdefault(batch.entrant, batch)
+        if not batches and (equals := self._cheaper_equals(leader)):  # it must keep up on all of the leader's rows
+            return list(filter(None, [self._batch(equals[0], leader, list(self._entrants[leader].outcomes))]))
+        return list(batches.values())
 
     def winner(self) -> int | None:
-        """The leader, or a cheaper design that the rows cannot tell from it."""
+        """The leader, or a cheaper design that at least half of the leader's rows cannot tell from it."""
         leader = self.leader()
         if leader is None:
             return None
-        equals = [each for each in self._best(0, FINALISTS, besides=leader) if self._is_cheaper_equal(each, leader)]
-        return min(equals, key=lambda each: self._entrants[each].cost, default=leader)
+        measured = (i for i in self._cheaper_equals(leader) if 2 * len(self._gaps(i, leader)) >= self.fit.rows[leader])
+        return next(measured, leader)
 
-    def _is_cheaper_equal(self, other: int, leader: int) -> bool:
-        """On shared rows. A quarter of the cost excuses one standard error, and a smaller saving less."""
-        ours, theirs = self._entrants[other], self._entrants[leader]
-        gaps = [theirs.outcomes[row] - score for row, score in ours.outcomes.items() if row in theirs.outcomes]
-        if ours.cost >= theirs.cost or 2 * len(gaps) < len(theirs.outcomes):
-            return False
-        excused = min(1, math.log(theirs.cost / max(ours.cost, theirs.cost / 4), 4))
-        return fmean(gaps) <= excused * float(np.std(gaps)) / math.sqrt(len(gaps))
+    def _cheaper_equals(self, leader: int) -> list[int]:
+        """Cheapest first. A quarter of the cost excuses a gap of one standard error, and a smaller saving less."""
+        cost, found = self._entrants[leader].cost, []
+        cheaper = (each for each in self._ranked(0) if self._entrants[each].cost < (1 - SAVING) * cost)
+        for each in islice(cheaper, FINALISTS):
+            gaps, saving = self._gaps(each, leader), math.log(cost / max(self._entrants[each].cost, cost / 4), 4)
+            if not gaps or fmean(gaps) <= saving * float(np.std(gaps)) / math.sqrt(len(gaps)):
+                found.append(each)
+        return sorted(found, key=lambda each: self._entrants[each].cost)
 
-    def _best(self, deviations: float, count: int, besides: int | None) -> list[int]:
-        order = map(int, np.argsort(-self._merit - deviations * np.sqrt(self.fit.variance), kind="stable"))
-        return list(islice((i for i in order if i != besides and self.fit.rows[i] and self._eligible(i)), count))
+    def _gaps(self, behind: int, ahead: int) -> list[float]:
+        """On the rows that both have met."""
+        ours, theirs = self._entrants[behind].outcomes, self._entrants[ahead].outcomes
+        return [theirs[row] - score for row, score in ours.items() if row in theirs]
 
-    def _worth(self, challenger: int, rival: int, rows: range) -> float:
+    def _ranked(self, deviations: float, besides: int | None = None) -> Iterator[int]:
+        """Those that may lead, the best first."""
+        return (
+            each for each in self._order(deviations) if each != besides and self.fit.rows[each] and self._eligible(each)
+        )
+
+    def _order(self, deviations: float) -> Iterable[int]:
+        return map(int, np.argsort(-self._merit - deviations * np.sqrt(self.fit.variance), kind="stable"))
+
+    def _worth(self, challenger: int, rival: int, rows: Sequence[int]) -> float:
         """The score to be expected from letting both meet all of `rows`, over the root of what a batch costs."""
         information, pair = self._information(challenger, rival)[: len(rows)], (challenger, rival)
         to_learn = 0.0
@@ -111,12 +127,12 @@ class Standings:
         spend = min(self.fit.rows[each] * self._costs[each] / ordinary for each in pair)
         return float(gain / math.sqrt(spend / 10))
 
-    def _turn(self, challenger: int, rival: int, rows: range) -> Batch | None:
+    def _turn(self, challenger: int, rival: int, rows: Sequence[int]) -> Batch | None:
         """The one that has met fewer rows goes next."""
         first, second = sorted((challenger, rival), key=lambda each: self.fit.rows[each])
         return self._batch(first, second, rows) or self._batch(second, first, rows)
 
-    def _batch(self, runner: int, other: int, rows: range) -> Batch | None:
+    def _batch(self, runner: int, other: int, rows: Sequence[int]) -> Batch | None:
         """The most informative rows, with a preference for those that the other has met."""
         information, met = self._information(runner, other), self._entrants[other].outcomes
         unmet = sorted(self._unmet(runner, rows), key=lambda row: -information[row] * (1.2 if row in met else 1))
@@ -127,7 +143,7 @@ class Standings:
         low, high = sorted(self.fit.ability[[first, second]])
         return self.fit.information(0.3 * low + 0.7 * high)
 
-    def _unmet(self, entrant: int, rows: range) -> list[int]:
+    def _unmet(self, entrant: int, rows: Sequence[int]) -> list[int]:
         met = self._entrants[entrant].outcomes
         return [row for row in rows if row not in met]
 
@@ -145,9 +161,6 @@ class FullEvaluation(Standings):
     def winner(self) -> int | None:
         return self.leader()
 
-    def _best(self, deviations: float, count: int, besides: int | None) -> list[int]:
-        def merit(each: int) -> tuple[float, float]:
-            return -round(sum(self._entrants[each].outcomes.values()), 9), self._entrants[each].cost
-
-        order = sorted(range(len(self._entrants)), key=merit)
-        return list(islice((i for i in order if i != besides and self.fit.rows[i] and self._eligible(i)), count))
+    def _order(self, deviations: float) -> Iterable[int]:
+        merits = [(-round(sum(entrant.outcomes.values()), 9), entrant.cost) for entrant in self._entrants]
+        return sorted(range(len(merits)), key=merits.__getitem__)

@@ -30,7 +30,7 @@ class Observer:
         """A step of the search has ended. `to_beat` is the best other design's score."""
 
     def confirmed(self, finalists: list[Trial], winner: Trial) -> None:
-        """The finals gave these designs more rows."""
+        """The finals gave designs more rows, or changed the lead."""
 
     def stopped(self, reason: str, testing: bool) -> None:
         """The strategy will propose no more. Unless the run is held open, the test comes next."""

@@ -75,15 +75,11 @@ class Referee:
             self._standings = rules(list(self._entrants.values()), sample, eligible)
         return self._standings
 
-    def rescore(self) -> list[Trial]:
-        """Every score moves a little as the rows' difficulty is learnt. Returns the trials whose scores did."""
-        moved = []
+    def rescore(self) -> None:
+        """Every score moves a little as the rows' difficulty is learnt."""
         for trial, score in zip(self._trials, self.standings().scores(), strict=True):
-            score = 0.0 if trial.status == "failed" else round(score, 4)
-            if trial.rows and score != trial.score:
-                trial.score = score
-                moved.append(trial)
-        return moved
+            if trial.rows:
+                trial.score = 0.0 if trial.status == "failed" else round(score, 4)
 
     def _heat(self, challenger: Trial) -> Batch | None:
         if challenger.rows and self._flaw(challenger):

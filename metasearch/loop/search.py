@@ -89,10 +89,10 @@ class Search:
         """Hold the finals, and store every design's latest score."""
         if self._run.validation_rows is not None:
             self._observer.working("Confirming the finalists")
-            if finalists := self.referee.finals():
-                self.referee.rescore()
-                self._observer.confirmed(finalists, self.leader)
+            leader, finalists = self.leader, self.referee.finals()
             self.referee.rescore()
+            if finalists or self.leader is not leader:
+                self._observer.confirmed([leader, *finalists], self.leader)
         self._evaluator.archive.save(*self.trials)
         self.session.save()
 

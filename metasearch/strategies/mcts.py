@@ -1,8 +1,8 @@
-"""The default strategy: the tree picks a parent, a bandit picks an operator, the value model picks a child."""
+"""The default strategy: the tree picks parents, a bandit weighs the operators, the value model picks a child."""
 
 import math
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import islice, product, takewhile
 from random import Random
 
 from metasearch.space import Space
@@ -10,6 +10,7 @@ from metasearch.store import Trial
 from metasearch.strategies import operators
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
+from metasearch.strategies.operators import Edit
 from metasearch.strategies.options import Options
 from metasearch.strategies.tree import build_tree, frontier, select
 from metasearch.strategies.value_model import Prediction, ValueModel
@@ -50,39 +51,39 @@ class Mcts:
         prediction = model.screen([proposal.design])[0]
         return replace(proposal, predicted=prediction.score, doubt=prediction.uncertainty)
 
-    def operators(self, history: History, rng: Random) -> list[str]:
-        """In order of preference. The meta-agent has the first turn."""
+    def odds(self, history: History, rng: Random) -> dict[str, float]:
+        """A weight for each operator that may go next. The meta-agent has the first turn."""
         meta = self._meta.operator
         if not (attempts := [trial for trial in history.trials if trial.operator == meta]):
-            return [meta]
-        return self.by_bandit([*operators.OPERATORS, *([] if _resting(attempts, history) else [meta])], history, rng)
-
-    def by_bandit(self, names: list[str], history: History, rng: Random) -> list[str]:
-        """Thompson sampling, on how often each operator has made a leader."""
-        draws = {}
-        for operator in names:
-            results = [trial.status == "led" for trial in history.trials if trial.operator == operator]
-            wins, losses = PRIORS[operator]
-            draws[operator] = rng.betavariate(wins + sum(results), losses + len(results) - sum(results))
-        return sorted(draws, key=draws.__getitem__, reverse=True)
+            return {meta: 1}
+        return bandit([*operators.OPERATORS, *([] if _resting(attempts, history) else [meta])], history, rng)
 
     def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
-        chosen, order = self.parents(history, model), self.operators(history, rng)
-        # Any other design stands in if the chosen ones have no edit left.
-        others = sorted(history.scored, key=lambda trial: -model.estimates[trial.design_id].score)
-        for parents in [chosen, *([trial] for trial in others)]:
-            for operator in order:
-                if operator == self._meta.operator:
-                    return self._meta.propose(parents[0], history, rng)
-                edits = [edit for parent in parents for edit in operators.edits(operator, self._space, parent, history)]
+        chosen, odds = self.parents(history, model), self.odds(history, rng)
+        if max(odds, key=odds.__getitem__) in operators.OPERATORS:
+            # Any other design stands in if the chosen ones have no edit left.
+            others = sorted(history.scored, key=lambda trial: -model.estimates[trial.design_id].score)
+            for parents in [chosen, *([trial] for trial in others)]:
+                pairs = product(operators.OPERATORS, parents)
+                edits = [edit for name, parent in pairs for edit in operators.edits(name, self._space, parent, history)]
                 rng.shuffle(edits)
-                if child := _most_promising(edits, history, model):
+                if child := _most_promising(edits, odds, history, model):
                     return child
-        return None
+        return self._meta.propose(chosen[0], history, rng) if self._meta.operator in odds else None
 
 
-def _most_promising(edits: list[operators.Edit], history: History, model: ValueModel) -> Proposal | None:
-    """By expected improvement for the cost. Any as dear as a design that passed a ceiling comes last.
+def bandit(names: list[str], history: History, rng: Random) -> dict[str, float]:
+    """Thompson sampling, on how often each operator has made a leader."""
+    draws = {}
+    for operator in names:
+        results = [trial.status == "led" for trial in history.trials if trial.operator == operator]
+        wins, losses = PRIORS[operator]
+        draws[operator] = rng.betavariate(wins + sum(results), losses + len(results) - sum(results))
+    return draws
+
+
+def _most_promising(edits: list[Edit], odds: dict[str, float], history: History, model: ValueModel) -> Proposal | None:
+    """By expected improvement for the cost, and the operator's odds. Any that may pass a ceiling comes last.
 
     The edits are ranked by their factors. The first few are then written, and judged as they stand.
     """
@@ -90,13 +91,18 @@ def _most_promising(edits: list[operators.Edit], history: History, model: ValueM
     ceiling = min((model.estimates[t.design_id].cost for t in history.scored if t.status == "over"), default=math.inf)
     best = max((estimate.score for estimate in allowed), default=0)
 
-    def ranked(predictions: list[Prediction]) -> list[int]:
-        promise = [(each.cost < ceiling, each.expected_gain(best) / each.cost**THRIFT) for each in predictions]
+    def ranked(made_by: list[str], predictions: list[Prediction]) -> list[int]:
+        promise = [
+            (each.cost < ceiling, each.expected_gain(best) * math.sqrt(odds[operator]) / each.cost**THRIFT)
+            for operator, each in zip(made_by, predictions, strict=True)
+        ]
         return sorted(range(len(promise)), key=promise.__getitem__, reverse=True)
 
-    order = ranked(model.predict([(edit.factors, edit.parents[0].source) for edit in edits]))
+    order = ranked([e.operator for e in edits], model.predict([(e.factors, e.parents[0].source) for e in edits]))
     children = list(islice(filter(None, (edits[each].proposal(history) for each in order)), model.shortlist))
-    return children[ranked(model.screen([child.design for child in children if child.design]))[0]] if children else None
+    if len(children) < 2:
+        return next(iter(children), None)
+    return children[ranked([c.operator for c in children], model.screen([c.design for c in children if c.design]))[0]]
 
 
 def _resting(attempts: list[Trial], history: History) -> bool:

@@ -34,6 +34,9 @@ def warm_up(space: Space, history: History, rng: Random, designs: int) -> Propos
 def _covering(space: Space, trials: Sequence[Trial], choices: list[Factors]) -> tuple[Factors, str] | None:
     """The design that covers the most untried pairs for its cost. Some modules help only together."""
     covered = {pair for trial in trials for pair in pairs(trial.factors)}
+    callers = {name for name, module in space.modules["tools"].items() if module.helps == ("tools",)}
+    if not any(trial.factors["tools"] in callers for trial in trials):  # a user's tools were given to be used
+        choices = [choice for choice in choices if choice["tools"] in callers] or choices
     best = max(choices, key=lambda choice: len(pairs(choice) - covered) / space.cost_guess(choice))
     return None if pairs(best) <= covered else (best, "covers untried module pairs")
 
