@@ -101,7 +101,7 @@ class Search:
         winner, reserves = self.leader, self.referee.reserves
         row = reserves.test_row(winner, final=True)
         kept = reserves.planned_test(winner)[1] * (self._run.test_rows is None), reserves.for_voting(winner)
-        return verdict.run_test(self.session, self._space, verdict.contenders(self.trials, winner), row, *kept)
+        return verdict.run_test(self.session, verdict.contenders(self.trials, winner), row, *kept)
 
     def enter(self, proposal: Proposal) -> None:
         """Store a proposal, and race its design against the leader."""

@@ -14,7 +14,6 @@ from metasearch.loop import sizing, voting
 from metasearch.loop.no_model import Rule, best_rule
 from metasearch.loop.session import Session
 from metasearch.models.budget import Usage
-from metasearch.space import Space
 from metasearch.store import Episode, Trial, leader, total_usd
 
 
@@ -30,7 +29,7 @@ def contenders(trials: Sequence[Trial], winner: Trial) -> list[Trial]:
     return [winner, trials[0], *(trial for trial in trials if trial.operator == "start")]
 
 
-def run_test(session: Session, space: Space, tested: Sequence[Trial], row: Usage, *kept: Usage) -> Yardsticks:
+def run_test(session: Session, tested: Sequence[Trial], row: Usage, *kept: Usage) -> Yardsticks:
     """The designs go through the test rows together, so a limit that cuts in leaves whole rows. The vote comes last.
 
     `row` is what one test row takes. `kept` is what was set aside for the test, and then for the vote.
@@ -38,7 +37,7 @@ def run_test(session: Session, space: Space, tested: Sequence[Trial], row: Usage
     evaluator = session.evaluator
     run, budget = evaluator.run, evaluator.budget
     budget.set_aside = kept[0]
-    vote = voting.at_cost(evaluator, space, tested[0].cost) if voting.is_worth_trying(*tested[:2]) else None
+    vote = voting.at_cost(evaluator, tested[0].cost) if voting.is_worth_trying(*tested[:2]) else None
     budget.set_aside, designs = Usage(), [Design(trial.source) for trial in tested]
     if run.test_rows is None:
         available = len(evaluator.rows["test"])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from metasearch.design import Design, set_knob
 from metasearch.errors import LimitReached
 from metasearch.evaluation.evaluator import Evaluator
-from metasearch.space import Space
+from metasearch.space import load_space
 from metasearch.store import Trial
 
 PROBE_ROWS = 4
@@ -23,9 +23,9 @@ def is_worth_trying(winner: Trial, baseline: Trial) -> bool:
     return round(winner.cost / (baseline.cost or 1)) >= VOTES[0]
 
 
-def at_cost(evaluator: Evaluator, space: Space, cost: float) -> Vote | None:
+def at_cost(evaluator: Evaluator, cost: float) -> Vote | None:
     """As many samples as `cost` buys, going by one on a few training rows. None if that is too few for a vote."""
-    source = space.compose({"workflow": "self_consistency"}).source
+    source = load_space().compose({"workflow": "self_consistency"}).source  # the shipped one, whatever --space has
     with contextlib.suppress(LimitReached):
         each = evaluator.cost(evaluator.episodes(Design(set_knob(source, "workflow.votes", 1)), "train", PROBE_ROWS))
         if each and (samples := min(round(cost / each), VOTES[1])) >= VOTES[0]:
