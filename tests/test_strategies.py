@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from metasearch.design import Design, set_knob
 from metasearch.space import SLOTS, load_space
 from metasearch.store import Trial
 from metasearch.strategies import STRATEGIES, History, Options, Proposal, operators
@@ -85,6 +86,15 @@ def test_the_value_model_expects_what_helped_on_the_most_similar_task_until_its_
     assert lead(0.9, [trial({}, 0.4)]) > 0.1
     assert lead(0.1, [trial({}, 0.4)]) < -0.1
     assert lead(0.9, run("fixed")) < 0
+
+
+def test_the_value_model_follows_a_trend_in_a_count():
+    def with_k(k):
+        return Design(set_knob(SPACE.compose({"memory": "retrieved"}).source, "memory.k", k))
+
+    model = ValueModel(SPACE, [trial(with_k(k), score, 200) for k, score in ((2, 0.3), (3, 0.4), (4, 0.5))])
+    fewer, more = model.screen([with_k(1), with_k(8)])
+    assert more.score > fewer.score + 0.1
 
 
 def guided(text):

@@ -10,6 +10,7 @@ import numpy as np
 ABILITY_SPREAD = 1.2  # standard deviations before any data, in log-odds
 DIFFICULTY_SPREAD = 2.0
 OPEN_SPREAD = 2.5  # behind a reported score, which should rest on the design's own rows
+FORECAST_SLACK = 0.3  # added to a forecast's own doubt: the design was chosen for it, so it errs on the sure side
 MOST_STEPS, TOLERANCE = 30, 0.02
 _ABILITIES = np.linspace(-9, 9, 37)
 
@@ -81,4 +82,4 @@ class Fit:
         low, middle, high = (
             np.interp((score + side * doubt).clip(0.02, 0.98), curve, _ABILITIES) for side in (-1, 0, 1)
         )
-        return np.column_stack([middle, np.hypot((high - low) / 2, 0.3)])
+        return np.column_stack([middle, np.hypot((high - low) / 2, FORECAST_SLACK)])

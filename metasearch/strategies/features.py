@@ -17,6 +17,7 @@ from metasearch.space import SLOTS, Factors
 from metasearch.space.space import guidance
 
 TEXT_CHARACTERS = 4000  # the last of them are read
+_AMOUNTS = {str(count): 1.5 * math.log2(1 + count) for count in range(21)}
 _TOKEN = r"\{\w+\}|\w+|[^\w ]"
 
 Features = Mapping[str, np.ndarray]  # by view. A view that the design has nothing for is left out
@@ -55,12 +56,18 @@ def _features(factors: tuple[tuple[str, str], ...], source: str, invented: bool)
         "pairs": _hashed("pairs", dict.fromkeys(map(" ".join, combinations(modules.values(), 2)), 1)),
     }
     knobs = [f"{modules.get(name.partition('.')[0])} {name}={value}" for name, value in factors if "." in name]
-    found["knobs"] = _hashed("knobs", dict.fromkeys(knobs, 1))
+    found["knobs"] = _hashed("knobs", dict.fromkeys(knobs, 1) | _amounts(knobs))
     if invented:
         found["code"] = _unit(_hashed("code", dict.fromkeys(re.findall(r"[^\W\d]{3,}", source), 1)))
     if text := (_prompts(source) if invented else source and guidance(Design(source)))[-TEXT_CHARACTERS:]:
         found |= {view: _unit(_hashed(view, read(text))) for view, read in _TEXT_VIEWS.items()}
     return found
+
+
+def _amounts(knobs: list[str]) -> dict[str, float]:
+    """Small counts also enter by their size, so that a trend from 2 to 4 examples says something of 8."""
+    settings = (knob.rpartition("=") for knob in knobs)
+    return {name: _AMOUNTS[value] for name, _, value in settings if value in _AMOUNTS}
 
 
 def _prompts(source: str) -> str:
