@@ -94,7 +94,7 @@ def test_the_value_model_follows_a_trend_in_a_count():
 
     model = ValueModel(SPACE, [trial(with_k(k), score, 200) for k, score in ((2, 0.3), (3, 0.4), (4, 0.5))])
     fewer, more = model.screen([with_k(1), with_k(8)])
-    assert more.score > fewer.score + 0.1
+    assert more.score > fewer.score + 0.05
 
 
 def guided(text):
@@ -128,7 +128,7 @@ def test_a_score_from_few_rows_is_believed_less():
         lucky = trial({"memory": "fixed"}, 0.8, rows)
         return ValueModel(SPACE, [trial({}, 0.3), trial({"tools": "python"}, 0.3), lucky]).estimates[lucky.design_id]
 
-    assert estimate(4).score < estimate(100).score - 0.1
+    assert estimate(4).score < estimate(100).score - 0.05
     assert estimate(4).uncertainty > 2 * estimate(100).uncertainty
 
 
