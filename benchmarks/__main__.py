@@ -29,7 +29,7 @@ def main() -> None:
     for world in spend.WORLDS:
         lines, curves[world] = spend.compared(world, spend.SEEDS, options.work)
         figures += lines
-    figures += kept(overhead.figures)()
+    figures += map(kept(overhead.figure), overhead.MEASURES)
     table = "".join(f"| {name} | {text} |\n" for name, text in figures)
     page, head = DOCS / "results.md", "| Measure | Figure |\n|---|---|\n"
     page.write_text(re.sub(rf"{re.escape(head)}(\|.*\n)*", lambda _: head + table, page.read_text("utf-8")), "utf-8")

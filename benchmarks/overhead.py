@@ -122,15 +122,19 @@ def proposal_time() -> str:
     return f"{fmean(seconds):.2f} s on average, and {max(seconds):.2f} s at most"
 
 
-def figures() -> list[tuple[str, str]]:
-    searching = ("search", "rows.csv", "--strategy", "random", "--space", "one_call", "--max-designs")
-    return [
-        ("Call rate, `evaluate`", asyncio.run(call_rate("evaluate", "direct.py", "rows.csv"))),
-        ("Call rate, `search --no-racing`", asyncio.run(call_rate(*searching, "6", "--no-racing"))),
-        ("Call rate, `search`", asyncio.run(call_rate(*searching, "30"))),
-        (f"A proposal among {DESIGNS:,} designs", proposal_time()),
-    ]
+SEARCH = "search rows.csv --strategy random --space one_call --max-designs"
+MEASURES = {
+    "Call rate, `evaluate`": "evaluate direct.py rows.csv",
+    f"A proposal among {DESIGNS:,} designs": "",
+    "Call rate, `search --no-racing`": f"{SEARCH} 5 --no-racing",
+    "Call rate, `search`": f"{SEARCH} 16",
+}
+
+
+def figure(name: str) -> tuple[str, str]:
+    return name, asyncio.run(call_rate(*MEASURES[name].split())) if MEASURES[name] else proposal_time()
 
 
 if __name__ == "__main__":
-    print(*map(": ".join, figures()), sep="\n")
+    for each in MEASURES:
+        print(*figure(each), sep=": ", flush=True)
