@@ -16,6 +16,7 @@ from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Usage
 from metasearch.models.embedded import unstarted_endpoint
 from metasearch.models.endpoint import ModelOptions
+from metasearch.models.roles import Roles
 from metasearch.store import Episode
 from metasearch.tasks import Row, TaskOptions, read_task
 
@@ -72,6 +73,7 @@ def open_search(world: World, settings: Settings, kind: type[Replayed] = Replaye
     rows = {"train": [row], "validation": [row] * world.rows, "test": [row] * test_rows}
     run, budget = new_run("search", settings, TASK, rows), Budget(settings.limits, time.monotonic())
     endpoint = unstarted_endpoint(ModelOptions())
-    evaluator = kind(TASK, rows, run, nothing, nothing, nothing, endpoint, None, nothing, budget, 1, nothing.progress)
+    roles = Roles(endpoint, {})
+    evaluator = kind(TASK, rows, run, nothing, nothing, nothing, roles, None, nothing, budget, 1, nothing.progress)
     evaluator.world = world
     return Search(Session(evaluator, endpoint), world.space, settings, Observer())

@@ -57,14 +57,15 @@ def function(name: str, value: Any) -> str:
 
 def python() -> Iterator[str]:
     kinds = {"search": keywords.SearchKeywords, "resume": keywords.ResumeKeywords, "finish": keywords.CodeKeywords}
-    for name, kind in (kinds | {"evaluate": keywords.EvaluateKeywords}).items():
+    for name, kind in (kinds | {"compare": keywords.CompareKeywords, "evaluate": keywords.EvaluateKeywords}).items():
         yield f"### metasearch.{name}\n\n{function(name, getattr(metasearch, name))}"
         yield f"`flags`: {', '.join(f'`{key}`' for key in kind.__annotations__)}."
     yield f"### metasearch.Archive\n\n`Archive(runs_dir='runs')`: {inspect.getdoc(metasearch.Archive)}"
     yield from (function(name, value) for name, value in vars(metasearch.Archive).items() if name[0] != "_")
     yield "### Agent\n\nEach design below is one. It has `id` and `source`."
     yield from (function(name, getattr(results.Agent, name)) for name in ("__call__", "export"))
-    for model in ("Result", "Contender", "OnFront", "Design", "Evaluation", "RunInfo", "Episode", "Difference"):
+    models = "Result Contender OnFront Design Evaluation Comparison Standing Recommendation RunInfo Episode Difference"
+    for model in models.split():
         fields = getattr(results, model).model_fields.items()
         yield f"### {model}\n\n{getattr(results, model).__doc__}"
         yield ", ".join(f"`{name}: {plain(field.annotation)}`" for name, field in fields) + "."

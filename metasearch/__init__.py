@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from metasearch.api.archive import Archive
-    from metasearch.api.library import evaluate, finish, resume, search
-    from metasearch.api.results import Agent, Design, Evaluation, Result
+    from metasearch.api.library import compare, evaluate, finish, resume, search
+    from metasearch.api.results import Agent, Comparison, Design, Evaluation, Result
     from metasearch.errors import InputError, Paused
 
 __version__ = "0.1.0"
-__all__ = ["Agent", "Archive", "Design", "Evaluation", "InputError", "Paused", "Result"]
-__all__ += ["evaluate", "finish", "resume", "search"]
+__all__ = ["Agent", "Archive", "Comparison", "Design", "Evaluation", "InputError", "Paused", "Result"]
+__all__ += ["compare", "evaluate", "finish", "resume", "search"]
 
 _HOMES = {"Archive": "api.archive", "InputError": "errors", "Paused": "errors"}
 

@@ -16,6 +16,7 @@ from metasearch.models.endpoint import ModelOptions
 from metasearch.output import write_over
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.child import in_child
+from metasearch.runtime.context import EXECUTOR
 from metasearch.runtime.recall import Example, Memory
 from metasearch.runtime.served import served_tools
 from metasearch.runtime.standalone import Agent, Embeddings, Model, in_process
@@ -55,7 +56,9 @@ def agent_for(archive: Archive, run: Run, trial: Trial) -> Agent:
             f"Design {trial.design_id} was scored elsewhere, and is not trusted. Score it here first: "
             f"metasearch search DATA --start {trial.design_id}"
         )
-    used = {node.attr for node in ast.walk(parse(trial.source)) if isinstance(node, ast.Attribute)}
+    nodes = list(ast.walk(parse(trial.source)))
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    used |= {"model" for node in nodes if "model" in (getattr(node, "arg", None), getattr(node, "value", None))}
     rows = archive.snapshot(run.snapshot_id) if "recall" in trial.source else []
     embeddings = None
     if rows and run.embeddings:
@@ -69,7 +72,7 @@ def agent_for(archive: Archive, run: Run, trial: Trial) -> Agent:
         answers=AnswerFormat(run.task["answers"]["kind"], tuple(run.task["answers"]["labels"])),
         memory=Memory([Example(*row) for row in rows]),
         embeddings=embeddings,
-        model=_model(run.settings["model"], run.wire),
+        models=_models(run, used),
         tools=tools,
         policy=run.task.get("policy"),
         max_steps=run.task.get("max_steps"),
@@ -92,7 +95,8 @@ def write_module(archive: Archive, run: Run, trial: Trial, path: Path) -> dict[s
         "training_rows": len(agent.memory.examples),
         "copied_rows": trial.copied_rows,
         "imported": imported,
-        "embedded": agent.model.embedded,
+        "embedded": agent.models[EXECUTOR].embedded,
+        "embedded_roles": [each.embedded for role, each in agent.models.items() if each.embedded and role != EXECUTOR],
         "embedded_embedder": agent.embeddings and agent.embeddings.model.embedded,
         "tools": list(agent.tools),
         "mcp": run.settings["task"].get("mcp", []) if agent.tools else [],
@@ -110,6 +114,13 @@ def design_in(text: str) -> str:
             case ast.Assign(targets=[ast.Name(id="DESIGN")], value=ast.Constant(value=str(source))):
                 return source
     return text
+
+
+def _models(run: Run, used: set[str]) -> dict[str, Model]:
+    """A design that never asks for another model needs only the executor."""
+    options, own = dict(run.settings.get("roles", ())), _model(run.settings["model"], run.wire)
+    roles = run.roles if used & {"models", "model"} else []
+    return {role: own if role == EXECUTOR else _model(options[role], wire) for role, wire in roles} or {EXECUTOR: own}
 
 
 def _model(options: dict[str, Any], wire: dict[str, Any]) -> Model:
@@ -140,7 +151,7 @@ def _module(header: str, agent: Agent) -> str:
     answers={agent.answers!r},
     memory=Memory(EXAMPLES),
     embeddings={agent.embeddings and f"Embeddings({agent.embeddings.model!r}, VECTORS)"},
-    model={agent.model!r},
+    models={agent.models!r},
     tools={agent.tools!r},
     policy={agent.policy!r},
     max_steps={agent.max_steps!r},
@@ -203,8 +214,11 @@ def _header(run: Run, trial: Trial, agent: Agent, imported: str | None) -> str:
         f"It takes about {cost_in_use(trial.cost, run.priced)}.",
         "",
         'Use it as `python FILE.py "input"`, or import it and call run("input") or await arun("input").',
-        f"It needs Python 3.11 or later and litellm, and {_needs(agent.model)}.",
+        f"It needs Python 3.11 or later and litellm, and {_needs(agent.models[EXECUTOR])}.",
     ]
+    for role, model in agent.models.items():
+        if role != EXECUTOR:
+            lines.append(f"Its role {role!r} is {model.embedded or model.wire.model!r}, which needs {_needs(model)}.")
     if rows := len(agent.memory.examples):
         lines.append(f"It holds {rows:,} training rows with their answers (snapshot {run.snapshot_id}).")
     if trial.copied_rows:

@@ -33,9 +33,13 @@ def headline(result: dict[str, Any]) -> str:
     return f"{start}: {mean} points over the direct prompt on {rows}.\nThe 95% interval is {low} to {high}."
 
 
+def is_priced(result: dict[str, Any]) -> bool:
+    return bool(result.get("priced") or result["baseline"]["usd_per_input"])
+
+
 def score_table(result: dict[str, Any]) -> tuple[list[str], list[Line]]:
     """The names of the figures, and a line for each thing that answered the test rows."""
-    priced, entries, lines = bool(result["baseline"]["usd_per_input"]), dict(result), []
+    priced, entries, lines = is_priced(result), dict(result), []
     measures = [name for name in ("success", "progress") if name in result["baseline"].get("measures", {})]
     if vote := result.get("self_consistency"):
         fewer = f", on {count(vote['test_rows'], 'row')}" * (vote["test_rows"] < result["test_rows"])
@@ -53,6 +57,32 @@ def score_table(result: dict[str, Any]) -> tuple[list[str], list[Line]]:
             Line("no model", [percent(rule["test_score"]), *[""] * len(measures), "0", ""], rule["description"])
         )
     return ["test", *measures, "per 1,000 inputs" if priced else "tokens per input", "latency"], lines
+
+
+def league_table(comparison: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """The columns of a comparison, and a line for each strategy."""
+    priced, first, lines = comparison["priced"], comparison["strategies"][0], []
+    for entry in comparison["strategies"]:
+        gain, lead = (
+            "{} ({} to {})".format(*points(each)) if each["mean"] is not None else "-"
+            for each in (entry["gain"], entry["difference"])
+        )
+        spend = dollars(entry["spent_usd"]) if priced else f"{entry['tokens']:,.0f}"
+        work = [f"{entry['designs']:.0f}", f"{entry['unusable']:.0f}", spend, cost(entry["cost"], priced)]
+        lines.append([entry["strategy"], percent(entry["test_score"]), str(entry["test_rows"]), gain, lead, *work])
+    units = ["spent", "per 1,000 inputs"] if priced else ["tokens", "per input"]
+    return ["strategy", "test", "rows", "gain", f"against {first['strategy']}", "designs", "unusable", *units], lines
+
+
+def league_notes(comparison: dict[str, Any]) -> list[str]:
+    several = comparison["seeds"] > 1
+    covered = (
+        f"the test rows and {comparison['seeds']} seeds" if several else "the test rows, and not the one seed's luck"
+    )
+    return [
+        f"Gain is in points over the direct prompt. The 95% intervals cover {covered}.",
+        "The best of several test scores is partly luck. Cached calls were charged to each search as if they were new.",
+    ]
 
 
 def against_own_design(result: dict[str, Any]) -> str:
@@ -107,6 +137,10 @@ def caveats(result: dict[str, Any]) -> list[str]:
     if result["estimated_usd"]:
         found.append(
             f"{dollars(result['estimated_usd'])} of the spend is the worst case of calls whose usage never came."
+        )
+    if result.get("cached_usd"):
+        found.append(
+            f"{dollars(result['cached_usd'])} of the spend was not paid: `compare` charged cached calls as new."
         )
     return found
 

@@ -8,6 +8,7 @@ from typing import Any
 Messages = list[dict[str, str]]
 
 GUIDANCE = ""
+LEARNT: dict[str, Any] = {}
 
 
 def planning(ctx: Any) -> str:
@@ -44,6 +45,22 @@ def situation(ctx: Any) -> str:
 def answer(ctx: Any, messages: Messages, temperature: float = 0) -> str:
     """The model's next reply in a conversation, made with the design's memory and tools."""
     return tools(ctx, messages, lambda sent: ctx.llm(memory(ctx, sent), temperature=temperature))
+
+
+def answer_by(ctx: Any, model: str, messages: Messages, temperature: float = 0) -> str:
+    """`answer`, from the model in one of the run's roles."""
+    return tools(ctx, messages, lambda sent: ctx.llm(memory(ctx, sent), temperature=temperature, model=model))
+
+
+def learnt(learn: Callable[..., Any]) -> list[Any]:
+    """What a function named learn_... has made of the training rows so far."""
+    return list(LEARNT.get(learn.__name__) or [])
+
+
+def nearest(ctx: Any, query: str, cases: list[Any]) -> list[Any]:
+    """Cases that start with 500 characters of an input, the one most like `query` first, but for the task's own."""
+    others = [case for case in cases if case[0] != ctx.task[:500]]
+    return [others[index] for index in ctx.rank(query, [case[0] for case in others])]
 
 
 def follow_up(messages: Messages, reply: str, request: str) -> Messages:

@@ -14,7 +14,6 @@ from metasearch.loop.opening import stored_settings
 from metasearch.loop.warm_start import warmed
 from metasearch.space import load_space
 from metasearch.store import Archive
-from metasearch.strategies import STRATEGIES
 from metasearch.strategies.transfer import from_rows
 from metasearch.strategies.value_model import ValueModel
 from metasearch.tasks import TaskOptions, read_task, split
@@ -53,9 +52,8 @@ def test_without_the_meta_model_nothing_in_that_world_gains(cli, server, models,
     assert not server.to("writer")
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
-def test_every_strategy_fills_the_design_limit_with_distinct_designs(cli, server, models, data, strategy):
-    result = cli("search", data, *models, "--strategy", strategy, "--max-designs", 4, "--json").json
+def test_the_design_limit_is_filled_with_distinct_designs(cli, server, models, data):
+    result = cli("search", data, *models, "--max-designs", 4, "--json").json
 
     listed = cli("archive", "list", "--json").json
     assert result["designs"] == len({entry["id"] for entry in listed}) == 4

@@ -1,13 +1,16 @@
 """Read, report on and share what past runs found."""
 
+import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from metasearch import store
-from metasearch.api.results import Agent, ChangedRow, Design, Difference, Episode, Result, RunInfo
+from metasearch.api.durations import latency_from
+from metasearch.api.results import Agent, ChangedRow, Design, Difference, Episode, Recommendation, Result, RunInfo
 from metasearch.errors import InputError
 from metasearch.evaluation import economy
 from metasearch.evaluation.comparison import compare, source_diff
@@ -72,6 +75,31 @@ class Archive:
         with self._open() as archive:
             found, trial = archive.find_design(name, run)
             return self._design(found, trial, trial.step in _front(archive, found.id))
+
+    def recommend(
+        self,
+        run: str | None = None,
+        *,
+        max_cost: float | None = None,
+        max_latency: str | float | None = None,
+        max_tokens: float | None = None,
+    ) -> Recommendation:
+        """A search's best design under new limits: dollars per 1,000 inputs, time, or if it is free, tokens."""
+        ceilings = economy.Ceilings(max_cost, latency_from(max_latency))
+        with self._open() as archive:
+            found = archive.find(run)[0]
+            trials = queries.steps(archive, found.id)
+        if found.status not in ("finished", "open"):
+            raise InputError(f"{found.id} has not ended its search. Go on with `metasearch resume {found.id}`.")
+        if (max_tokens if found.priced else max_cost) is not None:
+            unit, flag = ("dollars", "--max-cost") if found.priced else ("tokens", "--max-tokens")
+            raise InputError(f"The costs of {found.id} are in {unit}. Pass {flag}.")
+        if max_tokens is not None and not 0 < max_tokens < math.inf:
+            raise InputError(f"--max-tokens must be a number above zero, not {max_tokens}.")
+        ceilings = replace(ceilings, usd=1000 * max_tokens) if max_tokens else ceilings
+        on_front = {trial.step for trial in economy.front(trials)}
+        pool = [self._design(found, trial, trial.step in on_front) for trial in economy.pool(trials, ceilings)]
+        return Recommendation(run=found.id, design=next(iter(pool), None), pool=pool)
 
     def episodes(self, design: str | Agent | None = None, run: str | None = None) -> list[Episode]:
         """A design's episodes. Those on test rows are left out until the run has finished."""

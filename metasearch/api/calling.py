@@ -45,7 +45,8 @@ class Caller:
             shared = _sandbox(self._settings.allow_unconfined)
             self._sandbox = Sandbox(shared.launcher, shared.limits.for_steps(agent.max_steps or 0))
             embeddings = agent.embeddings and replace(agent.embeddings, model=_served(agent.embeddings.model))
-            self._agent = replace(agent, model=_served(agent.model), embeddings=embeddings, runner=self._confined)
+            models = {role: _served(model) for role, model in agent.models.items()}
+            self._agent = replace(agent, models=models, embeddings=embeddings, runner=self._confined)
 
     def __call__(self, task: str | Mapping[str, object], tools: Tools | None, environment: Environment | None) -> str:
         return self._agent.run(task, None, None, self._own_tools() if tools is None else tools, (), environment, True)
@@ -67,7 +68,7 @@ class Caller:
             except RuntimeError as refusal:
                 raise Refusal(str(refusal)) from None
 
-        outcome = self._sandbox.run(design_job(source, task, instructions, answers, host.tools), handler)
+        outcome = self._sandbox.run(design_job(source, task, instructions, answers, host.tools, host.models), handler)
         if outcome.status != "ok":
             raise RuntimeError(f"The design failed: {outcome.error}")
         return outcome.answer

@@ -4,24 +4,25 @@ import difflib
 import hashlib
 import json
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypedDict, get_args, get_type_hints
 
 from metasearch.api.designs import read_design
+from metasearch.api.durations import Duration, latency_from, seconds_from
 from metasearch.errors import InputError
 from metasearch.evaluation.economy import Ceilings
 from metasearch.loop.settings import Settings, embedding_model, judge_model, model_pair
 from metasearch.models.budget import Limits
 from metasearch.models.endpoint import ModelOptions, Price, parse_price
+from metasearch.models.roles import parse_roles
 from metasearch.strategies import Options
 from metasearch.tasks import TaskOptions
 
 File = str | os.PathLike[str]
 Rows = File | Iterable[Mapping[str, Any]] | Any  # the last is a DataFrame
-Duration = str | float  # such as "10m", or seconds
 Scorer = Callable[..., float | tuple[float, str]]
 
 
@@ -56,6 +57,7 @@ class _Shared(CodeKeywords, LimitKeywords, total=False):
     model: str
     api_base: str | None
     price: str | Sequence[float] | None
+    role: str | Sequence[str] | None
     max_reply_tokens: int | None
     judge_model: str | None
     judge_api_base: str | None
@@ -71,7 +73,7 @@ class EvaluateKeywords(_Shared, total=False):
     train: Rows | None
 
 
-class SearchKeywords(_Shared, total=False):
+class CompareKeywords(_Shared, total=False):
     validation: Rows | None
     test: Rows | None
     meta_model: str | None
@@ -80,13 +82,16 @@ class SearchKeywords(_Shared, total=False):
     max_designs: int | None
     max_cost: float | None
     max_latency: Duration | None
-    strategy: str
     space: File
     start: File | None
+    racing: bool
+
+
+class SearchKeywords(CompareKeywords, total=False):
+    strategy: str
     warmup: int | None
     value_model: str
     warm_start: bool
-    racing: bool
     hold: bool
 
 
@@ -124,7 +129,11 @@ def settings_from(data: Rows, runs_dir: Path, given: Mapping[str, Any]) -> Setti
             get("meta_model") or name, get("meta_api_base"), _price(given, "meta_price"), get("max_reply_tokens")
         ),
     )
+    roles = parse_roles(_listed(get("role")), executor, get("api_base"))
+    if meta.embedded and executor.embedded and any(options.api_base for _, options in roles):
+        executor = replace(executor, api_base=None)  # the address was for a role
     return Settings(
+        roles=roles,
         task=task_options(data, runs_dir, given),
         model=executor,
         meta=meta,
@@ -134,7 +143,7 @@ def settings_from(data: Rows, runs_dir: Path, given: Mapping[str, Any]) -> Setti
         space=os.fspath(get("space", "default")),
         options=Options(get("warmup"), get("value_model", "gp")),
         start=read_design(os.fspath(given["start"]), runs_dir).source if get("start") else None,
-        ceilings=Ceilings(get("max_cost"), _latency(get("max_latency"))),
+        ceilings=Ceilings(get("max_cost"), latency_from(get("max_latency"))),
         **{key: given[key] for key in _AS_THEY_ARE if key in given},
     )
 
@@ -169,7 +178,7 @@ def python_objects(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def limits_from(given: Mapping[str, Any]) -> Limits:
-    time = _seconds(given.get("time"), "--time")
+    time = seconds_from(given.get("time"), "--time")
     return Limits(given.get("budget"), given.get("max_total_tokens"), time, given.get("max_designs"))
 
 
@@ -221,19 +230,3 @@ def _price(given: Mapping[str, Any], key: str) -> Price | None:
     price = given.get(key)
     text = ",".join(map(str, price)) if isinstance(price, list | tuple) else price
     return parse_price(None if text is None else str(text), f"--{key.replace('_', '-')}")
-
-
-def _seconds(text: Duration | None, flag: str) -> float | None:
-    """A duration such as 500ms, 90s, 10m or 1h30m."""
-    if not isinstance(text, str):
-        return text
-    part = r"(\d+(?:\.\d+)?) *(ms|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) *"
-    if not re.fullmatch(f"(?:{part})+", text.strip().lower()):
-        raise InputError(f"{flag} {text!r} is not a duration. Give its unit, as in 90s, 10m or 1h30m.")
-    units = {"ms": 0.001, "h": 3600, "m": 60, "s": 1}
-    return sum(float(size) * units.get(unit, units[unit[0]]) for size, unit in re.findall(part, text.lower()))
-
-
-def _latency(text: Duration | None) -> float | None:
-    """A bare number is seconds."""
-    return _seconds(f"{text}s" if isinstance(text, str) and text.strip()[-1:].isdigit() else text, "--max-latency")

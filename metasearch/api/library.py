@@ -3,15 +3,15 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from metasearch.api import designs, keywords, searches
-from metasearch.api.keywords import EvaluateKeywords, File, ResumeKeywords, Rows, SearchKeywords
-from metasearch.api.results import Agent, Evaluation, Result
+from metasearch.api import comparing, designs, keywords, searches
+from metasearch.api.keywords import CompareKeywords, EvaluateKeywords, File, ResumeKeywords, Rows, SearchKeywords
+from metasearch.api.results import Agent, Comparison, Evaluation, Result
 from metasearch.design import Design
-from metasearch.display.progress import Progress
+from metasearch.display.progress import Progress, Tally
 from metasearch.errors import InputError
 from metasearch.loop.observer import Observer
 
@@ -60,6 +60,24 @@ def finish(
         return Result.of(searches.finish(run, Path(runs_dir), observer, objects), Path(runs_dir), objects)
 
 
+def compare(
+    data: Rows,
+    strategies: str | Sequence[str] = ("mcts", "random"),
+    *,
+    seeds: int = 3,
+    plot: File | None = None,
+    runs_dir: File = "runs",
+    progress: bool | Observer = True,
+    **flags: Unpack[CompareKeywords],
+) -> Comparison:
+    """Search once with each strategy and seed. Limits are for each search. Called again, it goes on where it was."""
+    keywords.check_keywords(flags, CompareKeywords)
+    with _watching(progress, Tally) as (observer, _):
+        settings = keywords.settings_from(data, Path(runs_dir), flags)
+        found = comparing.compare(settings, strategies, seeds, Path(runs_dir), Path(plot) if plot else None, observer)
+    return Comparison.model_validate(found)
+
+
 def evaluate(
     design: File | Agent,
     data: Rows,
@@ -84,10 +102,10 @@ def evaluate(
 
 
 @contextlib.contextmanager
-def _watching(progress: bool | Observer) -> Iterator[tuple[Observer, float]]:
+def _watching(progress: bool | Observer, kind: type[Progress] = Progress) -> Iterator[tuple[Observer, float]]:
     """Who is told of the run, and when its clock began."""
     if isinstance(progress, Observer):
         yield progress, progress.began or time.monotonic()
     else:
-        with Progress() if progress else contextlib.nullcontext(Observer()) as observer:
+        with kind() if progress else contextlib.nullcontext(Observer()) as observer:
             yield observer, time.monotonic()

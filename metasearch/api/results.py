@@ -123,6 +123,51 @@ class Result(_Archived, summary.Summary):
         return "\n".join([wording.headline(found), *(wording.caveats(found) if self.status == "finished" else [])])
 
 
+class Recommendation(summary.Record):
+    """The best design within some limits, or None; and all there that no other beats in every way."""
+
+    run: str
+    design: Design | None
+    pool: list[Design]
+
+
+class ComparedRun(summary.Record):
+    run: str
+    seed: int
+    winner: str
+    description: str
+    test_score: float | None
+    stop_reason: str
+
+
+class Standing(summary.Record):
+    """One strategy's means over the seeds. `difference` is from the first strategy, on the rows that both met."""
+
+    strategy: str
+    test_score: float | None
+    test_rows: int
+    gain: summary.Gain
+    difference: summary.Gain
+    designs: float
+    unusable: float
+    tokens: float
+    spent_usd: float
+    cost: float
+    runs: list[ComparedRun]
+
+
+class Comparison(summary.Record):
+    """Strategies on the same task, splits and limits. `paid_usd` leaves out the cached calls that they were charged."""
+
+    status: Literal["finished", "paused"]
+    stop_reason: str
+    seeds: int
+    priced: bool
+    paid_usd: float
+    strategies: list[Standing]
+    plot: str | None
+
+
 class Miss(summary.Record):
     input: str
     reply: str

@@ -12,20 +12,20 @@ from metasearch.export import write_module
 from metasearch.loop import plan, stopping, verdict
 from metasearch.loop.models import chosen_models
 from metasearch.loop.observer import Observer
-from metasearch.loop.opening import open_problem, open_search, stored_settings
+from metasearch.loop.opening import check_fit, open_problem, open_search, stored_settings
 from metasearch.loop.ownership import owned_run
 from metasearch.loop.search import Search
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Limits
 from metasearch.store import Archive, total_usd
-from metasearch.strategies import STRATEGIES
 
 
 def dry_run(settings: Settings, observer: Observer) -> dict[str, Any]:
     """Check all that a search would, and estimate what its limits buy. No model is called, and no run stored."""
+    strategy = settings.checked_strategy()
     with open_problem(None, settings, observer) as (task, rows, _):
-        uses_meta = STRATEGIES[settings.strategy].uses_meta
-        models = chosen_models(settings, task, rows, uses_meta, searching=True, check=True)
+        check_fit(strategy, settings, task)
+        models = chosen_models(settings, task, rows, strategy.uses_meta, searching=True, check=True)
     observer.started(settings, models, Budget(models.limits, time.monotonic()))
     return {
         "status": "dry_run",

@@ -59,6 +59,7 @@ class _ModelCall(Record):
     tokens: _Count = 0
     latency: _Amount = 0
     temperature: _Amount | None = None
+    model: str | None = None
     order: list[_Count] = Field([], max_length=100)
 
 
@@ -172,7 +173,8 @@ def _packed(archive: Archive, run: Run, inputs: set[str] | None) -> _Run:
     trials = [_Trial.model_validate(trial, from_attributes=True) for trial in archive.trials(run.id)]
     memory, about = archive.snapshot(run.snapshot_id), {"model": run.settings["model"]["name"]}
     about |= {"model": Path(about["model"]).name} if about["model"].lower().endswith(".gguf") else {}
-    packed = _Run.model_validate(run.model_dump() | about | {"strategy": run.settings["strategy"], "trials": trials})
+    about |= {"strategy": Path(run.settings["strategy"]).name, "trials": trials}
+    packed = _Run.model_validate(run.model_dump() | about)
     if packed.result.stop_reason.count("unusable"):  # it ends with a design's own error
         packed.result.stop_reason = packed.result.stop_reason.partition(";")[0]
     if inputs is None:

@@ -1,4 +1,4 @@
-"""`metasearch archive`, `browse` and `report`: what past searches tried."""
+"""`metasearch archive`, `browse`, `report` and `recommend`: what past searches tried."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -175,6 +175,24 @@ def report(
         text(f"Wrote {output}." + " It holds some of your rows; --no-rows leaves them out." * rows)
     )
     conclude({"path": str(output), "rows": rows}, json)
+
+
+def recommend(
+    run: flags.Run = None,
+    max_cost: flags.MaxCost = None,
+    max_latency: flags.MaxLatency = None,
+    max_tokens: Annotated[
+        float | None, typer.Option(metavar="N", help="The most tokens an input, if it is free.")
+    ] = None,
+    runs_dir: flags.RunsDir = RUNS,
+    json: flags.Json = False,
+) -> None:
+    """Name a run's best design under other limits of cost or latency. Nothing is searched or called."""
+    from metasearch.display import listings
+
+    found = _archive(runs_dir).recommend(run, max_cost=max_cost, max_latency=max_latency, max_tokens=max_tokens)
+    listings.show_recommendation(console(stderr=json), found.model_dump(), runs_dir)
+    conclude(found.model_dump(), json)
 
 
 def _archive(runs_dir: Path) -> "Archive":

@@ -1,5 +1,7 @@
 """Flags that several commands share, and their parsing."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,6 +44,10 @@ Policy = Annotated[str | None, _flag("--policy", "FILE", "Tools", "Rules on tool
 Model = Annotated[str, _flag("--model", "M", "Models", "A litellm name, local (default), local:REPO or a .gguf file.")]
 ApiBase = Annotated[str | None, _flag("--api-base", "URL", "Models", "The model's address.")]
 Price = Annotated[str | None, _flag("--price", "IN,OUT", "Models", "USD per million tokens. Default: litellm's list.")]
+Role = Annotated[
+    list[str] | None,
+    _flag("--role", "NAME=MODEL[,IN,OUT]", "Models", "A further model that designs may call. Repeat it."),
+]
 MetaModel = Annotated[
     str | None, _flag("--meta-model", "M", "Models", "The model that writes designs. Default: --model.")
 ]
@@ -68,7 +74,7 @@ MaxDesigns = Annotated[int | None, _flag("--max-designs", "N", "Limits", "The mo
 MaxCost = Annotated[float | None, _flag("--max-cost", "USD", "The winner", "The most it may cost per 1,000 inputs.")]
 MaxLatency = Annotated[str | None, _flag("--max-latency", "2s", "The winner", "The longest it may take, on average.")]
 
-Strategy = Annotated[str, _flag("--strategy", "NAME", "Search", "mcts (default), random, agentswift or adas.")]
+Strategy = Annotated[str, _flag("--strategy", "NAME", "Search", "mcts (default), one of `strategies`, or FILE.py.")]
 Space = Annotated[str, _flag("--space", "NAME|PATH", "Search", "default, full, one_call, or a folder of your modules.")]
 Start = Annotated[str | None, _flag("--start", "AGENT.py", "Search", "Your current design, to build on and to beat.")]
 Warmup = Annotated[int | None, _flag("--warmup", "N", "Search", "The most designs that only teach the value model.")]
@@ -84,6 +90,14 @@ Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the l
 Within = Annotated[str | None, typer.Option("--run", metavar="ID", help="Look only in this run.")]
 RunsDir = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the archive.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on standard output.")]
+
+
+def inherit(command: Callable[..., None], other: Callable[..., None], *but: str) -> None:
+    """Give `command`, which takes **keywords, the parameters of `other` too."""
+    own = {name: each for name, each in inspect.signature(command).parameters.items() if each.kind != each.VAR_KEYWORD}
+    whole = own | {name: each for name, each in inspect.signature(other).parameters.items() if name not in {*but, *own}}
+    vars(command)["__signature__"] = inspect.Signature(list(whole.values()))
+    command.__annotations__ = {name: each.annotation for name, each in whole.items()}
 
 
 def keywords(parameters: dict[str, Any], *others: str) -> dict[str, Any]:

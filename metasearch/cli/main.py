@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from metasearch import __version__, cli
-from metasearch.cli import archive, flags, outside, searches
+from metasearch.cli import archive, comparing, flags, outside, searches
 from metasearch.cli.exits import EXIT_BAD_INPUT, EXIT_PAUSED, conclude
 from metasearch.display import results
 from metasearch.display.terminal import console, show_fields, show_json, text
@@ -35,6 +35,8 @@ for command in (
     outside.brief,
     outside.add,
     searches.finish,
+    comparing.compare,
+    archive.recommend,
     archive.browse,
     archive.report,
 ):
@@ -101,6 +103,7 @@ def evaluate(
     model: flags.Model = "local",
     api_base: flags.ApiBase = None,
     price: flags.Price = None,
+    role: flags.Role = None,
     judge_model: flags.JudgeModel = None,
     judge_api_base: flags.JudgeApiBase = None,
     judge_price: flags.JudgePrice = None,
@@ -182,12 +185,12 @@ def tasks(
 @app.command()
 def strategies(json: flags.Json = False) -> None:
     """List the search strategies."""
-    from metasearch.strategies import STRATEGIES
+    from metasearch.strategies.plugins import catalogue
 
     if json:
-        return show_json([{"name": name, "summary": entry.summary} for name, entry in STRATEGIES.items()])
-    for name, entry in STRATEGIES.items():
-        console().print(text(f"{name:<12}", "bold") + text(entry.summary))
+        return show_json([{"name": name, "summary": summary} for name, summary in catalogue().items()])
+    for name, summary in catalogue().items():
+        console().print(text(f"{name:<12} ", "bold") + text(summary))
 
 
 @app.command()

@@ -31,6 +31,7 @@ def search(
     model: flags.Model = "local",
     api_base: flags.ApiBase = None,
     price: flags.Price = None,
+    role: flags.Role = None,
     meta_model: flags.MetaModel = None,
     meta_api_base: flags.MetaApiBase = None,
     meta_price: flags.MetaPrice = None,

@@ -7,6 +7,8 @@ from functools import lru_cache, reduce
 
 from metasearch.design.source import Definition, definitions, reachable, render
 
+TUNING = "TUNING"  # advice and demonstrations by function, which `ctx` reads
+
 
 def merge(*sources: str) -> str:
     """One file in which each source's top-level definitions replace earlier ones of the same name."""
@@ -40,7 +42,7 @@ def _replace(old: Sequence[Definition], new: Sequence[Definition]) -> list[Defin
 
 def _file(pool: Sequence[Definition]) -> str:
     """Whatever `workflow` does not need is left out, and the order depends on the content alone."""
-    roots = [part for part in pool if not part.binds or _registers_itself(part, pool)]
+    roots = [part for part in pool if not part.binds or TUNING in part.binds or _registers_itself(part, pool)]
     return render(reachable(pool, [*roots, *(part for part in pool if "workflow" in part.binds)]))
 
 

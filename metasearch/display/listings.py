@@ -5,13 +5,14 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.syntax import Syntax
 
-from metasearch.display.terminal import new_table, one_line, show_fields, show_table, text
-from metasearch.wording import cost, count, dollars, percent, points
+from metasearch.display.terminal import new_table, one_line, show_fields, show_next, show_table, text
+from metasearch.wording import command, cost, count, dollars, percent, points
 
 Entry = dict[str, Any]
 SHOWN_ROWS = 10
@@ -121,3 +122,24 @@ def _cell(value: object) -> object:
 def _show_code(out: Console, source: str, language: str) -> None:
     plain = text(source).plain
     out.print(Syntax(plain, language, theme="ansi_dark").highlight(plain), soft_wrap=True, end="")
+
+
+def show_recommendation(out: Console, found: dict[str, Any], runs_dir: Path) -> None:
+    if not (best := found["design"]):
+        out.print(text(f"No design of {found['run']} is within these limits.", "bold yellow"))
+        return show_next(out, [command(f"archive list --run {found['run']} --front", runs_dir)])
+    priced = best["cost_unit"] == "usd"
+    out.print(text(f"Use {best['id'][:8]}: {best['description']}.\n", "bold green"))
+    table = new_table(
+        "id", ">validation", ">rows", f">{'per 1,000 inputs' if priced else 'tokens'}", ">latency", "design"
+    )
+    for entry in found["pool"]:
+        figures = percent(entry["score"]), str(entry["rows"]), cost(entry["cost"], priced), f"{entry['latency']:.2f} s"
+        table.add_row(entry["id"][:8], *figures, text(entry["description"]), style="bold" * (entry is best))
+    show_table(out, table)
+    tested = f"It scored {percent(best['test_score'])} on the test rows."
+    untested = f"It has not met the test rows, and its score rests on {count(best['rows'], 'validation row')}."
+    out.print(
+        text(f"\n{untested if best['test_score'] is None else tested}\n", "yellow" * (best["test_score"] is None))
+    )
+    show_next(out, [command(f"export {best['id'][:8]} --run {found['run']} -o agent.py", runs_dir)])

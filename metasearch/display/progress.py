@@ -61,12 +61,13 @@ class Progress(Observer):
             limits.designs and count(limits.designs, "design"),
         ]
         writer = meta and (_model(meta) if meta is not executor else "the same model")
-        if meta and meta.embedded:
+        if meta and meta.embedded and settings.strategy == "mcts" and not settings.comparison:
             writer = f"{writer}, which only rewrites instructions; --meta-model adds code writing"
         if self._introduce:
             limited = ", ".join(map(str, filter(None, given)))
             fields = {
                 "Model": _model(executor),
+                "Roles": "; ".join(f"{role}: {_model(endpoint)}" for role, endpoint in models.roles.items()),
                 "Meta": writer,
                 "Judge": models.judge and _model(models.judge),
                 "Limits": limited,
@@ -98,8 +99,9 @@ class Progress(Observer):
         if not self._leader:
             self._out.print(f"\n{'id':<8}  {'operator':<10}  rows  score  to beat  {'outcome':<7}  design", style="dim")
         self._leader = leader
-        self._show(trial, to_beat, *_OUTCOMES.get(trial.status, (trial.status, "dim")))
-        if trial.copied_rows:
+        status = "skipped" if trial.declined else trial.status
+        self._show(trial, to_beat, *_OUTCOMES.get(status, (status, "dim")))
+        if trial.copied_rows and (trial is leader or "tuning" not in trial.factors):
             self.notice(f"Its code copies {count(trial.copied_rows, 'training row')} with the answer.")
 
     def confirmed(self, finalists: list[Trial], winner: Trial) -> None:
@@ -142,6 +144,40 @@ class Progress(Observer):
             else f"{duration(spent.seconds)} so far"
         )
         return " · ".join(parts)
+
+
+class Tally(Progress):
+    """For a comparison: the task once, and a line for each search."""
+
+    _search = ""
+
+    def entering(self, strategy: str, seed: int, place: int, searches: int) -> None:
+        self._search, self._leader = f"{place}/{searches}  {strategy}, seed {seed}", None
+
+    def task_read(self, task: Task, splits: Splits | None) -> None:
+        if not self._search:
+            super().task_read(task, splits)
+
+    def started(self, settings: Settings, models: Models, budget: Budget) -> None:
+        super().started(settings, models, budget)
+        self._introduce = False
+
+    def working(self, activity: str) -> None:
+        super().working(f"{self._search}: {activity}")
+
+    def sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
+        pass
+
+    def judged(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
+        self._leader = leader
+
+    def confirmed(self, finalists: list[Trial], winner: Trial) -> None:
+        self._leader = winner
+
+    def stopped(self, reason: str, testing: bool) -> None:
+        self._out.print(
+            text(f"{self._search}: ", "bold") + one_line(reason, 100) + text(f"  [{self._totals()}]", "dim")
+        )
 
 
 def _model(endpoint: Endpoint) -> str:

@@ -17,6 +17,7 @@ from metasearch.wording import (
     dollars,
     duration,
     headline,
+    is_priced,
     payback,
     percent,
     score_table,
@@ -50,7 +51,7 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
 
 
 def _show_scores(out: Console, result: dict[str, Any]) -> None:
-    priced, (columns, lines) = bool(result["baseline"]["usd_per_input"]), score_table(result)
+    priced, (columns, lines) = is_priced(result), score_table(result)
     table, unit = new_table("", *(f">{name}" for name in columns), "design"), f">{columns[-2]}"
     for line in lines:
         table.add_row(line.role, *line.figures, text(line.description))
@@ -130,7 +131,7 @@ def show_export(out: Console, result: dict[str, Any]) -> None:
         out.print(text(f"Its code holds {count(result['copied_rows'], 'training row')}.", "yellow"))
     if result["imported"]:
         out.print(text(f"It comes of the imported design {result['imported']}. Read it before you run it.", "yellow"))
-    for name in filter(None, [result["embedded"], result["embedded_embedder"]]):
+    for name in filter(None, [result["embedded"], *result["embedded_roles"], result["embedded_embedder"]]):
         model = "" if name == "local" else f" --model {shlex.quote(name)}"
         out.print(text("Start its model in another terminal:  ") + text(f"metasearch serve{model}", "cyan"))
     flag = " --allow-code" * result["runs_code"] + " --environment FILE.py" * result["environment"]

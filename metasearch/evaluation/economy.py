@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from metasearch.errors import InputError
 from metasearch.store import Trial, leader
 
+SAME_LATENCY = 1.2  # a smaller ratio may be the noise of the clock
+
 
 @dataclass(frozen=True)
 class Ceilings:
@@ -36,6 +38,17 @@ def front(trials: Sequence[Trial]) -> list[Trial]:
     found: list[Trial] = []
     for trial in sorted(scored, key=lambda trial: (trial.cost, trial is not ahead, -_assured(trial))):
         if trial is ahead or _assured(trial) > max(map(_assured, found), default=-math.inf):
+            found.append(trial)
+    return found
+
+
+def pool(trials: Sequence[Trial], ceilings: Ceilings) -> list[Trial]:
+    """The designs within `ceilings` that no other beats in score, cost and latency at once. The best is first."""
+    ahead, found = leader(trials), list[Trial]()
+    within = [t for t in trials if t.rows and t.status != "failed" and ceilings.excess(t.cost, t.latency) <= 1]
+    over = [trial for trial in within if trial.status == "over" and _assured(trial) > _assured(ahead)]
+    for trial in sorted(within, key=lambda t: (t not in over, t is not ahead, -_assured(t), t.cost)):
+        if not any(other.cost <= trial.cost and other.latency <= trial.latency * SAME_LATENCY for other in found):
             found.append(trial)
     return found
 

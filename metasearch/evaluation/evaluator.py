@@ -17,9 +17,12 @@ from metasearch.models.budget import Budget, Usage
 from metasearch.models.clock import SharedClock, on_one_core
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway
+from metasearch.models.roles import Roles
+from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.guest import design_job
 from metasearch.runtime.recall import Memory
-from metasearch.sandbox.host import Sandbox
+from metasearch.runtime.tools import Toolbox
+from metasearch.sandbox.host import Outcome, Sandbox
 from metasearch.sandbox.launch import ForkServer
 from metasearch.store import Archive, Episode, Run, Trial
 from metasearch.tasks import Row, Task
@@ -36,7 +39,7 @@ class Evaluator:
     archive: Archive
     sandbox: Sandbox
     gateway: Gateway
-    endpoint: Endpoint
+    roles: Roles
     embedder: Embedder | None
     examiner: Examiner
     budget: Budget
@@ -50,6 +53,10 @@ class Evaluator:
         for episode in self.archive.episodes(self.run.id):
             self._keep(episode)
 
+    @property
+    def endpoint(self) -> Endpoint:
+        return self.roles.executor
+
     def remember(self, solutions: Mapping[int, str]) -> None:
         """Give training rows their solutions, in a new snapshot. Do so before any design has read the old one."""
         rows = [row._replace(solution=solutions.get(place, "")) for place, row in enumerate(self.memory.examples)]
@@ -60,6 +67,32 @@ class Evaluator:
         """The design's episodes on the split's first rows, running those that are missing."""
         self.complete([design], split, rows)
         return self.in_common([design], split, rows)[0]
+
+    def on_training(self, wanted: Sequence[tuple[Design, int]]) -> list[Episode]:
+        """Each design on the training row at its position. Positions past the last row start again at the first."""
+        jobs = [(design, position % len(self.rows["train"])) for design, position in wanted]
+        self.score(jobs, "train")
+        return [self._episodes[design.id, "train", position] for design, position in jobs]
+
+    def validation_scores(self, design: Design, positions: Sequence[int]) -> list[float]:
+        """Only the scores, since no prompt may quote these rows."""
+        self.score([(design, position) for position in positions], "validation")
+        return [self._episodes[design.id, "validation", position].score for position in positions]
+
+    def consult(
+        self, source: str, question: str, instructions: str, answers: AnswerFormat, meta: Endpoint | None = None
+    ) -> tuple[Outcome, list[str]]:
+        """Run a design on a question of ours, with memory and no tools. Gives its model's replies too.
+
+        With `meta`, that model plays every role. Nothing is scored or stored, but the calls are cached.
+        """
+        endpoints = {role: meta or endpoint for role, endpoint in self.roles.endpoints.items()}
+        if self.embedder:
+            self.embedder.index(self.rows["train"])
+        purpose = "meta" if meta else "learning"
+        services = Services(self.gateway, endpoints, self.memory, self.embedder, Toolbox(), question, purpose=purpose)
+        job = design_job(source, question, instructions, answers, {}, list(endpoints))
+        return self.sandbox.run(job, services, self.budget.check), [reply.text for _, reply in services.calls]
 
     def validated(self, trial: Trial) -> list[Episode]:
         """The episodes that its score rests on."""
@@ -117,9 +150,13 @@ class Evaluator:
         return total_usage(self._episodes.values())
 
     def cost(self, episodes: Sequence[Episode]) -> float:
-        """Dollars per episode in use, or tokens if the model is free."""
+        """Dollars per episode in use; or if the models are free, tokens, each weighted by its model's size."""
         usage = mean_usage(episodes, judging=False)
-        return usage.tokens if self.endpoint.free else usage.usd
+        if not (self.roles.free and self.roles.others):
+            return usage.tokens if self.roles.free else usage.usd
+        calls = [call for episode in episodes for call in episode.trace if call.get("model")]
+        extra = fsum(call["tokens"] * (self.roles.weight(self.roles.others[call["model"]]) - 1) for call in calls)
+        return usage.tokens + extra / max(len(episodes), 1)
 
     def _keep(self, episode: Episode) -> None:
         self._episodes[episode.design_id, episode.split, episode.position] = episode
@@ -128,12 +165,11 @@ class Evaluator:
         self.budget.check()
         row = self.rows[split][position]
         with self._clock.job() as seconds, interaction(self.task, row) as world:
-            services = Services(
-                self.gateway, self.endpoint, self.memory, self.embedder, self.task.tools, row.input, world
-            )
+            task, endpoints = self.task, self.roles.endpoints
+            services = Services(self.gateway, endpoints, self.memory, self.embedder, task.tools, row.input, world)
             asked, play = (world.task, world.play) if world else (row.input, None)
             job = design_job(
-                design.source, asked, self.task.instructions, self.task.answers, self.task.tools.descriptions
+                design.source, asked, task.instructions, task.answers, task.tools.descriptions, [*endpoints]
             )
             outcome = self.sandbox.run(job, services, self.budget.check)
             latency, trace = services.latency, services.trace

@@ -1,6 +1,7 @@
 """What the trusted process does for one episode. Every request is checked: the design may be hostile."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from metasearch.evaluation.latency import OwnTime, longest_path
 from metasearch.models.clock import within
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway, Reply, RequestRefused
+from metasearch.runtime.context import EXECUTOR
 from metasearch.runtime.environment import clipped
 from metasearch.runtime.policy import Guard
 from metasearch.runtime.recall import Example, Memory
@@ -41,6 +43,7 @@ class _Request(_Strict):
     temperature: float | None = Field(ge=0, le=2)
     max_tokens: int | None = Field(ge=1, le=MAX_OUTPUT_TOKENS)
     model: str | None
+    site: str = Field("", max_length=200)
 
 
 class _Placed(_Strict):
@@ -70,12 +73,13 @@ class _Action(_Placed):
 @dataclass
 class Services:
     gateway: Gateway
-    endpoint: Endpoint
+    endpoints: Mapping[str, Endpoint]  # by role
     memory: Memory
     embedder: Embedder | None
     tools: Toolbox
     task: str
     world: Interaction | None = None
+    purpose: str = "episode"
     used: list[dict[str, Any]] = field(default_factory=list)  # tool calls and steps, as a trace holds them
     answered: list[tuple[_ModelCall, Reply]] = field(default_factory=list)
     lookups: list[Reply] = field(default_factory=list)  # calls to the embedding model
@@ -130,11 +134,11 @@ class Services:
         return sorted([*trace, *self.used], key=lambda entry: entry["order"])
 
     def _llm(self, call: _ModelCall) -> str:
-        if call.request.model is not None:
+        if not (endpoint := self.endpoints.get(call.request.model or EXECUTOR)):
             raise Refusal(f"there is no model role {call.request.model!r}")
-        request = call.request.model_dump()
+        request = call.request.model_dump(exclude={"site"}) | {"model": None}  # a reply is its model's, under any role
         with self.own_time.stopped():
-            reply = self.gateway.complete(self.endpoint, request, call.position, "episode")
+            reply = self.gateway.complete(endpoint, request, call.position, self.purpose)
         self.answered.append((call, reply))
         return reply.text
 

@@ -34,6 +34,19 @@ def paired_interval(first: Sequence[float], second: Sequence[float]) -> Interval
     return Interval(mean, max(-1.0, min(centre - margin, mean)), min(1.0, max(centre + margin, mean)))
 
 
+def seeded_interval(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> Interval:
+    """As `paired_interval`, for scores by seed and then by row. The margins for rows and for seeds add in squares."""
+    rows = min(map(len, [*first, *second]))
+    ours, theirs = (np.array([scores[:rows] for scores in each]) for each in (first, second))
+    mean, low, high = paired_interval(ours.mean(axis=0).tolist(), theirs.mean(axis=0).tolist())
+    by_seed, margin = (ours - theirs).mean(axis=1), 0.0
+    if len(by_seed) > 1:
+        margin = _student_975(len(by_seed) - 1) * float(by_seed.std(ddof=1)) / math.sqrt(len(by_seed))
+    return Interval(
+        mean, max(mean - math.hypot(mean - low, margin), -1), min(mean + math.hypot(high - mean, margin), 1)
+    )
+
+
 def bootstrap(scores: Sequence[float]) -> tuple[float, float, float]:
     """The median and the 95% percentile interval of resampled means. Too narrow on few rows for a verdict."""
     values, counts = np.unique(scores, return_counts=True)
@@ -54,7 +67,9 @@ def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float |
 
 
 def _student_975(freedom: int) -> float:
-    """The Cornish-Fisher expansion, within 1% from two degrees of freedom."""
+    """The Cornish-Fisher expansion, within 1% from two degrees of freedom. One has a closed form."""
+    if freedom == 1:
+        return math.tan(0.475 * math.pi)
     z = NormalDist().inv_cdf(0.975)
     terms = (
         z,

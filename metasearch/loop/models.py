@@ -1,7 +1,7 @@
 """A run's models and limits. All that can be refused is refused before a download or a call."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from metasearch.errors import InputError
@@ -10,7 +10,8 @@ from metasearch.loop import plan
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Limits
 from metasearch.models.embedded import unstarted_endpoint
-from metasearch.models.endpoint import Endpoint, ModelOptions, hosted_endpoint
+from metasearch.models.endpoint import ROLE, Endpoint, ModelOptions, hosted_endpoint
+from metasearch.models.roles import Roles
 from metasearch.tasks import Task
 
 
@@ -21,6 +22,7 @@ class Models:
     embedder: Endpoint | None
     judge: Endpoint | None
     limits: Limits
+    roles: Mapping[str, Endpoint]
 
     def started(self, start: Callable[[ModelOptions], Endpoint]) -> "Models":
         """These with each embedded model running, once however many parts it plays."""
@@ -33,7 +35,8 @@ class Models:
 
         executor = live(self.executor)
         meta, embedder, judge = (each and live(each) for each in (self.meta, self.embedder, self.judge))
-        return Models(executor, meta, embedder, judge, self.limits)
+        roles = {role: live(endpoint) for role, endpoint in self.roles.items()}
+        return Models(executor, meta, embedder, judge, self.limits, roles)
 
 
 def chosen_models(
@@ -45,7 +48,8 @@ def chosen_models(
     executor, writer = _endpoint(settings.model, "--"), settings.meta or settings.model
     meta = (executor if writer == settings.model else _endpoint(writer, "--meta-")) if needs_meta else None
     embedder = _endpoint(settings.embedder, "--embedding-") if settings.embedder else None
-    if settings.ceilings.usd and executor.free:
+    roles = {role: _endpoint(options, ROLE) for role, options in settings.roles}
+    if settings.ceilings.usd and Roles(executor, roles).free:
         raise InputError(f"--max-cost is in dollars, and {executor.name} is free. Use --max-latency, or give --price.")
     if settings.judge and task.metric != "judge":
         raise InputError(
@@ -54,12 +58,12 @@ def chosen_models(
     judge = _endpoint(settings.judge or writer, "--judge-") if task.metric == "judge" else None
     if judge and judge.name == "local":
         raise InputError("The embedded model is too small to be a judge. Pass --judge-model.")
-    endpoints = list(filter(None, [executor, meta, embedder, judge]))
+    endpoints = list(filter(None, [executor, meta, embedder, judge, *roles.values()]))
     limits = plan.with_defaults(settings.limits, executor, endpoints, searching)
     if check:
         least = plan.least(task, rows, executor, embedder, judge)
         plan.check_room(Budget(limits, time.monotonic()).total, least, searching)
-    return Models(executor, meta, embedder, judge, limits)
+    return Models(executor, meta, embedder, judge, limits, roles)
 
 
 def _endpoint(options: ModelOptions, flags: str) -> Endpoint:

@@ -17,6 +17,9 @@ class Observer:
     def task_read(self, task: Task, splits: Splits | None) -> None:
         """Nothing has been spent yet."""
 
+    def entering(self, strategy: str, seed: int, place: int, searches: int) -> None:
+        """A comparison's next search begins."""
+
     def started(self, settings: Settings, models: Models, budget: Budget) -> None:
         """The models are ready. `budget` can be read at any time."""
 

@@ -15,7 +15,7 @@ from metasearch.loop.settings import Settings
 from metasearch.loop.warm_start import warmed
 from metasearch.space import Space, load_space
 from metasearch.store import Archive, Run
-from metasearch.strategies import STRATEGIES
+from metasearch.strategies import Entry
 from metasearch.strategies.copying import check_no_held_out_rows
 from metasearch.tasks import Row, Task, open_task, split
 
@@ -29,15 +29,23 @@ def open_search(
     run: Run | None, settings: Settings, runs_dir: Path, observer: Observer, started: float | None, *, proposing: bool
 ) -> Iterator[Search]:
     """Without `proposing`, the meta-model is not started and needs no key."""
+    strategy = settings.checked_strategy() if proposing else None
     with open_problem(run, settings, observer) as (task, rows, space):
-        lessons_id, learns = None, settings.warm_start and STRATEGIES[settings.strategy].learns
-        if not run and learns and (runs_dir / "archive.db").exists():
+        lessons_id = None
+        if strategy:
+            check_fit(strategy, settings, task)
+        if not run and strategy and strategy.learns and settings.warm_start and (runs_dir / "archive.db").exists():
             with Archive(runs_dir) as archive:
                 settings, lessons_id = warmed(settings, archive, task, rows["train"], space)
         run = run or new_run("search", settings, task, rows).sqlmodel_update({"lessons_id": lessons_id})
-        needs_meta = proposing and STRATEGIES[settings.strategy].uses_meta
+        needs_meta = bool(strategy and strategy.uses_meta)
         with open_session(run, settings, task, rows, runs_dir, observer, started, needs_meta=needs_meta) as session:
             yield Search(session, space, settings, observer)
+
+
+def check_fit(strategy: Entry, settings: Settings, task: Task) -> None:
+    if task.environment and not strategy.acts:
+        raise InputError(f"{settings.strategy} cannot search in an environment. Choose another --strategy.")
 
 
 @contextlib.contextmanager
@@ -53,7 +61,7 @@ def open_problem(
                 f"{' or '.join(settings.task.sources)} has changed since {run.id} began. "
                 "Restore it, or start a new search, which reuses the calls that are cached."
             )
-        space = load_space(settings.space, task.metric, tools=bool(task.tools.descriptions))
+        space = load_space(settings.space, task.metric, tools=bool(task.tools.descriptions), roles=bool(settings.roles))
         if settings.start and not run:
             try:
                 check_no_held_out_rows(Design(settings.start), rows)

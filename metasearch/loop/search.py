@@ -3,13 +3,14 @@
 import contextlib
 import math
 from dataclasses import astuple
+from functools import cached_property
 from random import Random
 
 from metasearch import store
 from metasearch.design import Design
 from metasearch.errors import LimitReached
 from metasearch.evaluation.racing import Batch
-from metasearch.loop import bootstrap, sizing, stopping, verdict
+from metasearch.loop import bootstrap, learning, sizing, stopping, verdict
 from metasearch.loop.observer import Observer
 from metasearch.loop.referee import Referee
 from metasearch.loop.session import Session
@@ -17,15 +18,16 @@ from metasearch.loop.settings import Settings
 from metasearch.models.budget import Usage
 from metasearch.space import Space
 from metasearch.store import Trial
-from metasearch.strategies import STRATEGIES, History, MetaAgent, Proposal
+from metasearch.store.tables import DECLINED
+from metasearch.strategies import Exhausted, History, MetaAgent, Proposal, Strategy
 from metasearch.strategies.copying import copied_rows
+from metasearch.strategies.plugins import strategy_named
 from metasearch.strategies.transfer import from_rows
 from metasearch.strategies.warmup import MOST_OF_A_LIMIT
 
 BASELINE_ROWS = 8
 IDLE_STEPS = 25
 FREE = ("swap", "knob", "crossover")  # operators that call no meta-model
-REJECTIONS = 4
 
 
 class Search:
@@ -34,12 +36,15 @@ class Search:
         self.session, self._evaluator = session, session.evaluator
         self._run, self._budget = self._evaluator.run, self._evaluator.budget
         self.meta = MetaAgent(session.meta, space, session.evaluator, settings.ceilings)
-        self._strategy = STRATEGIES[settings.strategy].build(space, self.meta, settings.options)
         self.trials = self._evaluator.archive.trials(self._run.id)
         self.referee = Referee(self._evaluator, self.trials, settings)
         self._lessons = (
             from_rows(self._evaluator.archive.snapshot(self._run.lessons_id)) if self._run.lessons_id else ()
         )
+
+    @cached_property
+    def _strategy(self) -> Strategy:
+        return strategy_named(self.settings.strategy).build(self._space, self.meta, self.settings.options)
 
     @property
     def leader(self) -> Trial:
@@ -105,7 +110,7 @@ class Search:
 
     def enter(self, proposal: Proposal) -> None:
         """Store a proposal, and race its design against the leader."""
-        self.record(proposal)
+        self.record(learning.trained(proposal, self.history, self._evaluator))
         self.settle()
 
     def _try_designs(self) -> str:
@@ -130,10 +135,13 @@ class Search:
                 self.record(Proposal(Design(source), operator, (str(self.trials[0].design_id),), why))
                 return ""
         self._observer.working("Proposing a design")
-        proposal = self._strategy.ask(history, Random(f"{self.settings.seed} {len(self.trials)}"))
+        try:
+            proposal = self._strategy.ask(history, Random(f"{self.settings.seed} {len(self.trials)}"))
+        except Exhausted as reason:
+            return str(reason)
         if proposal is None:
             return "the space has no untried design left"
-        self.record(proposal)
+        self.record(learning.trained(proposal, history, self._evaluator))
         return ""
 
     def _race(self) -> None:
@@ -186,6 +194,7 @@ class Search:
             rationale=proposal.rationale,
             predicted=proposal.predicted,
             doubt=proposal.doubt,
+            notes=dict(proposal.notes) | ({DECLINED: True} if proposal.declined else {}),
             status="rejected",
         )
         if design := proposal.design:
@@ -210,11 +219,11 @@ class Search:
                 self._observer.judged(trial, self.leader, None if rival is None else self.trials[rival].score)
 
     def _reason_to_stop(self) -> str:
-        if self.trials[REJECTIONS:] and all(trial.status == "rejected" for trial in self.trials[-REJECTIONS:]):
-            return f"{REJECTIONS} proposals in a row were unusable; the last because {self.trials[-1].rationale[:200]}"
+        if reason := stopping.fruitless(self.trials):
+            return reason
         if most := self._budget.limits.designs:
             return str(LimitReached("design")) if self._designs >= most else ""
-        unbounded = self._evaluator.endpoint.free and not (self._budget.limits.seconds or self._budget.limits.tokens)
+        unbounded = self._evaluator.roles.free and not (self._budget.limits.seconds or self._budget.limits.tokens)
         if unbounded and self.trials[IDLE_STEPS:] and all(t.operator in FREE for t in self.trials[-IDLE_STEPS:]):
             return "only the meta-model can use up the budget, and it has stopped being useful"
         self.referee.rescore()

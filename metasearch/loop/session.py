@@ -25,6 +25,7 @@ from metasearch.models.budget import Budget, Usage
 from metasearch.models.embedded import embedded_endpoint
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway
+from metasearch.models.roles import Roles
 from metasearch.runtime.wire import load_litellm
 from metasearch.sandbox.checks import open_sandbox
 from metasearch.store import Archive, Run
@@ -43,7 +44,8 @@ class Session:
         """Store the run as it stands."""
         run, spent = self.evaluator.run, self.evaluator.budget.spent
         run.usd, run.tokens, run.seconds = round(spent.usd, 10), int(spent.tokens), spent.seconds
-        run.wire = asdict(self.evaluator.endpoint.wire)
+        run.wire, roles = asdict(self.evaluator.endpoint.wire), self.evaluator.roles
+        run.roles = [[role, asdict(endpoint.wire)] for role, endpoint in roles.endpoints.items() if roles.others]
         self.evaluator.archive.save(run)
 
 
@@ -106,7 +108,8 @@ def open_session(
         gc.freeze()  # or each full collection would stop every call while it walked through litellm
         stack.callback(gc.unfreeze)
         run.settings = asdict(replace(settings.anchored(), limits=models.limits))
-        run.priced = not models.executor.free
+        roles = Roles(models.executor, models.roles)
+        run.priced = not roles.free
         budget = Budget(models.limits, started or time.monotonic())
         budget.charge(Usage(seconds=run.seconds))
         if budget.left.seconds <= 0 and not resuming:
@@ -119,7 +122,15 @@ def open_session(
         for charge in archive.charges(run.id):
             budget.charge(Usage(charge.usd, charge.tokens))
         concurrency = settings.calls_in_flight
-        gateway = Gateway(archive, run.id, budget, seed=settings.seed, concurrency=concurrency, notify=observer.notice)
+        gateway = Gateway(
+            archive,
+            run.id,
+            budget,
+            seed=settings.seed,
+            concurrency=concurrency,
+            notify=observer.notice,
+            charges_cached=bool(settings.comparison),
+        )
         embedder = Embedder(models.embedder, gateway, archive, run) if models.embedder else None
         evaluator = Evaluator(
             task,
@@ -128,7 +139,7 @@ def open_session(
             archive,
             sandbox,
             gateway,
-            models.executor,
+            roles,
             embedder,
             Examiner(task, marking, Judge(models.judge, gateway) if models.judge else None, budget.check),
             budget,

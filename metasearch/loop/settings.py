@@ -11,8 +11,9 @@ from metasearch.models.embedded import SLOTS
 from metasearch.models.endpoint import ModelOptions, Price
 from metasearch.models.weights import DEFAULT_EMBEDDER
 from metasearch.space.loading import named_spaces
-from metasearch.strategies import STRATEGIES
+from metasearch.strategies import STRATEGIES, Entry
 from metasearch.strategies.options import VALUE_MODELS, Options
+from metasearch.strategies.plugins import anchored_name, strategy_named
 from metasearch.tasks import TaskOptions
 
 HOSTED_CONCURRENCY = 8
@@ -41,29 +42,34 @@ class Settings:
     racing: bool = True
     ceilings: Ceilings = field(default_factory=Ceilings)
     challengers: int | None = None  # set when a run is stored, so that a later --concurrency keeps its path
+    roles: tuple[tuple[str, ModelOptions], ...] = ()  # further executors
+    comparison: str | None = None  # names the comparison that the run is part of
 
     def __post_init__(self) -> None:
-        if self.strategy not in STRATEGIES:
-            raise InputError(f"There is no strategy {self.strategy!r}. Pass one of {', '.join(STRATEGIES)}.")
-        strategy, options = STRATEGIES[self.strategy], self.options
-        if options.value_model not in VALUE_MODELS or (options.warmup or 0) < 0:
+        if self.options.value_model not in VALUE_MODELS or (self.options.warmup or 0) < 0:
             raise InputError(f"--value-model is {' or '.join(VALUE_MODELS)}, and --warmup is zero or more.")
-        if options != Options() and not strategy.learns:
-            learning = " or ".join(name for name, entry in STRATEGIES.items() if entry.learns)
-            raise InputError(f"{self.strategy} has no value model to choose or warm up. Use --strategy {learning}.")
-        if (strategy.needs_code or options.value_model == "llm") and (self.meta or self.model).embedded:
-            flag = f"--strategy {self.strategy}" if strategy.needs_code else "--value-model llm"
-            raise InputError(f"{flag} asks more of its meta-model than the embedded one can do. Pass --meta-model.")
         if self.start and self.limits.designs == 1:
             raise InputError("--max-designs counts the baseline and the --start design. Pass 2 or more.")
         if self.concurrency is not None and not 1 <= self.concurrency <= MAX_CONCURRENCY:
             raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}.")
-        for model in filter(None, (self.model, self.meta, self.embedder, self.judge)):
+        for model in filter(None, (self.model, self.meta, self.embedder, self.judge, *dict(self.roles).values())):
             if model.embedded and (model.api_base or model.price):
                 raise InputError(
                     "An address or a price was given for the embedded model, which has neither. "
                     "Name the model that it is for with --model or --meta-model."
                 )
+
+    def checked_strategy(self) -> Entry:
+        """Not checked with the rest: a plug-in is the user's code, and a run must open without it."""
+        strategy, options = strategy_named(self.strategy), self.options
+        if options != Options() and not strategy.learns:
+            learning = " or ".join(name for name, entry in STRATEGIES.items() if entry.learns)
+            raise InputError(f"{self.strategy} has no value model to choose or warm up. Use --strategy {learning}.")
+        needs_code = strategy.needs_code and not self.comparison  # a comparison shows the handicap
+        if (needs_code or options.value_model == "llm") and (self.meta or self.model).embedded:
+            flag = f"--strategy {self.strategy}" if needs_code else "--value-model llm"
+            raise InputError(f"{flag} asks more of its meta-model than the embedded one can do. Pass --meta-model.")
+        return strategy
 
     @property
     def calls_in_flight(self) -> int:
@@ -80,7 +86,9 @@ class Settings:
         meta, embedder, judge = (each and each.anchored() for each in (self.meta, self.embedder, self.judge))
         space = self.space if self.space in named_spaces() else str(Path(self.space).absolute())
         places = replace(self, task=self.task.anchored(), model=model, meta=meta, embedder=embedder, space=space)
-        return replace(places, judge=judge, challengers=self.races_at_once)
+        roles = tuple((role, options.anchored()) for role, options in self.roles)
+        strategy = anchored_name(self.strategy)
+        return replace(places, judge=judge, roles=roles, strategy=strategy, challengers=self.races_at_once)
 
 
 def model_pair(executor: ModelOptions, meta: ModelOptions) -> tuple[ModelOptions, ModelOptions]:

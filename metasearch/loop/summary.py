@@ -89,4 +89,6 @@ class Summary(Record):
     tokens: int
     spent_usd: float
     estimated_usd: float
+    cached_usd: float = 0
+    priced: bool = False
     seconds: float

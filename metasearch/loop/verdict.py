@@ -68,7 +68,7 @@ def result(evaluator: Evaluator, trials: Sequence[Trial], yardsticks: Yardsticks
     predicted = [trial for trial in trials if trial.predicted is not None and trial.score is not None]
     correlation = rank_correlation([t.predicted or 0 for t in predicted], [t.score or 0 for t in predicted])
     charges = evaluator.archive.charges(run.id)
-    spent = sum(charge.tokens for charge in charges) if evaluator.endpoint.free else total_usd(charges)
+    spent = sum(charge.tokens for charge in charges) if evaluator.roles.free else total_usd(charges)
     earlier = [other for other in evaluator.archive.searches() if other.id != run.id and other.test_openings]
     return {
         "run": run.id,
@@ -94,6 +94,8 @@ def result(evaluator: Evaluator, trials: Sequence[Trial], yardsticks: Yardsticks
         "tokens": sum(charge.tokens for charge in charges),
         "spent_usd": total_usd(charges),
         "estimated_usd": total_usd(charge for charge in charges if charge.estimated),
+        "cached_usd": total_usd(charge for charge in charges if charge.cached),
+        "priced": run.priced,
         "seconds": round(evaluator.budget.spent.seconds, 1),
     }
 

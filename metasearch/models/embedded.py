@@ -60,7 +60,7 @@ def embedded_endpoint(options: ModelOptions, notify: Callable[[str], None], port
             wire = Wire(
                 "openai/local", f"{address}/v1", EMBEDDING_TOKENS if embeds else options.reply_tokens or MAX_TOKENS
             )
-            yield Endpoint(model, wire, identity, (0, 0), embedded=True, api_key=key)
+            yield Endpoint(model, wire, identity, (0, 0), embedded=True, api_key=key, size=path.stat().st_size)
         finally:
             server.kill()
 

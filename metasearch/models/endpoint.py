@@ -9,10 +9,12 @@ from urllib.parse import urlsplit
 from metasearch.errors import InputError
 from metasearch.models.budget import Usage
 from metasearch.runtime.wire import NO_KEY, Wire, load_litellm, missing_keys
+from metasearch.store import Call
 
 MOST_REPLY_TOKENS = 128_000
 THINKING_TOKENS = 7168
 EMBEDDING_TOKENS = 2000  # of each text, unless litellm lists fewer
+ROLE = "--role"
 
 Price = tuple[float, ...]  # USD per million tokens: input, output, and perhaps input that the provider had cached
 
@@ -50,6 +52,7 @@ class Endpoint:
     embedded: bool = False
     api_key: str | None = field(default=None, repr=False)  # None leaves litellm to read the environment
     surcharge: float = 1  # the most by which some kind of token, such as reasoning, costs more than a plain one
+    size: int | None = None  # the bytes of its weights, if they are on this machine
 
     @property
     def free(self) -> bool:
@@ -57,6 +60,10 @@ class Endpoint:
 
     def usual(self, input_tokens: int, output_tokens: int) -> Usage:
         return Usage(self.cost(input_tokens, output_tokens), input_tokens + output_tokens)
+
+    def usage_of(self, call: Call) -> Usage:
+        usd = self.cost(call.input_tokens, call.output_tokens, call.cached_tokens)
+        return Usage(usd, call.input_tokens + call.output_tokens, call.seconds)
 
     def worst(self, input_tokens: int, output_tokens: int) -> Usage:
         return Usage(self.cost(input_tokens, output_tokens) * self.surcharge, input_tokens + output_tokens)
@@ -92,25 +99,31 @@ def parse_price(text: str | None, flag: str) -> Price | None:
 
 
 def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
-    """`flags` is how this model's flags start: --, --meta- or --embedding-."""
+    """`flags` is how this model's flags start: --, --meta-, --judge-, --embedding- or --role."""
     if options.api_base:
         _check_address(options.api_base, f"{flags}api-base")
     litellm, name = load_litellm(), options.name
+    naming = f"{ROLE} NAME=" if flags == ROLE else f"{flags}model "
     try:
         bare, provider, *_ = litellm.get_llm_provider(name)
     except litellm.BadRequestError:
         if not options.api_base:
             raise InputError(
                 f"litellm does not know which provider serves {name!r}. "
-                f"Write it as PROVIDER/MODEL, such as {flags}model openai/gpt-4o-mini, or use `local`."
+                f"Write it as PROVIDER/MODEL, such as {naming}openai/gpt-4o-mini, or use `local`."
             ) from None
         bare, provider, name = name, "openai", f"openai/{name}"
     missing = missing_keys(name)
     if missing and not options.api_base:
-        raise InputError(f"There is no key for {name}. Set {' or '.join(missing)}, or use {flags}model local.")
+        raise InputError(f"There is no key for {name}. Set {' or '.join(missing)}, or use {naming}local.")
     entries: list[dict[str, Any]] = [litellm.model_cost.get(key, {}) for key in (f"{provider}/{bare}", bare)]
     entry = next((found for found in entries if found.get("litellm_provider", "").startswith(provider)), {})
     price = options.price or _listed_price(entry) or options.spare_price
+    if price is None and flags == ROLE:
+        raise InputError(
+            f"The price of {name} is unknown, so no budget could be kept. "
+            f"Write its role as NAME={options.name},IN,OUT in USD per million tokens, with 0,0 if it is free."
+        )
     if price is None:
         form, zero = ("IN", "0") if flags == "--embedding-" else ("IN,OUT", "0,0")
         raise InputError(

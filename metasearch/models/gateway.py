@@ -49,11 +49,13 @@ class Gateway:
         seed: int,
         concurrency: int,
         notify: Callable[[str], None],
+        charges_cached: bool = False,
     ) -> None:
+        """With `charges_cached`, the run is charged for each distinct call, even if another run paid for it."""
         self._archive, self.budget, self._seed, self._notify = archive, budget, seed, notify
         self._concurrency, self._slots = concurrency, threading.Semaphore(concurrency)
         self._throttles: dict[str, Throttle] = {}
-        self._meter = Meter(archive, run_id, budget, self._tell_once)
+        self._meter = Meter(archive, run_id, budget, self._tell_once, charges_cached)
         self._lock = threading.Lock()
         self._in_flight: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._told: set[str] = set()
@@ -75,10 +77,10 @@ class Gateway:
         with turn:  # an identical call waits here, and then finds the reply cached
             call = self._archive.call(key)
             cached = call is not None
+            if call:
+                self._meter.replay(endpoint, request, call, purpose)
             call = call or self._fetch(endpoint, request, key, purpose)
-        usd = endpoint.cost(call.input_tokens, call.output_tokens, call.cached_tokens)
-        usage = Usage(usd, call.input_tokens + call.output_tokens, call.seconds)
-        return Reply(call.text, call.truncated, usage, cached, call.latency)
+        return Reply(call.text, call.truncated, endpoint.usage_of(call), cached, call.latency)
 
     def _fetch(self, endpoint: Endpoint, request: dict[str, Any], key: str, purpose: str) -> Call:
         kind, failures = kinds.of(request), Counter[str]()

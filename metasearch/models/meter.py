@@ -20,10 +20,31 @@ def input_bound(texts: list[str]) -> int:
 
 
 class Meter:
-    def __init__(self, archive: Archive, run_id: str, budget: Budget, notify: Callable[[str], None]) -> None:
+    def __init__(
+        self, archive: Archive, run_id: str, budget: Budget, notify: Callable[[str], None], charges_cached: bool
+    ) -> None:
         self._archive, self._run_id, self._budget, self._notify = archive, run_id, budget, notify
         self._clock = SharedClock()
         self._excesses: dict[str, Call] = {}
+        self._charged = {charge.key for charge in archive.charges(run_id)} if charges_cached else None
+
+    def replay(self, endpoint: Endpoint, request: dict[str, Any], call: Call, purpose: str) -> None:
+        """Where cached calls are charged, admit and charge one as if it were sent, its time included."""
+        if self._charged is None or call.key in self._charged:
+            return
+        kind = kinds.of(request)
+        bound = input_bound(kind.texts(kind.arguments(endpoint.wire, request)))
+        with self._budget.reserve(endpoint.worst(bound, kind.output_limit(endpoint.wire, request))):
+            paid = endpoint.usage_of(call)
+            whose: dict[str, Any] = {
+                "run_id": self._run_id,
+                "purpose": purpose,
+                "model": endpoint.name,
+                "key": call.key,
+            }
+            self._archive.add_charge(Charge(**whose, **_amounts(paid, False), cached=True))
+            self._budget.charge(paid)
+            self._charged.add(call.key)
 
     def attempt(
         self, endpoint: Endpoint, arguments: dict[str, Any], limit: int, key: str, purpose: str
@@ -69,6 +90,9 @@ class Meter:
                 latency=time.monotonic() - started,
             )
             self._budget.charge(paid)
+            if self._charged is not None:
+                charge.key = key
+                self._charged.add(key)
             self._archive.save(
                 charge.sqlmodel_update(_amounts(paid, not counts)), call, *[excess] * (paid.tokens > bound + limit)
             )

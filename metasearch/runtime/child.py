@@ -62,7 +62,7 @@ def in_child(source: str, task: str, instructions: str, answers: AnswerFormat, h
         theirs.close()
         try:
             _ = become_child  # the child calls it, so an export must keep it
-            return _converse(ours, design_job(source, task, instructions, answers, host.tools), host)
+            return _converse(ours, design_job(source, task, instructions, answers, host.tools, host.models), host)
         finally:
             os.killpg(child.pid, signal.SIGKILL)
 

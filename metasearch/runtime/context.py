@@ -7,6 +7,7 @@ import io
 import json
 import random
 import sys
+import traceback
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -28,12 +29,14 @@ SAMPLING_TEMPERATURE = 0.7
 PYTHON_STEPS = 2_000_000
 PYTHON_OUTPUT = 2_000
 SMALLEST_WINDOW = 500
+EXECUTOR = "default"  # the role of the run's own model
 
 
 class Host(Protocol):
     """What stands behind `ctx`: the trusted process during a search, or litellm in an export."""
 
     tools: Mapping[str, str]
+    models: Sequence[str]  # by role, the cheapest first
 
     def llm(self, request: dict[str, Any], position: str, order: Sequence[int]) -> str: ...
 
@@ -51,6 +54,7 @@ class _Branch:
 
     path: str = ""
     order: tuple[int, ...] = ()  # sorts calls as if each branch of a map had run in turn
+    site: str = ""  # the design's function that started it
     steps: int = 0
     maps: int = 0
     requests: Counter[str] = field(default_factory=Counter)
@@ -70,6 +74,8 @@ class Context:
         self.steps: list[Step] = []
         self.window = WINDOW
         self.state: dict[str, Any] = {}
+        self.models = tuple(host.models)
+        self.tuning: Mapping[str, Mapping[str, Any]] = {}
         self._answers = answers
         self._host = host
         self._root = _Branch()
@@ -89,15 +95,17 @@ class Context:
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
         if system:
             messages = [{"role": "system", "content": system}, *messages]
+        site = self._site()
+        sent = _tuned(messages, self.tuning.get(site, {}))
         request = {
-            "messages": [{"role": message["role"], "content": message["content"]} for message in messages],
+            "messages": [{"role": message["role"], "content": message["content"]} for message in sent],
             "temperature": None if temperature is None else float(temperature),
             "max_tokens": max_tokens,
-            "model": model,
+            "model": None if model == EXECUTOR else model,
         }
         branch, text = self._branch.get(self._root), json.dumps(request)
         branch.requests[text] += 1
-        return self._host.llm(request, f"{branch.path}#{branch.requests[text]}", branch.next_place())
+        return self._host.llm(request | {"site": site}, f"{branch.path}#{branch.requests[text]}", branch.next_place())
 
     def sample(self, prompt: str | Sequence[Mapping[str, str]], n: int, **options: Any) -> list[str]:
         """`n` independent replies to one prompt. Takes the options of `llm`."""
@@ -108,10 +116,10 @@ class Context:
         """`[fn(item) for item in items]`, concurrently."""
         parent = self._branch.get(self._root)
         parent.maps += 1
-        prefix, order = f"{parent.path}/{parent.maps}", parent.next_place()
+        prefix, order, site = f"{parent.path}/{parent.maps}", parent.next_place(), self._site()
 
         def in_branch(index: int, item: T) -> R:
-            self._branch.set(_Branch(f"{prefix}.{index}", (*order, index)))
+            self._branch.set(_Branch(f"{prefix}.{index}", (*order, index), site))
             return fn(item)
 
         with ThreadPoolExecutor(MAP_THREADS) as pool:
@@ -181,6 +189,29 @@ class Context:
             sys.settrace(tracer)
         return output.getvalue()[-PYTHON_OUTPUT:].strip()
 
+    def _site(self) -> str:
+        """The design's top-level function that is making a call."""
+        own = (
+            frame.f_code
+            for frame, _ in traceback.walk_stack(sys._getframe())
+            if frame.f_code.co_filename == "design.py"
+        )
+        return next((code.co_qualname.partition(".")[0][:200] for code in own), self._branch.get(self._root).site)
+
+
+def _tuned(messages: Sequence[Mapping[str, str]], tuning: Mapping[str, Any]) -> Sequence[Mapping[str, str]]:
+    """A conversation with one function's advice after its instructions, and its demonstrations after those."""
+    if not tuning:
+        return messages
+    system = [first["content"] for first in messages[:1] if first["role"] == "system"]
+    instructions = "\n\n".join(filter(None, [*system, tuning.get("advice")]))
+    shown = [
+        {"role": role, "content": text}
+        for pair in tuning.get("demos", ())
+        for role, text in zip(("user", "assistant"), pair, strict=True)
+    ]
+    return [*[{"role": "system", "content": instructions}] * bool(instructions), *shown, *messages[len(system) :]]
+
 
 def _step_limit(steps: int) -> Callable[..., Any]:
     """A trace function that ends an endless loop, so that it costs a tool call and not the episode."""
@@ -213,6 +244,7 @@ def run_design(source: str, ctx: Context) -> str:
     sys.modules.setdefault(name, types.ModuleType(name))  # dataclasses look their module up
     namespace: dict[str, Any] = {"__name__": name, "__builtins__": _builtins_with_own_random(ctx.task)}
     exec(compile(source, "design.py", "exec", dont_inherit=True), namespace)
+    ctx.tuning = namespace.get("TUNING", {})
 
     def reply() -> str:
         found = namespace["workflow"](ctx)

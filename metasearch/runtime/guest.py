@@ -18,19 +18,25 @@ from dataclasses import asdict
 from typing import Any, BinaryIO, NoReturn
 
 from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.context import Context, run_design
+from metasearch.runtime.context import EXECUTOR, Context, run_design
 from metasearch.runtime.recall import Example
 
 
 def design_job(
-    source: str, task: str, instructions: str, answers: AnswerFormat, tools: Mapping[str, str]
+    source: str,
+    task: str,
+    instructions: str,
+    answers: AnswerFormat,
+    tools: Mapping[str, str],
+    models: Sequence[str] = (EXECUTOR,),
 ) -> dict[str, Any]:
-    return {"source": source, "task": task, "instructions": instructions, "answers": asdict(answers), "tools": tools}
+    offered = {"tools": tools, "models": models}
+    return {"source": source, "task": task, "instructions": instructions, "answers": asdict(answers), **offered}
 
 
 class PipeHost:
-    def __init__(self, incoming: BinaryIO, outgoing: BinaryIO, tools: Mapping[str, str]) -> None:
-        self.tools = tools
+    def __init__(self, incoming: BinaryIO, outgoing: BinaryIO, tools: Mapping[str, str], models: Sequence[str]) -> None:
+        self.tools, self.models = tools, models
         self._incoming, self._outgoing = incoming, outgoing
         self._ids = itertools.count()
         self._waiting: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
@@ -95,7 +101,7 @@ def serve(channel: int, limits: Mapping[str, int], confine: Callable[[], None] =
 
 def _run_job(incoming: BinaryIO, outgoing: BinaryIO) -> None:
     job = json.loads(incoming.readline())
-    host = PipeHost(incoming, outgoing, job["tools"])
+    host = PipeHost(incoming, outgoing, job["tools"], job["models"])
     answers = AnswerFormat(job["answers"]["kind"], tuple(job["answers"]["labels"]))
     linecache.cache["design.py"] = (0, None, job["source"].splitlines(keepends=True), "design.py")
     random.seed(job["task"])  # for code that ctx.python runs

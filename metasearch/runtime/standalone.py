@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.context import Context, Host, run_design
+from metasearch.runtime.context import EXECUTOR, Context, Host, run_design
 from metasearch.runtime.environment import Environment, Playthrough
 from metasearch.runtime.policy import Guard, Rule
 from metasearch.runtime.recall import Example, Memory, input_text
@@ -75,7 +75,7 @@ class Agent:
     answers: AnswerFormat
     memory: Memory
     embeddings: Embeddings | None
-    model: Model
+    models: Mapping[str, Model]  # by role, the cheapest first
     tools: tuple[str, ...]  # those that it was scored with, if it can call any
     policy: Sequence[Rule] | None
     max_steps: int | None  # if it acts in an environment
@@ -110,12 +110,24 @@ class Agent:
                 f"This agent needs the tools {', '.join(missing)}. Pass tools= or mcp= (--tools FILE.py, --mcp SERVER)."
             )
         text = (task if isinstance(task, str) else input_text(task, self.inputs)).strip()
-        host = DirectHost(self, *self.model.connect(model, api_base), text, toolbox)
+        host = DirectHost(self, self._connections(model, api_base), text, toolbox)
         if self.max_steps and environment is not None:
             host.play = Playthrough(environment, self.max_steps, None if isinstance(task, str) else task.get("seed"))
             text = host.play.task(text)
         reply = self.runner(self.design, text, self.instructions, self.answers, host)
         return host.play.transcript if host.play else self.answers.extract(reply)
+
+    def _connections(self, model: str | None, api_base: str | None) -> dict[str, tuple[Wire, str | None]]:
+        """`model` replaces the executor. `api_base` also moves the hosted roles that shared its address."""
+        own = self.models[EXECUTOR]
+
+        def connection(role: str, other: Model) -> tuple[Wire, str | None]:
+            moves = not (other.embedded or own.embedded) and other.wire.api_base == own.wire.api_base
+            return (
+                own.connect(model, api_base) if role == EXECUTOR else other.connect(None, api_base if moves else None)
+            )
+
+        return {role: connection(role, other) for role, other in self.models.items()}
 
 
 def in_process(source: str, task: str, instructions: str, answers: AnswerFormat, host: Host) -> str:
@@ -123,22 +135,23 @@ def in_process(source: str, task: str, instructions: str, answers: AnswerFormat,
 
 
 class DirectHost:
-    def __init__(self, agent: Agent, wire: Wire, key: str | None, task: str, toolbox: Toolbox) -> None:
+    def __init__(self, agent: Agent, wires: dict[str, tuple[Wire, str | None]], task: str, toolbox: Toolbox) -> None:
         self.tools: Mapping[str, str] = toolbox.descriptions
+        self.models: Sequence[str] = list(wires)
         self.play: Playthrough | None = None
         self._guard = Guard(toolbox.rules)
-        self._agent, self._wire, self._key, self._task, self._toolbox = agent, wire, key, task, toolbox
+        self._agent, self._wires, self._task, self._toolbox = agent, wires, task, toolbox
 
     def llm(self, request: dict[str, Any], position: str, order: Sequence[int]) -> str:
-        if request["model"] is not None:
-            raise RuntimeError(f"there is no model role {request['model']!r}")
-        litellm = load_litellm()
+        if (role := request["model"] or EXECUTOR) not in self._wires:
+            raise RuntimeError(f"there is no model role {role!r}")
+        litellm, (wire, key) = load_litellm(), self._wires[role]
         while True:
-            arguments = self._wire.arguments(request)
+            arguments = wire.arguments(request)
             try:
-                return reply_text(litellm.completion(**arguments, api_key=self._key))
+                return reply_text(litellm.completion(**arguments, api_key=key))
             except litellm.BadRequestError as refusal:
-                if not self._wire.adapt(arguments, str(refusal)):
+                if not wire.adapt(arguments, str(refusal)):
                     raise RuntimeError(f"{REFUSED}: {refusal}") from refusal
 
     def recall(self, query: str, k: int, worked: bool) -> list[Example]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from metasearch import content
 from metasearch.design import DesignError, check, merge
-from metasearch.design.source import definitions, render
+from metasearch.design.source import Definition, definitions, render
 from metasearch.errors import InputError
 from metasearch.space.space import SLOTS, Module, Space, constant
 
@@ -18,7 +18,7 @@ def named_spaces() -> dict[str, Path]:
     return {path.stem: path for path in sorted(content.folder("search_spaces").glob("*.toml"))}
 
 
-def load_space(name: str = "default", metric: str | None = None, *, tools: bool = False) -> Space:
+def load_space(name: str = "default", metric: str | None = None, *, tools: bool = False, roles: bool = False) -> Space:
     """A named space, or a folder whose modules join the shipped ones. With `metric`, only those that can help."""
     shipped = content.folder("search_spaces")
     frame = (shipped / "frame.py").read_text(encoding="utf-8")
@@ -34,10 +34,22 @@ def load_space(name: str = "default", metric: str | None = None, *, tools: bool 
     choice = _choice(listing if listing.is_file() else named_spaces()["default"], [*known, *own])
     offered = [m for m in known if _is_chosen(m, choice)]
     offered += [m for m in own if _is_chosen(m, choice) or not listing.is_file()]
-    offered = [m for m in offered if not metric or not m.helps or metric in m.helps or (tools and "tools" in m.helps)]
+    has = {metric, *["tools"] * tools, *["roles"] * roles}
+    offered = [m for m in offered if not m.helps or has & set(m.helps) or (not metric and "roles" not in m.helps)]
     if not any(module.slot == "workflow" for module in offered):
         raise InputError(f"The space {name!r} has no workflow for this task. Include one in {listing}.")
     return Space(frame, [*known, *own], offered)
+
+
+def library(name: str) -> str:
+    """The definitions in a shipped file of parts, which a strategy builds designs from."""
+    text = (content.folder("search_spaces") / "parts" / f"{name}.py").read_text(encoding="utf-8")
+    return render(_own(text))
+
+
+def _own(text: str) -> list[Definition]:
+    """A file imports from the frame only to satisfy linters; in a design they share one file."""
+    return [part for part in definitions(text) if not part.text.startswith("from search_spaces")]
 
 
 def _modules(folder: Path, frame: str) -> list[Module]:
@@ -59,8 +71,7 @@ def _module(slot: str, path: Path, frame: str) -> Module:
 
 @lru_cache(maxsize=256)
 def _framed(slot: str, text: str, frame: str) -> str:
-    """A module file imports from the frame only to satisfy linters; in a design they share one file."""
-    own = [part for part in definitions(text) if not part.text.startswith("from search_spaces")]
+    own = _own(text)
     if not any(slot in part.binds for part in own):
         raise DesignError(f"it does not define {slot}()")
     source = render([*(part for part in definitions(frame) if slot not in part.binds), *own])

@@ -1,12 +1,14 @@
 """Compose modules into designs, and read a design's factors back."""
 
 import ast
+import pprint
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from metasearch.design import Design, DesignError, graft, knobs, merge
+from metasearch.design.edit import TUNING
 from metasearch.design.knobs import knob_defaults
 from metasearch.design.source import definitions, digest, parse, reachable
 
@@ -24,7 +26,7 @@ class Module:
     name: str
     source: str
     cost: float = 1.0  # a first guess at its cost, as a multiple of going without
-    helps: tuple[str, ...] = ()  # if it cannot help every task: metrics, or "tools" for a task that has some
+    helps: tuple[str, ...] = ()  # if it cannot help every task: metrics, or "tools" or "roles" for a run with some
 
 
 class Space:
@@ -50,9 +52,9 @@ class Space:
         """`design` with the donor's function for `slot`, or its guidance."""
         return Design(graft(design.source, donor, slot, self._shared))
 
-    def edit(self, design: Design, *blocks: str) -> Design:
-        """`design` with the definitions in `blocks`, which may call on any part of the frame."""
-        child = Design(merge(self._frame, design.source, *blocks))
+    def edit(self, design: Design, *blocks: str, library: str = "") -> Design:
+        """`design` with the definitions in `blocks`, which may call on any part of the frame or of `library`."""
+        child = Design(merge(self._frame, library, design.source, *blocks))
         written, kept = (
             {name for text in texts for part in definitions(text) if not part.is_import for name in part.binds}
             for texts in (blocks, [child.source])
@@ -73,6 +75,8 @@ class Space:
         found |= {knob.name: repr(knob.value) for knob in knobs(design.source)}
         if guidance(design):
             found["guidance"] = digest([ast.Constant(guidance(design))])[:4]
+        if tuning := constant(design.source, TUNING, None):
+            found["tuning"] = digest([ast.Constant(repr(tuning))])[:4]
         return found
 
     def describe(self, factors: Mapping[str, str]) -> str:
@@ -89,7 +93,7 @@ class Space:
             if factors[slot] != NONE:
                 title = module.name if module else f"{factors[slot]} {slot}"
                 words.append(f"{title}({', '.join(moved)})" if moved else title)
-        return " + ".join([*words, *([f"guidance {factors['guidance']}"] if "guidance" in factors else [])])
+        return " + ".join([*words, *(f"{name} {factors[name]}" for name in ("guidance", "tuning") if name in factors)])
 
     def cost_guess(self, factors: Mapping[str, str]) -> float:
         """A design's cost as a multiple of the baseline's, before anything is measured."""
@@ -122,10 +126,15 @@ def guidance(design: Design) -> str:
     return str(constant(design.source, GUIDANCE, ""))
 
 
+def assigned(design: Design, name: str, value: object) -> Design:
+    """`design` with a constant set to a literal, which is only ever written by `repr`."""
+    return Design(merge(design.source, f"{name} = {pprint.pformat(value, width=116, sort_dicts=False)}"))
+
+
 def constant(source: str, name: str, default: Any) -> Any:
     """The literal that `source` assigns to `name`, read without running anything."""
     for part in definitions(source):
-        if name in part.binds and isinstance(part.node, ast.Assign):
+        if name in part.binds and isinstance(part.node, ast.Assign | ast.AnnAssign) and part.node.value:
             try:
                 return ast.literal_eval(part.node.value)
             except (ValueError, TypeError):

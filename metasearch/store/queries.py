@@ -12,7 +12,7 @@ from metasearch.store.tables import Episode, Run, Trial
 
 _TABLES: Mapping[str, Table] = SQLModel.metadata.tables
 _RUN, _TRIAL, _EPISODE = (_TABLES[name].c for name in ("run", "trial", "episode"))
-_LIGHT_TRIAL = [column for column in _TRIAL if column.name not in ("source", "positions")]
+_LIGHT_TRIAL = [column for column in _TRIAL if column.name not in ("source", "positions", "notes")]
 _SHOWN = 400  # characters of a listed episode's texts
 
 RUN_ORDERS = {

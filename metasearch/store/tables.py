@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field, SQLModel
 
+DECLINED = "declined"
 _LISTED = ("run_id", "step", "status", "rows", "cost", "latency")
 
 
@@ -31,6 +32,8 @@ class Run(SQLModel, table=True):
     settings: dict[str, Any] = Field(sa_type=JSON)  # what the user asked for; never a key
     task: dict[str, Any] = Field(sa_type=JSON)  # how the task was read, and a hash of each split
     wire: dict[str, Any] = Field(sa_type=JSON)  # how the model was addressed
+    # With --role: each role and its `wire`, the cheapest first and the executor among them.
+    roles: list[list[Any]] = Field(default_factory=list, sa_type=JSON)
     snapshot_id: str = Field(foreign_key="snapshot.id")
     # With an embedding model: its `wire`, and the `snapshot` that holds a vector for each training row.
     embeddings: dict[str, Any] | None = Field(default=None, sa_type=JSON)
@@ -91,6 +94,12 @@ class Trial(SQLModel, table=True):
     latency: float = 0
     cost: float = 0  # per episode: dollars, or tokens if the model is free
     so_far: dict[str, float] = Field(default_factory=dict, sa_type=JSON)  # as its race ended: usd, tokens and best
+    notes: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)  # what its strategy will need at later steps
+
+    @property
+    def declined(self) -> bool:
+        """Whether its strategy tried a sound idea on a few rows, and turned it down."""
+        return DECLINED in self.notes
 
 
 def leader(trials: Sequence[Trial]) -> Trial:
@@ -147,11 +156,14 @@ class Charge(SQLModel, table=True):
 
     id: int | None = Field(default=None, primary_key=True)
     run_id: str = Field(foreign_key="run.id", index=True)
-    purpose: str  # episode, meta, judge, embedding, or probe (to tell a refused request from an outage)
+    purpose: str  # episode, meta, learning, judge, embedding, or probe (to tell a refused request from an outage)
     model: str
     usd: float
     tokens: int
     estimated: bool  # no usage has come back, so this is the reservation
+    # In a comparison: the call's key, and whether the cache answered it, so that nothing was paid.
+    key: str | None = None
+    cached: bool = False
 
 
 def total_usd(charges: Iterable[Charge]) -> float:

@@ -1,4 +1,4 @@
-"""Meta Agent Search (ADAS, arXiv 2408.08435). docs/method.md lists the differences."""
+"""Meta Agent Search (ADAS, arXiv 2408.08435). docs/strategies.md lists the differences."""
 
 from random import Random
 

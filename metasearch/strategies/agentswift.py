@@ -1,19 +1,16 @@
-"""AgentSwift (arXiv 2506.06017). docs/method.md lists the differences."""
+"""AgentSwift (arXiv 2506.06017). docs/strategies.md lists the differences."""
 
-import ast
 import contextlib
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from random import Random
 
 from metasearch.design import Design, DesignError, check
-from metasearch.design.source import definitions
-from metasearch.space import NONE, SLOTS, Space
-from metasearch.space.space import GUIDANCE
+from metasearch.space import SLOTS, Space
 from metasearch.store import Trial
-from metasearch.strategies import prompts
+from metasearch.strategies import parts, prompts
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 from metasearch.strategies.options import Options
@@ -26,13 +23,14 @@ WARM_UP = 12
 EXPERIENCE = 40  # records shown
 
 Candidate = tuple[Design, str]
-Pools = dict[str, dict[str, str]]  # slot, then a part's name, then a source that holds it
 
 
-def selection_odds(scores: Sequence[float], uncertainties: Sequence[float]) -> list[float]:
+def selection_odds(
+    scores: Sequence[float], uncertainties: Sequence[float], alpha: float = ALPHA, beta: float = BETA
+) -> list[float]:
     """Soft mixed selection: a softmax of score and uncertainty, mixed with a uniform draw."""
-    merits = [(1 - BETA) * score + BETA * error for score, error in zip(scores, uncertainties, strict=True)]
-    weights = [math.exp(ALPHA * (merit - max(merits))) for merit in merits]
+    merits = [(1 - beta) * score + beta * error for score, error in zip(scores, uncertainties, strict=True)]
+    weights = [math.exp(alpha * (merit - max(merits))) for merit in merits]
     return [LAMBDA / len(weights) + (1 - LAMBDA) * weight / sum(weights) for weight in weights]
 
 
@@ -83,23 +81,16 @@ class AgentSwift:
         request = (
             f"Name the {CANDIDATES} most promising swaps of one part, a line each, as `slot: name`. Write no code."
         )
-        reply = self._ask(child, {"Parts": _catalogue(pools), "Experience": _experience(history)}, request, history)
-        options = [(slot, name) for slot in SLOTS for name in pools[slot] if name != parent.factors[slot]]
-        lines = re.findall(rf"({'|'.join(SLOTS)})[*` ]*:[*` ]*([\w-]+)", reply, re.I)
-        named = [(slot.lower(), name) for slot, name in lines if (slot.lower(), name) in options]
-        found: list[Candidate] = []
-        for slot, name in dict.fromkeys([*named, *rng.sample(options, len(options))]):
-            with contextlib.suppress(DesignError):  # a part need not fit a parent that a model wrote
-                design = self._space.graft(child, pools[slot][name], slot)
-                check(design.source)
-                if design.id != child.id:
-                    found.append((design, f"Recombined: {slot} is now {name}."))
-            if len(found) == CANDIDATES:
-                break
-        return found
+        reply = self._ask(
+            child, {"Parts": parts.catalogue(pools), "Experience": _experience(history)}, request, history
+        )
+        options = parts.possible_swaps(pools, parent)
+        swaps = [*parts.named_swaps(reply, options), *rng.sample(options, len(options))]
+        found = islice(parts.swapped(self._space, child, pools, swaps), CANDIDATES)
+        return [(design, f"Recombined: {slot} is now {name}.") for (slot, name), design in found]
 
     def _mutate(self, child: Design, parent: Trial, history: History, rng: Random) -> list[Candidate]:
-        evidence = {"Parts": _catalogue(self.pools(history)), "Experience": _experience(history)}
+        evidence = {"Parts": parts.catalogue(self.pools(history)), "Experience": _experience(history)}
         request = "Write a new implementation of one part, unlike the existing ones. Change only {}."
         return self._rewrites(child, evidence, request, "Mutated", history, rng)
 
@@ -116,41 +107,19 @@ class AgentSwift:
             reply = self._ask(child, evidence, request.format(prompts.FOCUS[slot]), history, sample)
             with contextlib.suppress(DesignError):
                 rationale, blocks = read_reply(reply)
-                design = self._one_change(child, self._space.edit(child, *blocks), slot)
+                design = parts.one_change(self._space, child, self._space.edit(child, *blocks), slot)
                 check(design.source)
                 if design.id != child.id:
                     found.append((design, f"{verb}: {rationale}"))
         return found
-
-    def _one_change(self, before: Design, after: Design, asked: str) -> Design:
-        """`after`, or if it changes several parts, only one of those: the one asked for if possible."""
-        old, new = self._space.factors(before), self._space.factors(after)
-        changed = {name.partition(".")[0] for name in old | new if old.get(name) != new.get(name)}
-        parts = [part for part in dict.fromkeys([asked, *SLOTS, GUIDANCE]) if part.lower() in changed]
-        return after if len(parts) <= 1 else self._space.graft(before, after.source, parts[0])
 
     def _ask(self, child: Design, evidence: dict[str, str], request: str, history: History, sample: int = 0) -> str:
         agent = f"{self._space.describe(self._space.factors(child))}\n\n```python\n{child.source}```"
         brief = prompts.sections({"Task": self._meta.task_text, "Parent": agent, **evidence, "Your turn": request})
         return self._meta.ask(prompts.conversation(brief), history, sample).text
 
-    def pools(self, history: History) -> Pools:
-        """The space's modules, and each part that was invented and has run."""
-        pools = {slot: {name: m.source for name, m in modules.items()} for slot, modules in self._space.modules.items()}
-        for trial in history.scored:
-            for slot in SLOTS:
-                if trial.status != "failed" and trial.factors[slot] != NONE:
-                    pools[slot].setdefault(trial.factors[slot], trial.source)
-        return pools
-
-
-def _catalogue(pools: Pools) -> str:
-    def summary(slot: str, source: str) -> str:
-        part = next((part for part in definitions(source) if slot in part.binds), None)
-        docstring = part and isinstance(part.node, ast.FunctionDef) and ast.get_docstring(part.node)
-        return " ".join((docstring or (part.text if part else "")).split())[:300]
-
-    return "\n".join(f"- {slot}: {name} ({summary(slot, s)})" for slot in SLOTS for name, s in pools[slot].items())
+    def pools(self, history: History) -> parts.Pools:
+        return parts.pools(self._space, (trial for trial in history.scored if trial.status != "failed"))
 
 
 def _experience(history: History) -> str:

@@ -1,14 +1,16 @@
 """What a strategy is given, and what it gives back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
-from typing import Protocol
+from typing import Any, Protocol
 
 from metasearch.design import Design
 from metasearch.store import Trial
 from metasearch.strategies.value_model import Lesson
+
+UNTRAINED = "untrained"
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,12 @@ class Proposal:
     rationale: str = ""
     predicted: float | None = None
     doubt: float | None = None  # the prediction's standard deviation. With one, the race starts from the prediction
+    notes: Mapping[str, Any] = field(default_factory=dict)  # JSON, stored with the trial for the strategy's later steps
+    declined: bool = False  # with no design: the idea was sound, but lost a test of the strategy's own
+
+
+class Exhausted(Exception):
+    """A strategy has reached its own end. The message says why, as in "its 20 rounds are over"."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +43,30 @@ class History:
 
     @cached_property
     def seen(self) -> set[str]:
-        return {trial.design_id for trial in self.trials if trial.design_id}
+        """A design that learns has one id as it was proposed, and another once it is trained."""
+        return {name for trial in self.trials for name in (trial.design_id, trial.notes.get(UNTRAINED)) if name}
 
     @cached_property
     def made_of(self) -> set[frozenset[tuple[str, str]]]:
         return {frozenset(trial.factors.items()) for trial in self.trials}
+
+    @cached_property
+    def eligible(self) -> list[Trial]:
+        """The scored designs that ran and may win, best first. Failing any, the baseline."""
+        sound = (trial for trial in self.scored if trial.status not in ("failed", "over"))
+        return sorted(sound, key=lambda trial: -(trial.score or 0)) or self.trials[:1]
+
+    @cached_property
+    def start(self) -> Trial:
+        """The user's own design, or else the baseline."""
+        return next((trial for trial in self.trials if trial.operator == "start"), self.trials[0])
+
+    def by(self, *operators: str) -> list[Trial]:
+        return [trial for trial in self.trials if trial.operator in operators]
+
+    def noted(self, key: str, default: Any = None) -> Any:
+        """The latest note under `key`."""
+        return next((trial.notes[key] for trial in reversed(self.trials) if key in trial.notes), default)
 
     def children(self, parent: Trial) -> list[Trial]:
         return [trial for trial in self.trials if trial.parents[:1] == [parent.design_id]]

@@ -17,17 +17,22 @@ from metasearch.space.space import GUIDANCE
 from metasearch.store import Episode, Trial
 from metasearch.strategies import prompts
 from metasearch.strategies.history import History, Proposal
-from metasearch.strategies.replies import read_reply
+from metasearch.strategies.replies import read_prose, read_reply
 
 TRACE_ROWS = 6
 TRACE_BATCHES = 4
 TRIAL_ROWS = 2
 REPAIRS = 2
 MAX_TOKENS = 4096
-GUIDANCE_TOKENS = 60
+PROSE_TOKENS = 1024
+GUIDANCE_TOKENS, SMALL_PROSE_TOKENS, SMALL_CODE_TOKENS = 60, 96, 512  # for the embedded model
 TEMPERATURE = 0.8
 
 Messages = list[dict[str, str]]
+
+
+class Declined(Exception):
+    """A sound idea that lost a strategy's own test. The message says how."""
 
 
 @dataclass
@@ -47,7 +52,7 @@ class MetaAgent:
         try:
             return self.attempt(lambda: write(parent, history, rng), self.operator, history, parent)
         except LimitReached as reached:
-            if reached.limit == "time" or (reached.limit == "budget" and self.evaluator.endpoint.free):
+            if reached.limit == "time" or (reached.limit == "budget" and self.evaluator.roles.free):
                 raise
             problem = f"its call does not fit in the {reached.limit} limit"  # cheaper steps still may
             return Proposal(None, self.operator, (str(parent.design_id),), problem)
@@ -62,22 +67,39 @@ class MetaAgent:
             if design.id not in history.seen:
                 return Proposal(design, operator, ids, rationale)
             problem = f"it repeats design {design.id}"
+        except Declined as reason:
+            return Proposal(None, operator, ids, str(reason), declined=True)
         except (DesignError, RequestRefused) as error:
             problem = str(error)
         return Proposal(None, operator, ids, problem)
 
     def ask(self, messages: Messages, history: History, sample: int = 0, max_tokens: int | None = None) -> Reply:
         """One call. `sample` tells apart several draws on one prompt."""
-        max_tokens = max_tokens or max(MAX_TOKENS, self.endpoint.wire.max_tokens)
+        max_tokens = max_tokens or self.code_tokens
         request = {"messages": messages, "temperature": TEMPERATURE, "max_tokens": max_tokens, "model": None}
         return self.evaluator.gateway.complete(self.endpoint, request, f"step {len(history.trials)}.{sample}", "meta")
+
+    def write(self, texts: dict[str, str], history: History, sample: int = 0) -> str:
+        """Prose, asked for in sections. If the reply has a fenced block, that block."""
+        most = SMALL_PROSE_TOKENS if self.endpoint.embedded else PROSE_TOKENS
+        reply = self.ask([{"role": "user", "content": prompts.sections(texts)}], history, sample, most)
+        if not (text := read_prose(reply.text, reply.truncated)):
+            raise DesignError("the reply holds no whole sentence")
+        return text
+
+    @property
+    def code_tokens(self) -> int:
+        return SMALL_CODE_TOKENS if self.endpoint.embedded else max(MAX_TOKENS, self.endpoint.wire.max_tokens)
 
     @property
     def task_text(self) -> str:
         executor = self.evaluator.endpoint
         about = f"{DEFAULT_REPO}, a very small and slow model" if executor.name == "local" else executor.name
         about += f"; replies stop at {executor.wire.max_tokens} tokens"
-        about += f". Costs below are in {'tokens' if executor.free else 'dollars'}"
+        if (roles := self.evaluator.roles).others:
+            listed = ", ".join(f"{role!r} ({each.name})" for role, each in roles.endpoints.items())
+            about += f". ctx.llm(..., model=ROLE) chooses among ctx.models, which are, cheapest first: {listed}"
+        about += f". Costs below are in {'tokens' if roles.free else 'dollars'}"
         about += f". An agent may take {most}" if (most := self.ceilings.in_words()) else ""
         return prompts.task_text(self.evaluator.task, about, self.evaluator.memory.examples)
 
@@ -136,9 +158,7 @@ class MetaAgent:
     def _write_guidance(self, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
         request = prompts.guidance_request(self.evaluator.task, rng.sample(self.evaluator.rows["train"], 3))
         reply = self.ask([{"role": "user", "content": request}], history, max_tokens=GUIDANCE_TOKENS)
-        advice = " ".join(reply.text.split())
-        if reply.truncated:
-            advice = advice[: advice.rfind(". ") + 1]
+        advice = " ".join(read_prose(reply.text, reply.truncated).split())
         if len(advice.split()) < 4:
             raise DesignError("the reply holds no whole sentence")
         return self.space.edit(Design(parent.source), f"{GUIDANCE} = {advice!r}"), advice

@@ -82,7 +82,7 @@ def task_text(task: Task, executor: str, memory: Sequence[Row]) -> str:
 def worst_traces(traces: Sequence[Episode]) -> str:
     """The latest of the lowest scores. Only the first shows the turns before a call's last, which mostly repeat."""
     worst = sorted(traces, key=lambda episode: (episode.score, -episode.position))[:3]
-    return "\n\n".join(_trace(episode, whole=episode is worst[0]) for episode in worst)
+    return "\n\n".join(trace_text(episode, whole=episode is worst[0]) for episode in worst)
 
 
 def brief(task: str, parent: Trial, history: History, traces: Sequence[Episode], focus: str) -> str:
@@ -124,7 +124,7 @@ def _score(trial: Trial) -> str:
     return f"{trial.score:.2f} on {trial.rows} validation rows{cut}, cost {trial.cost:.3g} per input"
 
 
-def _trace(episode: Episode, whole: bool) -> str:
+def trace_text(episode: Episode, whole: bool) -> str:
     calls = [entry for entry in episode.trace if "tool" not in entry]
     calls = calls if len(calls) <= 3 else [*calls[:2], calls[-1]]
     tools = [entry for entry in episode.trace if "tool" in entry]

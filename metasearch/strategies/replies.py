@@ -7,6 +7,7 @@ from metasearch.design import DesignError
 from metasearch.design.source import definitions
 
 MAX_CHARACTERS = 150_000
+PROSE_CHARACTERS = 6000
 _FENCE = re.compile(r"^( *)(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n`]*\n(.*?)^\1\2[ \t]*$", re.M | re.S)
 
 
@@ -30,6 +31,14 @@ def read_reply(text: str) -> tuple[str, list[str]]:
     if not blocks:
         raise error
     return " ".join(_FENCE.sub("", text).split())[:2000], blocks
+
+
+def read_prose(text: str, truncated: bool) -> str:
+    """The last fenced block, or else the whole reply. One that was cut off ends at its last whole sentence."""
+    fenced = [match[4] for match in _FENCE.finditer(text[:MAX_CHARACTERS].replace("\r\n", "\n"))]
+    prose = (fenced[-1] if fenced else text)[:PROSE_CHARACTERS].strip()
+    ends = [match.end() for match in re.finditer(r"\.(?=\s)", prose)]
+    return prose[: max(ends, default=0)] if truncated and not fenced else prose
 
 
 def _calls_workflow(uses: tuple[str, ...], text: str) -> bool:

@@ -12,12 +12,12 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 @contextlib.contextmanager
-def reporting(what: str, cure: str = "Mend it.") -> Iterator[None]:
+def reporting(what: str, cure: str = "Mend it.", passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
     try:
         yield
-    except (InputError, Stop):
-        raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, (InputError, Stop, *passing)):
+            raise
         report = traceback.TracebackException.from_exception(error)
         report.stack[:] = [frame for frame in report.stack if not _is_ours(Path(frame.filename))]
         raise InputError(f"{what}:\n\n{''.join(report.format())}\n{cure}") from error

@@ -15,7 +15,7 @@ Link = Callable[[str | None], str]
 ACCENT, FAINT, GOOD, BAD, INK = (f"var(--{name})" for name in ("accent", "faint", "good", "bad", "ink"))
 SHOWN_EFFECTS = 12
 LABELLED_NODES = 60  # in a larger tree, only the designs that led are labelled
-_SCORE = {"tickformat": ".0%", "rangemode": "tozero"}
+SCORE = {"tickformat": ".0%", "rangemode": "tozero"}
 
 
 def progress(run: Run, scored: Sequence[Trial], winner: Trial, link: Link) -> Figure | None:
@@ -33,8 +33,8 @@ def progress(run: Run, scored: Sequence[Trial], winner: Trial, link: Link) -> Fi
         star = {"symbol": "star", "size": 15, "color": GOOD}
         traces.append(_points("winner on test", [winner], [total], link, GOOD) | {"y": [tested], "marker": star})
         traces[-1]["hovertext"] = [f"{percent(tested)} on {count(run.result['test_rows'], 'test row')}"]
-    return _figure(
-        traces, {"title": {"text": "dollars spent" if run.priced else "tokens spent"}, "rangemode": "tozero"}, _SCORE
+    return figure(
+        traces, {"title": {"text": "dollars spent" if run.priced else "tokens spent"}, "rangemode": "tozero"}, SCORE
     )
 
 
@@ -53,7 +53,7 @@ def front(run: Run, scored: Sequence[Trial], best: Sequence[Trial], link: Link) 
         if min(costs) > 0 and max(costs) > 10 * min(costs)
         else {"rangemode": "tozero"}
     )
-    return _figure(traces, {"title": {"text": title}, **spread}, _SCORE)
+    return figure(traces, {"title": {"text": title}, **spread}, SCORE)
 
 
 def forecasts(scored: Sequence[Trial], link: Link) -> Figure | None:
@@ -61,7 +61,7 @@ def forecasts(scored: Sequence[Trial], link: Link) -> Figure | None:
         return None
     equal = {"name": "as predicted", "x": [0, 1], "y": [0, 1], "mode": "lines", "line": {"dash": "dot", "color": FAINT}}
     points = _points("designs", predicted, [trial.predicted for trial in predicted], link, ACCENT)
-    return _figure([equal | {"hoverinfo": "skip"}, points], _SCORE | {"title": {"text": "predicted score"}}, _SCORE)
+    return figure([equal | {"hoverinfo": "skip"}, points], SCORE | {"title": {"text": "predicted score"}}, SCORE)
 
 
 def effects(found: Sequence[Effect]) -> Figure | None:
@@ -85,7 +85,7 @@ def effects(found: Sequence[Effect]) -> Figure | None:
         "hoverinfo": "y+text",
         "showlegend": False,
     }
-    return _figure([bars], {"title": {"text": "points of validation score"}, "zeroline": True}, {"type": "category"})
+    return figure([bars], {"title": {"text": "points of validation score"}, "zeroline": True}, {"type": "category"})
 
 
 def tree(scored: Sequence[Trial], winner: Trial, link: Link) -> Figure:
@@ -115,7 +115,7 @@ def tree(scored: Sequence[Trial], winner: Trial, link: Link) -> Figure:
     lines = edges | {"mode": "lines", "line": {"color": FAINT, "width": 1}, "hoverinfo": "skip", "showlegend": False}
     depth, leaves = (max(place[axis] for place in places.values()) for axis in (0, 1))
     across, down = {"visible": False, "range": [-0.5, depth + 0.5]}, {"visible": False, "range": [leaves + 0.6, -1]}
-    return _figure([lines, nodes], across, down, height=int(min(max(34 * leaves + 90, 180), 760)))
+    return figure([lines, nodes], across, down, height=int(min(max(34 * leaves + 90, 180), 760)))
 
 
 def _places(scored: Sequence[Trial]) -> tuple[dict[int, tuple[float, float]], dict[int, int]]:
@@ -157,7 +157,7 @@ def _points(name: str, trials: Sequence[Trial], across: Sequence[Any], link: Lin
     }
 
 
-def _figure(traces: list[dict[str, Any]], across: dict[str, Any], up: dict[str, Any], height: int = 300) -> Figure:
+def figure(traces: list[dict[str, Any]], across: dict[str, Any], up: dict[str, Any], height: int = 300) -> Figure:
     axis = {"gridcolor": "var(--line)", "zerolinecolor": FAINT, "automargin": True}
     layout = {
         "height": height,

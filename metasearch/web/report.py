@@ -15,7 +15,7 @@ from metasearch.store import Archive, Run, leader, queries
 from metasearch.web.links import Anchors, Links
 from metasearch.web.paging import Query
 from metasearch.web.rendering import asset, render
-from metasearch.web.views import Views
+from metasearch.web.views import View, Views
 from metasearch.wording import RUNS
 
 MARK = "<!doctype html><!-- A report by metasearch -->"
@@ -41,10 +41,17 @@ def write_report(archive: Archive, run: Run, path: Path, with_rows: bool) -> Non
         view = make(Views(archive, links), Query({}))
         shared = {"view": view, "query": Query({}), "links": links, "runs_dir": RUNS, "with_rows": with_rows}
         sections.append((links.anchor(address), view, Markup(render(view.template, **shared, **view.values))))
+    write_alone(path, sections, f"from {run.id}")
+
+
+def write_alone(path: Path, sections: list[tuple[str, View, Markup]], origin: str) -> None:
+    """A page that needs no other file. Each section is an anchor, a view and its HTML."""
     scripts = [asset(name).read_text("utf-8") for name in ("plotly.js", "page.js")]
     digests = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
     style = Markup(asset("style.css").read_text("utf-8"))
-    page = render("report", sections=sections, scripts=map(Markup, scripts), digests=digests, style=style, run=run)
+    page = render(
+        "report", sections=sections, scripts=map(Markup, scripts), digests=digests, style=style, origin=origin
+    )
     write_over(path, f"{MARK}\n{page}", MARK, "a report")
 
 

@@ -1,0 +1,73 @@
+"""Train a design whose modules learn: let it try training rows, and keep what it makes of them in its source."""
+
+import ast
+import json
+from dataclasses import replace
+from typing import Any
+
+from metasearch.design import Design, DesignError, check
+from metasearch.design.source import definitions
+from metasearch.evaluation.evaluator import Evaluator
+from metasearch.runtime.answers import AnswerFormat
+from metasearch.runtime.environment import clipped
+from metasearch.space.space import assigned
+from metasearch.store import Episode
+from metasearch.strategies import History, Proposal
+from metasearch.strategies.history import UNTRAINED
+
+LEARNT, PREFIX, TRAINING = "LEARNT", "learn_", "training"
+ROUNDS, ROUND_ROWS = 4, 6
+CHARACTERS = 4000  # of each text in an attempt
+_LESSON = """
+
+def workflow(ctx):
+    import json
+    attempts = json.loads(ctx.task)
+    return json.dumps({{each.__name__: each(ctx, attempts) for each in [{}]}}, allow_nan=False)
+"""
+
+
+def trained(proposal: Proposal, history: History, evaluator: Evaluator) -> Proposal:
+    """The proposal with its design trained afresh, if any of its modules learns."""
+    if proposal.design is None or not (names := learners(proposal.design)):
+        return proposal
+    notes = {**proposal.notes, UNTRAINED: proposal.design.id}
+    try:
+        design = train(proposal.design, names, evaluator)
+        if design.id in history.seen:
+            raise DesignError(f"it repeats design {design.id}")
+    except DesignError as error:
+        return replace(proposal, design=None, rationale=f"it could not be trained: {error}", notes=notes)
+    return replace(proposal, design=design, notes=notes)
+
+
+def learners(design: Design) -> list[str]:
+    parts = definitions(design.source)
+    functions = [part.node.name for part in parts if isinstance(part.node, ast.FunctionDef)]
+    return [name for name in functions if name.startswith(PREFIX) and any(LEARNT in part.binds for part in parts)]
+
+
+def train(design: Design, names: list[str], evaluator: Evaluator) -> Design:
+    """Each round is tried with what the earlier ones taught."""
+    task, known = evaluator.task, dict[str, Any]()
+    rows = min(ROUNDS * ROUND_ROWS, len(evaluator.rows["train"]))
+    for first in range(0, rows, ROUND_ROWS):
+        pupil = assigned(design, LEARNT, known | {TRAINING: True})
+        episodes = evaluator.on_training([(pupil, row) for row in range(first, min(first + ROUND_ROWS, rows))])
+        attempts = json.dumps([_attempt(episode, task.has_answers) for episode in episodes])
+        answers = AnswerFormat() if task.environment else task.answers
+        lesson = pupil.source + _LESSON.format(", ".join(names))
+        outcome = evaluator.consult(lesson, attempts, task.instructions, answers)[0]
+        try:
+            known = dict(json.loads(outcome.answer))
+        except (ValueError, TypeError, RecursionError):
+            raise DesignError(outcome.error or "what it learnt is not JSON") from None
+    finished = assigned(design, LEARNT, {name: known.get(name) for name in names})
+    check(finished.source)
+    return finished
+
+
+def _attempt(episode: Episode, has_answers: bool) -> dict[str, Any]:
+    texts = {name: getattr(episode, name) for name in ("input", "reply", "answer", "feedback")}
+    texts["target"] = episode.target * has_answers
+    return {name: clipped(text, CHARACTERS) for name, text in texts.items()} | {"score": episode.score}

@@ -1,0 +1,77 @@
+"""AgentSquare (arXiv 2410.06153). docs/strategies.md lists the differences."""
+
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from metasearch.design import Design, DesignError
+from metasearch.space import SLOTS, Space
+from metasearch.store import Trial
+from metasearch.strategies import parts, prompts
+from metasearch.strategies.history import History, Proposal
+from metasearch.strategies.in_context import EXAMPLES, InContextModel
+from metasearch.strategies.meta_agent import MetaAgent
+
+EVOLVE = "Write a new module that is unlike those in the archive and likely to beat them. Change only {}."
+RECOMBINE = "Name the most promising module for each slot, a line each, as `slot: name`. Write no code."
+
+
+class AgentSquare:
+    def __init__(self, space: Space, meta: MetaAgent) -> None:
+        self._space, self._meta = space, meta
+
+    def ask(self, history: History, rng: Random) -> Proposal:
+        """An iteration evolves each slot of one agent, then recombines. A slot that yields nothing is skipped."""
+        first, base = history.noted("next", [0, None])
+        agent = next((trial for trial in history.scored if trial.design_id == base), history.eligible[0])
+        for place in range(first, len(SLOTS)):
+            proposal = self._meta.attempt(
+                partial(self._evolved, agent, SLOTS[place], history), "evolve", history, agent
+            )
+            if proposal.design:
+                return replace(proposal, notes={"next": [place + 1, agent.design_id]})
+        return replace(self._recombined(history.eligible[0], history, rng), notes={"next": [0, None]})
+
+    def _evolved(self, agent: Trial, slot: str, history: History) -> tuple[Design, str]:
+        parent, archive = Design(agent.source), parts.catalogue(self._pools(history), [slot])
+        texts = {"Agent": f"```python\n{agent.source}```", f"Archive of {slot} modules": archive}
+
+        def build(blocks: list[str]) -> Design:
+            child = parts.one_change(self._space, parent, self._space.edit(parent, *blocks), slot)
+            return self._meta.tried(child, history)
+
+        request = self._request(texts, EVOLVE.format(prompts.FOCUS[slot]), history)
+        return self._meta.repaired(request, history, build, repairs=0)
+
+    def _recombined(self, agent: Trial, history: History, rng: Random) -> Proposal:
+        pools, predicted = self._pools(history), dict[str, float]()
+
+        def best_variant() -> tuple[Design, str]:
+            texts = {"Agent": agent.description, "Modules": parts.catalogue(pools)}
+            reply = self._meta.ask(self._request(texts, RECOMBINE, history), history).text
+            possible, variants = parts.possible_swaps(pools, agent), dict[str, tuple[Design, str]]()
+            for swaps in (parts.named_swaps(reply, possible), rng.sample(possible, len(possible))):
+                for (slot, name), design in parts.swapped(self._space, Design(agent.source), pools, swaps):
+                    if design.id not in history.seen:
+                        variants.setdefault(slot, (design, f"{slot} is now {name}"))
+                if variants:
+                    break
+            else:
+                raise DesignError("every swap of one module has been tried")
+            designs = [design for design, _ in variants.values()]
+            estimates = InContextModel(self._space, history, self._meta).screen(designs)
+            predicted.update((design.id, each.score) for design, each in zip(designs, estimates, strict=True))
+            return max(variants.values(), key=lambda variant: predicted[variant[0].id])
+
+        proposal = self._meta.attempt(best_variant, "recombine", history, agent)
+        return replace(proposal, predicted=predicted[proposal.design.id]) if proposal.design else proposal
+
+    def _request(self, texts: dict[str, str], request: str, history: History) -> list[dict[str, str]]:
+        tested = "\n".join(f"- {prompts.record(trial)}" for trial in history.scored[-EXAMPLES:])
+        whole = {"Task": self._meta.task_text, **texts, "Tested agents": tested, "Your turn": request}
+        return prompts.conversation(prompts.sections(whole))
+
+    def _pools(self, history: History) -> parts.Pools:
+        """A new module joins once an agent that holds it has got something right."""
+        validated = self._meta.evaluator.validated
+        return parts.pools(self._space, (t for t in history.scored if any(episode.score for episode in validated(t))))

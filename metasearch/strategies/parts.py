@@ -1,0 +1,63 @@
+"""Pools of parts, and edits that change one part: what AgentSwift and AgentSquare have in common."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+
+from metasearch.design import Design, DesignError, check
+from metasearch.design.source import definitions
+from metasearch.space import NONE, SLOTS, Space
+from metasearch.space.space import GUIDANCE
+from metasearch.store import Trial
+
+Pools = dict[str, dict[str, str]]  # slot, then a part's name, then a source that holds it
+Swap = tuple[str, str]  # a slot and a part's name
+
+
+def pools(space: Space, proven: Iterable[Trial]) -> Pools:
+    """The space's modules, and the invented parts of `proven`."""
+    found = {slot: {name: module.source for name, module in modules.items()} for slot, modules in space.modules.items()}
+    for trial in proven:
+        for slot in SLOTS:
+            if trial.factors[slot] != NONE:
+                found[slot].setdefault(trial.factors[slot], trial.source)
+    return found
+
+
+def catalogue(parts: Pools, slots: Iterable[str] = SLOTS) -> str:
+    return "\n".join(f"- {slot}: {name} ({summary(slot, s)})" for slot in slots for name, s in parts[slot].items())
+
+
+def summary(slot: str, source: str) -> str:
+    part = next((part for part in definitions(source) if slot in part.binds), None)
+    docstring = part and isinstance(part.node, ast.FunctionDef) and ast.get_docstring(part.node)
+    return " ".join((docstring or (part.text if part else "")).split())[:300]
+
+
+def possible_swaps(parts: Pools, parent: Trial) -> list[Swap]:
+    return [(slot, name) for slot in SLOTS for name in parts[slot] if name != parent.factors[slot]]
+
+
+def named_swaps(reply: str, possible: list[Swap]) -> list[Swap]:
+    """From lines such as `slot: name`."""
+    lines = re.findall(rf"({'|'.join(SLOTS)})[*` ]*:[*` ]*([\w-]+)", reply, re.I)
+    return [(slot.lower(), name) for slot, name in lines if (slot.lower(), name) in possible]
+
+
+def swapped(space: Space, design: Design, parts: Pools, swaps: Iterable[Swap]) -> Iterator[tuple[Swap, Design]]:
+    """Each swap applied alone, if that makes another valid design. A part need not fit a parent that a model wrote."""
+    for slot, name in dict.fromkeys(swaps):
+        with contextlib.suppress(DesignError):
+            child = space.graft(design, parts[slot][name], slot)
+            check(child.source)
+            if child.id != design.id:
+                yield (slot, name), child
+
+
+def one_change(space: Space, before: Design, after: Design, asked: str) -> Design:
+    """`after`, or if it changes several parts, only one of those: the one asked for if possible."""
+    old, new = space.factors(before), space.factors(after)
+    changed = {name.partition(".")[0] for name in old | new if old.get(name) != new.get(name)}
+    parts = [part for part in dict.fromkeys([asked, *SLOTS, GUIDANCE]) if part.lower() in changed]
+    return after if len(parts) <= 1 else space.graft(before, after.source, parts[0])

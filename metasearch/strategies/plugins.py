@@ -1,0 +1,103 @@
+"""Find a strategy by its name: a shipped one, an installed package's, or the user's own file."""
+
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.metadata import entry_points
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from metasearch.design import Design, DesignError, check
+from metasearch.errors import InputError
+from metasearch.models.gateway import RequestRefused
+from metasearch.runtime.tools import run_file
+from metasearch.space import Space
+from metasearch.strategies import STRATEGIES, Entry, plain
+from metasearch.strategies.history import Exhausted, History, Proposal
+from metasearch.strategies.meta_agent import MetaAgent
+from metasearch.tasks.user_code import code_digest, reporting
+
+GROUP = "metasearch.strategies"
+MEND = "Mend it, then run `metasearch resume`."
+
+
+def catalogue() -> dict[str, str]:
+    """Each name with its summary. No plug-in is loaded for that."""
+    installed = {point.name: f"A plug-in: {point.value}" for point in entry_points(group=GROUP)}
+    shipped = {name: entry.summary for name, entry in STRATEGIES.items()}
+    return shipped | {name: summary for name, summary in installed.items() if name not in shipped}
+
+
+def anchored_name(name: str) -> str:
+    path, kind = _in_file(name)
+    return name if path is None else f"{path.absolute()}{f':{kind}' * bool(kind)}"
+
+
+def code_of(name: str) -> str:
+    """Text that changes when a strategy's own file does."""
+    path, kind = _in_file(name)
+    return f"{code_digest(path)} {kind}" if path else name
+
+
+def strategy_named(name: str) -> Entry:
+    if name in STRATEGIES:
+        return STRATEGIES[name]
+    path, wanted = _in_file(name)
+    if not (path.is_file() if path else name in catalogue()):
+        raise InputError(f"There is no strategy {name!r}. Pass one of {', '.join(catalogue())}, or a .py file.")
+    with reporting(f"The strategy {name} cannot be loaded"):
+        kinds = _classes(path, wanted) if path else [entry_points(group=GROUP)[name].load()]
+    if len(kinds) != 1 or not hasattr(kinds[0], "ask"):
+        raise InputError(
+            f"{name} must give one class with ask(history, rng), and gives {len(kinds)}. "
+            "Define one, or name it as in FILE.py:Class."
+        )
+    uses_meta = bool(getattr(kinds[0], "uses_meta", True))
+    return plain(lambda space, meta: _Guarded(name, kinds[0], space, meta), "", uses_meta=uses_meta)
+
+
+def _in_file(name: str) -> tuple[Path | None, str]:
+    path, _, kind = name.rpartition(":") if ".py:" in name else (name, "", "")
+    return (Path(path), kind) if path.endswith(".py") else (None, "")
+
+
+def _classes(path: Path, wanted: str) -> list[type]:
+    module = run_file(path)
+    found = [(name, kind) for name, kind in inspect.getmembers(module, inspect.isclass) if hasattr(kind, "ask")]
+    return [kind for name, kind in found if (name == wanted if wanted else kind.__module__ == module.__name__)]
+
+
+class _Guarded:
+    """The loop trusts what a strategy proposes, so a plug-in's proposals are checked first."""
+
+    def __init__(self, name: str, kind: Callable[..., Any], space: Space, meta: MetaAgent) -> None:
+        self._name = name
+        with reporting(f"The strategy {name} cannot be built from (space, meta)", MEND):
+            self._strategy = kind(space, meta)
+
+    def ask(self, history: History, rng: Random) -> Proposal | None:
+        with reporting(f"The strategy {self._name} raised", MEND, passing=(Exhausted,)):
+            try:
+                proposal = self._strategy.ask(history, rng)
+            except (DesignError, RequestRefused) as error:
+                return Proposal(None, Path(self._name).stem[:40], rationale=str(error))
+            return None if proposal is None else _checked(proposal, history)
+
+
+def _checked(proposal: object, history: History) -> Proposal:
+    if not isinstance(proposal, Proposal) or not isinstance(proposal.design, Design | None):
+        raise TypeError(f"ask must return Proposal(Design(source), operator) or None, not {repr(proposal)[:200]}")
+    if unknown := [parent for parent in proposal.parents if not isinstance(parent, str) or parent not in history.seen]:
+        raise ValueError(f"a parent is the design_id of one of history.trials, and {repr(unknown[0])[:200]} is not")
+    texts = {"operator": str(proposal.operator)[:40], "rationale": str(proposal.rationale)}
+    proposal = replace(proposal, **texts, notes=json.loads(json.dumps(proposal.notes, allow_nan=False)))  # type: ignore[arg-type]
+    try:
+        if proposal.design:
+            check(proposal.design.source)
+            if proposal.design.id in history.seen:
+                raise DesignError(f"it repeats design {proposal.design.id}")
+    except DesignError as error:
+        return replace(proposal, design=None, rationale=str(error))
+    return proposal

@@ -1,0 +1,94 @@
+"""Agent Symbolic Learning (arXiv 2406.18532). docs/strategies.md lists the differences."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from random import Random
+from typing import Any
+
+from metasearch.design import Design, DesignError, check
+from metasearch.runtime.environment import clipped
+from metasearch.space import Space
+from metasearch.store import Episode, Trial
+from metasearch.strategies import prompts, tuning
+from metasearch.strategies.history import History, Proposal
+from metasearch.strategies.meta_agent import Declined, MetaAgent
+from metasearch.strategies.replies import read_reply
+
+BATCH = 4
+MOST_NODES = 6  # an episode's last calls
+LOSS = "Criticise this outcome in a few sentences: what is wrong with it, and what would a good one have?"
+GRADIENT = "Say in a few sentences what this step should do differently, and what it needs from the step before it."
+PROMPT = "Write new advice for this step that meets the criticism and holds for other inputs. Reply with it alone."
+PIPELINE = "If the criticism calls for another step, tool or order of steps, write that. If not, reply KEEP."
+
+
+class Symbolic:
+    def __init__(self, space: Space, meta: MetaAgent) -> None:
+        self._space, self._meta, self._evaluator = space, meta, meta.evaluator
+
+    def ask(self, history: History, rng: Random) -> Proposal:
+        if proposal := tuning.seed(self._space, history, self._evaluator.task.metric):
+            return proposal
+        kept = [trial for trial in history.by("symbolic") if trial.source and trial.status not in ("failed", "over")]
+        agent = kept[-1] if kept else tuning.program(history)
+        return self._meta.attempt(lambda: self._step(agent, history), "symbolic", history, agent)
+
+    def _step(self, agent: Trial, history: History) -> tuple[Design, str]:
+        design, first = Design(agent.source), BATCH * len(history.by("symbolic"))
+
+        def run(candidate: Design) -> list[Episode]:
+            return self._evaluator.on_training([(candidate, row) for row in range(first, first + BATCH)])
+
+        episodes = run(design)
+        if (worst := min(episodes, key=lambda episode: episode.score)).score == 1:
+            raise Declined("the agent was right on the whole batch")
+        gradients, changed = self._backward(worst, history), list[str]()
+        updates: dict[str, Callable[[Design], Design]] = {
+            f"advice for {site}": partial(self._prompt, site, text, history) for site, text in gradients.items()
+        }
+        if not self._meta.endpoint.embedded:
+            updates["the code"] = partial(self._pipeline, gradients, history)
+        for name, update in updates.items():
+            with contextlib.suppress(DesignError):
+                candidate = update(design)
+                after = run(candidate)
+                breaks = any(new.failed and not old.failed for old, new in zip(episodes, after, strict=True))
+                if candidate.id != design.id and not breaks and tuning.total(after) >= tuning.total(episodes):
+                    design, episodes, changed = candidate, after, [*changed, name]
+        if not changed or design.id in history.seen:
+            raise Declined("every update was rolled back, or changed nothing")
+        return design, f"Updated {' and '.join(changed)}. {clipped(' '.join(gradients.values()), 1000)}"
+
+    def _backward(self, episode: Episode, history: History) -> dict[str, str]:
+        """Each function's gradient. They are written from the last call to the first, each from its successor's."""
+        task = clipped(self._evaluator.task.instructions, 2000)
+        outcome = f"Input: {clipped(episode.input, 1200)}\n{tuning.outcome_text(episode)}"
+        loss = self._meta.write({"Task": task, "Outcome": outcome, "Your turn": LOSS}, history)
+        nodes: list[dict[str, Any]] = tuning.calls(episode)[-MOST_NODES:]
+        later, gradients = "", dict.fromkeys((call["site"] for call in nodes), "")
+        for call in reversed(nodes):
+            texts = {
+                "Task": task,
+                "Criticism of the outcome": loss,
+                f"The step `{call['site']}`": tuning.call_text(call),
+            }
+            later = self._meta.write(texts | {"Criticism of the next step": later, "Your turn": GRADIENT}, history)
+            gradients[call["site"]] = f"{later}\n{gradients[call['site']]}".strip()
+        return gradients or {"workflow": loss}
+
+    def _prompt(self, site: str, gradient: str, history: History, design: Design) -> Design:
+        texts = {
+            "Task": clipped(self._evaluator.task.instructions, 2000),
+            f"The advice that the step `{site}` has now": tuning.advice_of(design).get(site) or "None.",
+            "Criticism": gradient,
+        }
+        return tuning.advised(design, {site: self._meta.write(texts | {"Your turn": PROMPT}, history)})
+
+    def _pipeline(self, gradients: dict[str, str], history: History, design: Design) -> Design:
+        criticism = "\n\n".join(f"{site}: {text}" for site, text in gradients.items())
+        texts = {"Task": self._meta.task_text, "Parent": f"```python\n{design.source}```", "Criticism": criticism}
+        reply = self._meta.ask(prompts.conversation(prompts.sections(texts | {"Your turn": PIPELINE})), history)
+        child = self._space.edit(design, *read_reply(reply.text)[1])
+        check(child.source)
+        return child
