@@ -13,6 +13,7 @@ from metasearch.strategies import STRATEGIES, Entry, History, Proposal
 from metasearch.strategies.agentswift import CANDIDATES, WARM_UP, selection_odds, uncertainty
 from metasearch.strategies.mcts import PARENTS, Mcts, bandit
 from metasearch.strategies.operators import OPERATORS
+from metasearch.strategies.tpe import Tpe
 from metasearch.strategies.value_model import Prediction, ValueModel
 from metasearch.strategies.warmup import warm_up
 
@@ -78,6 +79,15 @@ class Greedy(Default):
         return [max(history.scored, key=lambda trial: model.estimates[trial.design_id].score)]
 
 
+class WithTpe(Default):
+    """TPE has the turn whenever its draw in the bandit is the highest, as the meta-agent does."""
+
+    def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
+        led = [trial.status == "led" for trial in history.by("tpe")]
+        wins = rng.betavariate(1 + sum(led), 1 + len(led) - sum(led)) > max(self.odds(history, rng).values())
+        return Tpe(self._space).ask(history, rng) if wins else super()._expand(history, model, rng)
+
+
 class _Blank(ValueModel):
     def __init__(self, history: History) -> None:
         self.estimates = {t.design_id: Prediction(t.score or 0, 0.5 / t.rows**0.5, 1) for t in history.scored}
@@ -112,4 +122,6 @@ ABLATIONS = {
     "without the tree, always editing the best": Rival("Greedy"),
 }
 RIVALS = {DEFAULT: Rival("Default"), RANDOM: Rival("random"), AGENTSWIFT: Rival("Recombination", False)} | ABLATIONS
-STRATEGIES.update({kind.__name__: Entry(kind, "") for kind in (Recombination, Default, Flat, Greedy, NoValueModel)})
+STRATEGIES.update(
+    {kind.__name__: Entry(kind, "") for kind in (Recombination, Default, Flat, Greedy, NoValueModel, WithTpe)}
+)

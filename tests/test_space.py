@@ -8,6 +8,7 @@ import pytest
 
 from metasearch.design import Design, check, knobs, runs_code, set_knob
 from metasearch.design.checks import _imported, parse
+from metasearch.design.source import definitions
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.context import Context, run_design
 from metasearch.runtime.recall import Example, Memory
@@ -16,7 +17,7 @@ from metasearch.sandbox.host import EpisodeLimits
 from metasearch.space import SLOTS, load_space
 from tests.conftest import ROOT
 
-SPACE = load_space("full")
+SPACE = load_space("full", roles=True)
 TASK = "What do 12 red mugs cost?"
 EXAMPLES = [
     Example("How old is the ship?", "40", "2020 - 1980"),
@@ -53,6 +54,8 @@ PRICE = 'Action: price {"item": "mug"}'
 
 
 class ScriptedHost:
+    models = ("default",)
+
     def __init__(self, script):
         self.tools, self.script, self.prompts, self.positions, self.called = TOOLS.descriptions, script, [], [], []
 
@@ -77,11 +80,13 @@ def run(design, script):
 
 @pytest.mark.parametrize("workflow", SPACE.modules["workflow"])
 def test_any_module_fits_any_workflow(workflow):
-    designs = [({"workflow": workflow}, SPACE.compose({"workflow": workflow}))]
-    for slot in SLOTS[1:]:
-        modules = SPACE.modules[slot].values()
-        designs = [(chosen | {slot: m.name}, SPACE.graft(d, m.source, slot)) for chosen, d in designs for m in modules]
-    for choice, design in designs:
+    """Each module meets each workflow, and over the workflows, each memory meets each tool module."""
+    planners, memories, callers = (list(SPACE.modules[slot]) for slot in SLOTS[1:])
+    shift = list(SPACE.modules["workflow"]).index(workflow)
+    for place in range(max(len(memories), len(callers))):
+        choice = {"workflow": workflow, "planning": planners[(place + shift) % len(planners)]}
+        choice |= {"memory": memories[place % len(memories)], "tools": callers[(place + shift) % len(callers)]}
+        design = SPACE.compose(choice)
         check(design.source)
 
         answer, host = run(design, lambda prompt, _: "Which price?\n```python\nprint(6)\n```\n12 * 3\nAnswer: 36")
@@ -90,9 +95,9 @@ def test_any_module_fits_any_workflow(workflow):
         assert len(set(host.positions)) == len(host.positions) <= EpisodeLimits.calls
         assert {slot: SPACE.factors(design)[slot] for slot in SLOTS} == choice
         answering = [prompt for prompt in host.prompts if "Answer: 21" in prompt]
-        assert bool(answering) == (choice["memory"] != "none"), choice
+        assert bool(answering) == (choice["memory"] not in ("none", "agentfly", "clin", "hiagent", "trad")), choice
         assert any("Plan:" in prompt for prompt in host.prompts) == (choice["planning"] != "none")
-        assert runs_code(design.source) == (choice["tools"] == "python" or workflow == "codeact")
+        assert runs_code(design.source) == (choice["tools"] in ("python", "alita") or workflow == "codeact")
 
 
 def test_every_knob_value_runs_and_keeps_its_modules_name():
@@ -322,3 +327,20 @@ def test_the_designs_that_ship_are_valid():
     for path in paths:
         check(path.read_text())
         assert run(Design(path.read_text()), lambda *_: "Answer: 5")[0] in ("5", "12")  # some need no model
+
+
+def test_modules_of_different_slots_share_no_helpers_name():
+    """A clash is mended by renaming, after which a design no longer shows as made of its modules."""
+    frame = {name for part in definitions((ROOT / "search_spaces/frame.py").read_text()) for name in part.binds}
+    helpers = [
+        {
+            name
+            for module in modules.values()
+            for part in definitions(module.source)
+            if not part.is_import
+            for name in part.binds
+        }
+        - {*frame, *SLOTS, "COST", "HELPS"}
+        for modules in SPACE.modules.values()
+    ]
+    assert sum(map(len, helpers)) == len(set().union(*helpers))

@@ -16,9 +16,12 @@ from metasearch.loop.opening import check_fit, open_problem
 from metasearch.loop.session import task_record
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
+from metasearch.output import check_writable
 from metasearch.store import Archive, Run, leader, total_usd
 from metasearch.strategies.plugins import catalogue, code_of
 from metasearch.tasks.task import fingerprint
+from metasearch.web.league import write_league
+from metasearch.web.report import MARK
 from metasearch.wording import dollars
 
 MOST_SEEDS = 100
@@ -36,6 +39,8 @@ def compare(
     if not (isinstance(seeds, int) and 1 <= seeds <= MOST_SEEDS):
         raise InputError(f"--seeds must be a whole number from 1 to {MOST_SEEDS}.")
     names = _names(strategies)
+    if plot:
+        check_writable(plot, MARK, "a report")
     mark, plans = _planned(settings, names, seeds, observer)
     ended: dict[str, list[str]] = {name: [] for name in names}
     for place, (name, plan) in enumerate(plans, 1):
@@ -90,8 +95,6 @@ def _searched(settings: Settings, runs_dir: Path, observer: Observer) -> dict[st
 
 
 def _report(ended: dict[str, list[str]], seeds: int, runs_dir: Path, plot: Path | None = None) -> dict[str, Any]:
-    from metasearch.web.league import write_league
-
     with Archive(runs_dir) as archive:
         runs = {name: [archive.find(each)[0] for each in ids] for name, ids in ended.items()}
         table = league({name: [_played(archive, run) for run in each] for name, each in runs.items()}) if runs else []

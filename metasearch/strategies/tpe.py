@@ -1,5 +1,6 @@
 """Optuna's Tree-structured Parzen Estimator, over the modules and the knobs that each brings."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from random import Random
@@ -22,9 +23,10 @@ def draws(choose: Callable[[Any], T], scored: Iterable[tuple[Mapping[str, Any], 
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(
-        n_startup_trials=STARTUP, seed=rng.getrandbits(32), multivariate=True, group=True, constant_liar=False
-    )
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=STARTUP, seed=rng.getrandbits(32), multivariate=True, group=True, constant_liar=False
+        )
     study = optuna.create_study(direction="maximize", sampler=sampler)
     for parameters, score in scored:
         choose(fixed := optuna.trial.FixedTrial(dict(parameters)))

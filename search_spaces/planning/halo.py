@@ -41,7 +41,7 @@ def searched(ctx: Any, work: str, roles: list[str], turns: int) -> Turn:
         while path[-1].visits and path[-1].label != "SUCCESS":
             node = path[-1]
             node.after = node.after or [Turn(role) for role in roles]
-            path.append(max(node.after, key=lambda turn: promise(turn, path[-1].visits)))
+            path.append(max(node.after, key=lambda turn: upper_bound(turn, path[-1].visits)))
         if not (leaf := path[-1]).visits:
             before = "".join(f"\n\nThe {turn.role} wrote:\n{turn.text}" for turn in path[1:-1])
             leaf.text = ctx.llm(work + before, system=f"You are: {leaf.role}. Do the subtask.", temperature=0)
@@ -55,7 +55,7 @@ def searched(ctx: Any, work: str, roles: list[str], turns: int) -> Turn:
     return root
 
 
-def promise(turn: Turn, visits: int) -> float:
+def upper_bound(turn: Turn, visits: int) -> float:
     return turn.value / turn.visits + 1.4 * math.sqrt(math.log(visits) / turn.visits) if turn.visits else math.inf
 
 
