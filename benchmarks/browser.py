@@ -69,7 +69,7 @@ def fill(folder: Path, designs: int) -> dict[str, str]:
                 "tokens": 300,
                 "estimated": False,
             }
-            with archive.engine.begin() as connection:
+            with archive.transaction() as connection:
                 connection.execute(insert(Episode), episodes)
                 connection.execute(insert(Charge), [charge] * ROWS)
     design_page = f"runs/{run.id}/designs/{ids[1]}"

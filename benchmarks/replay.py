@@ -74,6 +74,6 @@ def open_search(world: World, settings: Settings, kind: type[Replayed] = Replaye
     run, budget = new_run("search", settings, TASK, rows), Budget(settings.limits, time.monotonic())
     endpoint = unstarted_endpoint(ModelOptions())
     roles = Roles(endpoint, {})
-    evaluator = kind(TASK, rows, run, nothing, nothing, nothing, roles, None, nothing, budget, 1, nothing.progress)
+    evaluator = kind(TASK, rows, run, nothing, nothing, nothing, roles, None, budget, nothing, nothing.progress)
     evaluator.world = world
     return Search(Session(evaluator, endpoint), world.space, settings, Observer())

@@ -60,7 +60,7 @@ def python() -> Iterator[str]:
     for name, kind in (kinds | {"compare": keywords.CompareKeywords, "evaluate": keywords.EvaluateKeywords}).items():
         yield f"### metasearch.{name}\n\n{function(name, getattr(metasearch, name))}"
         yield f"`flags`: {', '.join(f'`{key}`' for key in kind.__annotations__)}."
-    yield f"### metasearch.Archive\n\n`Archive(runs_dir='runs')`: {inspect.getdoc(metasearch.Archive)}"
+    yield f"### metasearch.Archive\n\n`Archive(runs_dir='runs', db=None)`: {inspect.getdoc(metasearch.Archive)}"
     yield from (function(name, value) for name, value in vars(metasearch.Archive).items() if name[0] != "_")
     yield "### Agent\n\nEach design below is one. It has `id` and `source`."
     yield from (function(name, getattr(results.Agent, name)) for name in ("__call__", "export"))

@@ -16,6 +16,9 @@ class LimitReached(Stop):
         super().__init__(f"the {limit} limit was reached")
         self.limit = limit
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return LimitReached, (self.limit,)
+
 
 class Paused(Stop):
     """A provider is failing or the user interrupted. The run can be resumed."""

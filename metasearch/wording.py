@@ -1,11 +1,10 @@
 """A result in words, the same in the terminal, the browser and a report."""
 
 import math
-import shlex
-from pathlib import Path
 from typing import Any, NamedTuple
 
-RUNS = Path("runs")
+from metasearch.home import Home
+
 FEW_DESIGNS = 8
 
 
@@ -154,9 +153,9 @@ def cost_in_use(each: float, priced: bool) -> str:
     return f"{cost(each, priced)} {'per 1,000 inputs' if priced else 'tokens an input'}"
 
 
-def command(words: str, runs_dir: Path) -> str:
+def command(words: str, home: Home) -> str:
     """A command for the user to type next."""
-    return f"metasearch {words}" + ("" if runs_dir == RUNS else f" --runs-dir {shlex.quote(str(runs_dir))}")
+    return f"metasearch {words}{home.flags}"
 
 
 def dollars(amount: float) -> str:

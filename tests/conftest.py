@@ -1,12 +1,15 @@
+import contextlib
 import itertools
 import json
 import os
 import sys
 import time
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 from hypothesis import settings
 
@@ -24,6 +27,8 @@ from tests.loopback import Loopback
 
 ROOT = Path(__file__).parents[1]
 KEY = "sk-dummy-5f1c9e77d2"
+POSTGRES = os.environ.get("METASEARCH_TEST_DB")
+NO_POSTGRES = "METASEARCH_TEST_DB names no server; `.ci/with-postgres make test` starts one"
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")
@@ -33,12 +38,41 @@ settings.load_profile("seeded")
 def _own_surroundings(monkeypatch, tmp_path):
     """No test sees a real key or writes to the checkout, and retries are quick."""
     for name in list(os.environ):
-        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name in ("FORCE_COLOR", "COLUMNS"):
+        if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name in ("FORCE_COLOR", "COLUMNS", "METASEARCH_DB"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(gateway, "RETRY_SECONDS", (0.01, 0.01, 0.01))
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.chdir(tmp_path)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not POSTGRES:
+        terminalreporter.write_line(f"The tests on PostgreSQL were skipped: {NO_POSTGRES}.", yellow=True)
+
+
+@pytest.fixture
+def new_database():
+    """Makes empty databases on the test server, and gives their URLs."""
+    if not POSTGRES:
+        pytest.skip(NO_POSTGRES)
+    with psycopg.connect(POSTGRES, autocommit=True) as admin, contextlib.ExitStack() as stack:
+
+        def made():
+            name = f"metasearch_{uuid.uuid4().hex}"
+            admin.execute(f"CREATE DATABASE {name}")
+            stack.callback(admin.execute, f"DROP DATABASE {name} WITH (FORCE)")
+            return f"{POSTGRES.rpartition('/')[0]}/{name}"
+
+        yield made
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, monkeypatch):
+    """Runs a test on each database. Gives a function that makes the `db` of a further archive."""
+    made = request.getfixturevalue("new_database") if request.param == "postgresql" else str
+    monkeypatch.setenv("METASEARCH_DB", made())
+    return made
 
 
 @pytest.fixture

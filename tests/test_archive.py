@@ -11,6 +11,7 @@ from starlette.testclient import TestClient
 
 import metasearch
 from metasearch.evaluation.effects import module_effects
+from metasearch.home import Home
 from metasearch.store import Trial
 from metasearch.web.server import Site
 from tests import letters
@@ -31,8 +32,10 @@ def searched(tmp_path_factory):
 
 
 @pytest.fixture
-def result(searched):
+def result(searched, database):
     shutil.copytree(searched[0], "runs")
+    if Home.of().db:
+        metasearch.Archive().copy_to(Home.of().db)
     return searched[1]
 
 
@@ -90,7 +93,7 @@ def test_effects_are_told_apart_from_the_modules_that_they_come_with():
     assert found["bad"].margin < found["good"].margin
 
 
-def test_a_shared_file_holds_no_rows_paths_or_addresses_unless_asked(cli, result):
+def test_a_shared_file_holds_no_rows_paths_or_addresses_unless_asked(cli, result, database):
     cli("archive", "export")
     cli("archive", "export", result.run, "--rows", "-o", "full.json")
     bare, full = Path("shared.json").read_text(), Path("full.json").read_text()
@@ -99,11 +102,11 @@ def test_a_shared_file_holds_no_rows_paths_or_addresses_unless_asked(cli, result
     assert not any(word in bare + full for word in ("127.0.0.1", "pytest-", "sk-dummy"))
     assert "is not a shared archive" in cli("archive", "export", "-o", "runs/archive.db", status=2).err
     for name, episodes in (("shared.json", False), ("full.json", True)):
-        elsewhere = metasearch.Archive(f"from {name}")
+        elsewhere = metasearch.Archive(f"from {name}", database())
         assert [elsewhere.import_runs(name)["skipped"] for _ in range(2)] == [0, 1]
         assert [d.model_dump() for d in elsewhere.designs()] == [d.model_dump() for d in metasearch.Archive().designs()]
         assert len(elsewhere.episodes(result.run)) == len(metasearch.Archive().episodes()) * episodes
-        client, run = TestClient(Site(elsewhere.runs_dir).app(), base_url="http://localhost"), f"/runs/{result.run}"
+        client, run = TestClient(Site(elsewhere._home).app(), base_url="http://localhost"), f"/runs/{result.run}"
         assert all(
             client.get(p).status_code == 200 for p in ("/", f"{run}/compare", f"{run}/designs/{result.winner.id}")
         )
@@ -140,7 +143,7 @@ def test_a_row_leaves_neither_through_another_run_nor_through_a_diff(cli, server
 def test_an_evaluation_is_not_taken_for_a_search_or_for_another_design(cli, worker, data, result):
     cli("evaluate", result.winner.id, data, *worker, "--limit", 2)
     run = next(each.id for each in metasearch.Archive().runs() if each.kind == "evaluate")
-    client = TestClient(Site(Path("runs")).app(), base_url="http://localhost")
+    client = TestClient(Site(Home.of()).app(), base_url="http://localhost")
 
     assert "is an evaluation" in cli("archive", "show", run, status=2).err
     pages = [client.get(f"/runs/{run}/designs/{each.id}") for each in (result.winner, result.baseline)]
@@ -153,9 +156,9 @@ def test_a_start_design_that_crashes_is_named_in_the_verdict(cli, models, data):
     assert "The --start design crashed" in cli("search", data, *models, "--start", "crash.py", "--max-designs", 3).out
 
 
-def test_an_imported_winner_is_scored_anew_and_reaches_the_meta_agent(cli, server, models, data, result):
+def test_an_imported_winner_is_scored_anew_and_reaches_the_meta_agent(cli, server, models, data, result, database):
     cli("archive", "export")
-    here = "--runs-dir", "here"
+    here = "--runs-dir", "here", "--db", database()
     cli("archive", "import", "shared.json", *here)
     server.script = letters.world(lambda _: "No code.")
 

@@ -15,6 +15,7 @@ import pytest
 
 from metasearch.design import Design
 from metasearch.export import write_module
+from metasearch.home import Home
 from metasearch.loop.observer import Observer
 from metasearch.loop.opening import open_search, stored_settings
 from metasearch.runtime.tools import functions_in
@@ -146,7 +147,7 @@ def test_every_starting_design_sends_the_same_requests_once_exported(cli, server
     def sent(calls):
         return sorted(json.dumps([c["messages"], c.get("temperature"), c["max_tokens"] or 1024]) for c in calls)
 
-    with open_search(run, stored_settings(run), Path("runs"), Observer(), None, proposing=False) as search:
+    with open_search(run, stored_settings(run), Home.of(), Observer(), None, proposing=False) as search:
         evaluator = search.session.evaluator
         for design in designs:
             (scored,) = evaluator.episodes(design, "test", 1)

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from metasearch.api import searches
+from metasearch.home import Home
 from metasearch.loop import search, sizing
 from metasearch.loop.observer import Observer
 from metasearch.loop.settings import Settings
@@ -74,7 +75,7 @@ def test_a_slow_start_shrinks_the_plan_and_does_not_cancel_it(worker, server, da
     model = ModelOptions("openai/worker", server.url, (1, 2))
     settings = Settings(TaskOptions(str(data)), model, limits=Limits(seconds=3600, designs=6))
 
-    result = searches.search(settings, tmp_path / "runs", Observer(), started=time.monotonic() - 2500)
+    result = searches.search(settings, Home.of(), Observer(), started=time.monotonic() - 2500)
 
     assert (result["designs"], result["test_rows"]) == (6, 30)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from metasearch.api import searches
+from metasearch.home import Home
 from metasearch.loop.observer import Observer
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
@@ -164,7 +165,7 @@ def test_two_searches_share_an_archive(server, data):
     load_litellm()
 
     with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(lambda _: searches.search(settings, Path("runs"), Observer()), range(2)))
+        results = list(pool.map(lambda _: searches.search(settings, Home.of(), Observer()), range(2)))
 
     assert [result["status"] for result in results] == ["finished"] * 2
     assert results[0]["gain"] == results[1]["gain"]

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -14,24 +15,25 @@ from metasearch.api.results import Agent, ChangedRow, Design, Difference, Episod
 from metasearch.errors import InputError
 from metasearch.evaluation import economy
 from metasearch.evaluation.comparison import compare, source_diff
-from metasearch.loop.ownership import live_status
+from metasearch.home import Home
 from metasearch.store import queries
+from metasearch.store.copying import copy_archive
 
 File = str | os.PathLike[str]
 
 
 class Archive:
-    """Every run, design and episode in a runs folder. The start of an id is enough; the default is the latest."""
+    """Every run, design and episode in a folder or a `db`. An id's start is enough; the default is the latest."""
 
-    def __init__(self, runs_dir: File = "runs") -> None:
-        self.runs_dir = Path(runs_dir)
+    def __init__(self, runs_dir: File = "runs", db: str | None = None) -> None:
+        self.runs_dir, self._home = Path(runs_dir), Home.of(runs_dir, db)
 
     def runs(self) -> list[RunInfo]:
         """Newest first."""
-        if not self._exists:
+        if not self._home.exists:
             return []
         with self._open() as archive:
-            return [self._info(run) for run in queries.runs(archive, queries.Window()).rows]
+            return [self._info(archive, run) for run in queries.runs(archive, queries.Window()).rows]
 
     def result(self, run: str | None = None) -> Result:
         """A search's verdict, winner and front."""
@@ -39,7 +41,7 @@ class Archive:
             found = archive.find(run)[0]
         if not found.result:
             raise InputError(f"{found.id} has no result yet. Wait for it, or go on with `metasearch resume`.")
-        return Result.of(found.result, self.runs_dir)
+        return Result.of(found.result, self._home)
 
     def designs(
         self,
@@ -60,7 +62,7 @@ class Archive:
         """
         if sort and sort.removeprefix("-") not in queries.DESIGN_ORDERS:
             raise InputError(f"Designs cannot be sorted by {sort!r}. Use one of {', '.join(queries.DESIGN_ORDERS)}.")
-        if not (run or self._exists):
+        if not (run or self._home.exists):
             return []
         with self._open() as archive:
             run_id, window = run and archive.find(run)[0].id, queries.Window(text, sort)
@@ -139,20 +141,25 @@ class Archive:
         """Add the runs of such a file. Their designs run only in the sandbox, and are scored anew before any use."""
         from metasearch.api.sharing import read_bundle
 
-        return read_bundle(Path(path), self.runs_dir)
+        return read_bundle(Path(path), self._home)
 
-    @property
-    def _exists(self) -> bool:
-        return (self.runs_dir / "archive.db").exists()
+    def copy_to(self, db: str) -> dict[str, Any]:
+        """Copy all of the folder's own archive into PostgreSQL, cached calls included. The folder is left as it is."""
+        if not (there := Home.of(self.runs_dir, db)).db:
+            raise InputError("Name the database to copy into, as in --db postgresql://USER@HOST/DATABASE.")
+        with store.Archive(Home(self.runs_dir), create=False) as source, store.Archive(there) as target:
+            counts = Counter(copy_archive(source, target))
+        tables = {"runs": "run", "episodes": "episode", "calls": "call", "skipped": "skipped"}
+        return {"db": there.shown_db} | {name: counts[table] for name, table in tables.items()}
 
     def _open(self) -> store.Archive:
-        return store.Archive(self.runs_dir, create=False)
+        return store.Archive(self._home, create=False)
 
-    def _info(self, run: store.Run) -> RunInfo:
+    def _info(self, archive: store.Archive, run: store.Run) -> RunInfo:
         return RunInfo(
             id=run.id,
             kind=run.kind,
-            status=live_status(self.runs_dir, run),
+            status=archive.live_status(run),
             started=datetime.fromtimestamp(run.created).astimezone().isoformat(timespec="seconds"),
             task=run.task["name"],
             model=run.settings["model"]["name"],
@@ -172,7 +179,7 @@ class Archive:
             test_score=run.test_score(trial.design_id),
             winner=run.winner == trial.design_id,
             front=on_front,
-        ).placed(self.runs_dir, run.id)
+        ).placed(self._home, run.id)
 
 
 def _find(archive: store.Archive, design: str | Agent | None, run: str | None) -> tuple[store.Run, store.Trial]:

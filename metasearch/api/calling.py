@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from metasearch.errors import InputError
 from metasearch.export import agent_for
+from metasearch.home import Home
 from metasearch.loop.opening import stored_settings
 from metasearch.models.embedded import embedded_endpoint
 from metasearch.models.endpoint import Endpoint, ModelOptions
@@ -34,9 +34,9 @@ atexit.register(_RUNNING.close)
 
 
 class Caller:
-    def __init__(self, runs_dir: Path, run_id: str, design_id: str, objects: Mapping[str, Any]) -> None:
+    def __init__(self, home: Home, run_id: str, design_id: str, objects: Mapping[str, Any]) -> None:
         """`objects` are the Python scorer and tools that the run was given, if they are at hand."""
-        with Archive(runs_dir, create=False) as archive:
+        with Archive(home, create=False) as archive:
             run, trial = archive.find_design(design_id, run_id)
             agent = agent_for(archive, run, trial)
         self._settings, self._objects = stored_settings(run), objects

@@ -10,6 +10,7 @@ from typing import Any
 from metasearch.api import searches
 from metasearch.errors import InputError
 from metasearch.evaluation.league import Played, league
+from metasearch.home import Home
 from metasearch.loop.models import chosen_models
 from metasearch.loop.observer import Observer
 from metasearch.loop.opening import check_fit, open_problem
@@ -31,7 +32,7 @@ def compare(
     settings: Settings,
     strategies: str | Sequence[str],
     seeds: int,
-    runs_dir: Path,
+    home: Home,
     plot: Path | None,
     observer: Observer,
 ) -> dict[str, Any]:
@@ -45,11 +46,11 @@ def compare(
     ended: dict[str, list[str]] = {name: [] for name in names}
     for place, (name, plan) in enumerate(plans, 1):
         observer.entering(name, plan.seed, place, len(plans))
-        result = _searched(plan, runs_dir, observer)
+        result = _searched(plan, home, observer)
         if result["status"] == "paused":
-            return _report({}, seeds, runs_dir) | {"status": "paused", "stop_reason": result["stop_reason"]}
+            return _report({}, seeds, home) | {"status": "paused", "stop_reason": result["stop_reason"]}
         ended[name].append(result["run"])
-    return _report(ended, seeds, runs_dir, plot or runs_dir / f"comparison-{mark[:6]}.html")
+    return _report(ended, seeds, home, plot or home.folder / f"comparison-{mark[:6]}.html")
 
 
 def _names(given: str | Sequence[str]) -> list[str]:
@@ -69,7 +70,7 @@ def _planned(settings: Settings, names: list[str], seeds: int, observer: Observe
             check_fit(entry, replace(settings, strategy=name), task)
         uses_meta = any(entry.uses_meta for entry in entries.values())
         most = chosen_models(settings, task, rows, uses_meta, searching=True, check=True).limits.usd
-        same = asdict(replace(settings.anchored(), seed=0, concurrency=None)), task_record(task, rows)
+        same = asdict(replace(settings.anchored(), seed=0, concurrency=None, cluster=None)), task_record(task, rows)
         mark = fingerprint([[repr(same), *(m.source for slot in space.modules.values() for m in slot.values())]])
     if most and settings.limits.usd is None:
         raise InputError(f"A comparison makes {len(names) * seeds} searches. Pass --budget, the most for each of them.")
@@ -83,19 +84,26 @@ def _planned(settings: Settings, names: list[str], seeds: int, observer: Observe
     ]
 
 
-def _searched(settings: Settings, runs_dir: Path, observer: Observer) -> dict[str, Any]:
-    with Archive(runs_dir) as archive:
+def _searched(settings: Settings, home: Home, observer: Observer) -> dict[str, Any]:
+    with Archive(home) as archive:
         wanted = settings.comparison, settings.seed
         earlier = [
             run for run in archive.searches() if (run.settings.get("comparison"), run.settings["seed"]) == wanted
         ]
     if earlier:
-        return searches.resume(earlier[0].id, runs_dir, observer, Limits(), settings.concurrency, settings.task.objects)
-    return searches.search(settings, runs_dir, observer, time.monotonic())
+        return searches.resume(
+            earlier[0].id,
+            home,
+            observer,
+            Limits(),
+            {"concurrency": settings.concurrency, "cluster": settings.cluster or "none"},
+            settings.task.objects,
+        )
+    return searches.search(settings, home, observer, time.monotonic())
 
 
-def _report(ended: dict[str, list[str]], seeds: int, runs_dir: Path, plot: Path | None = None) -> dict[str, Any]:
-    with Archive(runs_dir) as archive:
+def _report(ended: dict[str, list[str]], seeds: int, home: Home, plot: Path | None = None) -> dict[str, Any]:
+    with Archive(home) as archive:
         runs = {name: [archive.find(each)[0] for each in ids] for name, ids in ended.items()}
         table = league({name: [_played(archive, run) for run in each] for name, each in runs.items()}) if runs else []
         every = [run for each in runs.values() for run in each]

@@ -9,6 +9,7 @@ from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError, Paused, Stop
 from metasearch.evaluation.evaluator import Evaluator, mean_measures
 from metasearch.export import design_in, write_module
+from metasearch.home import Home
 from metasearch.loop.observer import Observer
 from metasearch.loop.session import new_run, open_session
 from metasearch.loop.settings import Settings
@@ -21,7 +22,7 @@ _MISS = {"input", "reply", "answer", "target", "score", "error", "feedback"}
 
 
 def evaluate(
-    design: Design, settings: Settings, runs_dir: Path, observer: Observer, started: float, limit: int | None = None
+    design: Design, settings: Settings, home: Home, observer: Observer, started: float, limit: int | None = None
 ) -> dict[str, Any]:
     """Score a design on every row, or on the test rows of a task that sets some apart."""
     if limit is not None and limit < 1:
@@ -38,7 +39,7 @@ def evaluate(
         elif "train" not in task.given:
             observer.notice("Memory is the file's other rows. Pass --train FILE to give it rows of its own.")
         run = new_run("evaluate", settings, task, rows)
-        with open_session(run, settings, task, rows, runs_dir, observer, started) as session:
+        with open_session(run, settings, task, rows, home, observer, started) as session:
             observer.working(f"Scoring {design.id}")
             run.result = _score_all(session.evaluator, design)
             run.status = run.result["status"]
@@ -70,9 +71,9 @@ def _score_all(evaluator: Evaluator, design: Design) -> dict[str, Any]:
     }
 
 
-def export(name: str | None, path: Path, runs_dir: Path, within: str | None = None) -> dict[str, Any]:
+def export(name: str | None, path: Path, home: Home, within: str | None = None) -> dict[str, Any]:
     """Export a design, a run's winner, or the latest run's."""
-    with Archive(runs_dir, create=False) as archive:
+    with Archive(home, create=False) as archive:
         run, trial = archive.find(name, within)
         others = archive.searches_with(trial.design_id) if trial and not within else []
         others = [other for other in others if other.kind == "search"]
@@ -88,7 +89,7 @@ def export(name: str | None, path: Path, runs_dir: Path, within: str | None = No
         return write_module(archive, run, trial, path)
 
 
-def read_design(name: str, runs_dir: Path) -> Design:
+def read_design(name: str, home: Home) -> Design:
     """The design in a file or an export, or with this id."""
     if name.endswith(".py") or Path(name).is_file():
         try:
@@ -99,5 +100,5 @@ def read_design(name: str, runs_dir: Path) -> Design:
                 f"{name} is not a design: {error}. A design is a Python file with workflow(ctx)."
             ) from None
         return design
-    with Archive(runs_dir, create=False) as archive:
+    with Archive(home, create=False) as archive:
         return Design(archive.find_design(name)[1].source)

@@ -7,13 +7,13 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, TypedDict, get_args, get_type_hints
 
 from metasearch.api.designs import read_design
 from metasearch.api.durations import Duration, latency_from, seconds_from
 from metasearch.errors import InputError
 from metasearch.evaluation.economy import Ceilings
+from metasearch.home import Home
 from metasearch.loop.settings import Settings, embedding_model, judge_model, model_pair
 from metasearch.models.budget import Limits
 from metasearch.models.endpoint import ModelOptions, Price, parse_price
@@ -36,6 +36,7 @@ class LimitKeywords(TypedDict, total=False):
     time: Duration | None
     max_total_tokens: int | None
     concurrency: int | None
+    cluster: str | None
 
 
 class ResumeKeywords(CodeKeywords, LimitKeywords, total=False):
@@ -121,7 +122,7 @@ def check_keywords(given: Mapping[str, Any], kind: type) -> None:
             raise InputError(f"{name}= must be {in_words}, not {value!r}.")
 
 
-def settings_from(data: Rows, runs_dir: Path, given: Mapping[str, Any]) -> Settings:
+def settings_from(data: Rows, home: Home, given: Mapping[str, Any]) -> Settings:
     get, name = given.get, given.get("model", "local")
     executor, meta = model_pair(
         ModelOptions(name, get("api_base"), _price(given, "price"), get("max_reply_tokens")),
@@ -134,7 +135,7 @@ def settings_from(data: Rows, runs_dir: Path, given: Mapping[str, Any]) -> Setti
         executor = replace(executor, api_base=None)  # the address was for a role
     return Settings(
         roles=roles,
-        task=task_options(data, runs_dir, given),
+        task=task_options(data, home, given),
         model=executor,
         meta=meta,
         judge=judge_model(meta, get("judge_model"), get("judge_api_base"), _price(given, "judge_price")),
@@ -142,16 +143,16 @@ def settings_from(data: Rows, runs_dir: Path, given: Mapping[str, Any]) -> Setti
         limits=limits_from(given),
         space=os.fspath(get("space", "default")),
         options=Options(get("warmup"), get("value_model", "gp")),
-        start=read_design(os.fspath(given["start"]), runs_dir).source if get("start") else None,
+        start=read_design(os.fspath(given["start"]), home).source if get("start") else None,
         ceilings=Ceilings(get("max_cost"), latency_from(get("max_latency"))),
         **{key: given[key] for key in _AS_THEY_ARE if key in given},
     )
 
 
-_AS_THEY_ARE = ("strategy", "seed", "concurrency", "allow_unconfined", "warm_start", "racing", "hold")
+_AS_THEY_ARE = ("strategy", "seed", "concurrency", "cluster", "allow_unconfined", "warm_start", "racing", "hold")
 
 
-def task_options(data: Rows, runs_dir: Path, given: Mapping[str, Any]) -> TaskOptions:
+def task_options(data: Rows, home: Home, given: Mapping[str, Any]) -> TaskOptions:
     named: dict[str, Any] = {
         key: given.get(key) for key in ("target", "solution", "instructions", "table", "max_steps")
     }
@@ -159,10 +160,10 @@ def task_options(data: Rows, runs_dir: Path, given: Mapping[str, Any]) -> TaskOp
     named |= {key: os.fspath(given[key]) for key in ("data_dir", "policy", "tools") if _is_path(given.get(key))}
     splits = [name for name in ("train", "validation", "test") if given.get(name) is not None]
     return TaskOptions(
-        _as_file(data, runs_dir),
+        _as_file(data, home),
         inputs=_listed(given.get("input")),
         metric=None if callable(given.get("metric")) else given.get("metric"),
-        files={name: _as_file(given[name], runs_dir) for name in splits},
+        files={name: _as_file(given[name], home) for name in splits},
         objects=python_objects(given),
         **named,
     )
@@ -182,7 +183,7 @@ def limits_from(given: Mapping[str, Any]) -> Limits:
     return Limits(given.get("budget"), given.get("max_total_tokens"), time, given.get("max_designs"))
 
 
-def _as_file(rows: Rows, runs_dir: Path) -> str:
+def _as_file(rows: Rows, home: Home) -> str:
     """Rows from Python are saved beside the archive, so that their run can be resumed like any other."""
     if isinstance(rows, str | os.PathLike):
         return str(os.fspath(rows))
@@ -196,7 +197,7 @@ def _as_file(rows: Rows, runs_dir: Path) -> str:
             'The data must be a path, a DataFrame, or a list of dicts such as {"input": ..., "target": ...}.'
         )
     text = "".join(f"{json.dumps(dict(row), default=_plain)}\n" for row in records)
-    path = runs_dir / "inputs" / f"rows-{hashlib.sha256(text.encode()).hexdigest()[:12]}.jsonl"
+    path = home.folder / "inputs" / f"rows-{hashlib.sha256(text.encode()).hexdigest()[:12]}.jsonl"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)

@@ -13,11 +13,17 @@ from metasearch.api.results import Agent, Comparison, Evaluation, Result
 from metasearch.design import Design
 from metasearch.display.progress import Progress, Tally
 from metasearch.errors import InputError
+from metasearch.home import Home
 from metasearch.loop.observer import Observer
 
 
 def search(
-    data: Rows, *, runs_dir: File = "runs", progress: bool | Observer = True, **flags: Unpack[SearchKeywords]
+    data: Rows,
+    *,
+    runs_dir: File = "runs",
+    db: str | None = None,
+    progress: bool | Observer = True,
+    **flags: Unpack[SearchKeywords],
 ) -> Result:
     """Search for the best agent, and test it against the direct prompt.
 
@@ -25,39 +31,46 @@ def search(
     a list of them. Bad input raises `InputError`. After an outage or Ctrl-C the result's status is "paused".
     """
     keywords.check_keywords(flags, SearchKeywords)
+    home = Home.of(runs_dir, db)
     with _watching(progress) as (observer, started):
-        settings = keywords.settings_from(data, Path(runs_dir), flags)
-        found = searches.search(settings, Path(runs_dir), observer, started)
-    return Result.of(found, Path(runs_dir), settings.task.objects)
+        settings = keywords.settings_from(data, home, flags)
+        found = searches.search(settings, home, observer, started)
+    return Result.of(found, home, settings.task.objects)
 
 
 def resume(
     run: str | None = None,
     *,
     runs_dir: File = "runs",
+    db: str | None = None,
     progress: bool | Observer = True,
     **flags: Unpack[ResumeKeywords],
 ) -> Result:
     """Go on with a search, the latest by default. Limits are new totals. Pass a Python `metric` or `tools` again."""
     keywords.check_keywords(flags, ResumeKeywords)
+    home = Home.of(runs_dir, db)
     limits, objects = keywords.limits_from(flags), keywords.python_objects(flags)
     with _watching(progress) as (observer, _):
-        found = searches.resume(run, Path(runs_dir), observer, limits, flags.get("concurrency"), objects)
-    return Result.of(found, Path(runs_dir), objects)
+        found = searches.resume(
+            run, home, observer, limits, {name: flags.get(name) for name in ("concurrency", "cluster")}, objects
+        )
+    return Result.of(found, home, objects)
 
 
 def finish(
     run: str | None = None,
     *,
     runs_dir: File = "runs",
+    db: str | None = None,
     progress: bool | Observer = True,
     **flags: Unpack[keywords.CodeKeywords],
 ) -> Result:
     """Open the test rows of a run that is held open or paused, and give the verdict."""
     keywords.check_keywords(flags, keywords.CodeKeywords)
+    home = Home.of(runs_dir, db)
     objects = keywords.python_objects(flags)
     with _watching(progress) as (observer, _):
-        return Result.of(searches.finish(run, Path(runs_dir), observer, objects), Path(runs_dir), objects)
+        return Result.of(searches.finish(run, home, observer, objects), home, objects)
 
 
 def compare(
@@ -67,14 +80,16 @@ def compare(
     seeds: int = 3,
     plot: File | None = None,
     runs_dir: File = "runs",
+    db: str | None = None,
     progress: bool | Observer = True,
     **flags: Unpack[CompareKeywords],
 ) -> Comparison:
     """Search once with each strategy and seed. Limits are for each search. Called again, it goes on where it was."""
     keywords.check_keywords(flags, CompareKeywords)
+    home = Home.of(runs_dir, db)
     with _watching(progress, Tally) as (observer, _):
-        settings = keywords.settings_from(data, Path(runs_dir), flags)
-        found = comparing.compare(settings, strategies, seeds, Path(runs_dir), Path(plot) if plot else None, observer)
+        settings = keywords.settings_from(data, home, flags)
+        found = comparing.compare(settings, strategies, seeds, home, Path(plot) if plot else None, observer)
     return Comparison.model_validate(found)
 
 
@@ -84,21 +99,19 @@ def evaluate(
     *,
     limit: int | None = None,
     runs_dir: File = "runs",
+    db: str | None = None,
     progress: bool | Observer = True,
     **flags: Unpack[EvaluateKeywords],
 ) -> Evaluation:
     """Score one design on every row, or on `limit` of them. `design` is an id, a file, or one that the API returned."""
     keywords.check_keywords(flags, EvaluateKeywords)
+    home = Home.of(runs_dir, db)
     if not isinstance(design, str | os.PathLike | Agent):
         raise InputError(f"The design must be an id, a file or a design such as `result.winner`, not {type(design)}.")
     with _watching(progress) as (observer, started):
-        settings = keywords.settings_from(data, Path(runs_dir), flags)
-        code = (
-            Design(design.source)
-            if isinstance(design, Agent)
-            else designs.read_design(os.fspath(design), Path(runs_dir))
-        )
-        return Evaluation.model_validate(designs.evaluate(code, settings, Path(runs_dir), observer, started, limit))
+        settings = keywords.settings_from(data, home, flags)
+        code = Design(design.source) if isinstance(design, Agent) else designs.read_design(os.fspath(design), home)
+        return Evaluation.model_validate(designs.evaluate(code, settings, home, observer, started, limit))
 
 
 @contextlib.contextmanager

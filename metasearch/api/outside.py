@@ -10,6 +10,7 @@ from typing import Any
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError, LimitReached
 from metasearch.export import design_in
+from metasearch.home import Home
 from metasearch.loop import verdict
 from metasearch.loop.observer import Observer
 from metasearch.loop.opening import open_search, stored_settings
@@ -24,9 +25,9 @@ from metasearch.strategies.value_model import ValueModel
 from metasearch.tasks.tables import read_text
 
 
-def brief(name: str | None, parent_id: str | None, runs_dir: Path, observer: Observer) -> dict[str, Any]:
+def brief(name: str | None, parent_id: str | None, home: Home, observer: Observer) -> dict[str, Any]:
     """What the meta-model would be sent next. Tracing the parent on training rows may cost a few calls."""
-    with _reopened(name, runs_dir, observer) as loop:
+    with _reopened(name, home, observer) as loop:
         loop.settle()
         parent = _parent(loop, parent_id)
         text = f"{loop.meta.brief(parent, loop.history, Random(len(loop.trials)))}{_room(loop, parent)}"
@@ -38,10 +39,10 @@ def brief(name: str | None, parent_id: str | None, runs_dir: Path, observer: Obs
         }
 
 
-def add(path: Path, name: str | None, parent_id: str | None, runs_dir: Path, observer: Observer) -> dict[str, Any]:
+def add(path: Path, name: str | None, parent_id: str | None, home: Home, observer: Observer) -> dict[str, Any]:
     """Check a reply or a Python file, and race it in the run. If it takes the lead, a finished run is open again."""
     text = read_text(path)
-    with _reopened(name, runs_dir, observer) as loop:
+    with _reopened(name, home, observer) as loop:
         interrupted = loop.trials[-1] if loop.trials[-1].status == "racing" else None
         loop.settle()
         parent = _parent(loop, parent_id or (interrupted.parents[0] if interrupted else None))
@@ -81,11 +82,11 @@ def _enter(loop: Search, proposal: Proposal) -> None:
 
 
 @contextlib.contextmanager
-def _reopened(name: str | None, runs_dir: Path, observer: Observer) -> Iterator[Search]:
-    with owned_run(name, runs_dir) as run, contextlib.ExitStack() as stack:
+def _reopened(name: str | None, home: Home, observer: Observer) -> Iterator[Search]:
+    with owned_run(name, home) as run, contextlib.ExitStack() as stack:
         if run.status not in ("open", "finished"):
             raise InputError(f"{run.id} has not ended its own search. Run `metasearch resume {run.id}` first.")
-        loop = stack.enter_context(open_search(run, stored_settings(run), runs_dir, observer, None, proposing=False))
+        loop = stack.enter_context(open_search(run, stored_settings(run), home, observer, None, proposing=False))
         try:
             if run.validation_rows is None:
                 raise LimitReached("budget or time")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import PrivateAttr
 
 from metasearch import wording
+from metasearch.home import Home
 from metasearch.loop import summary
 from metasearch.runtime.environment import Environment
 from metasearch.runtime.tools import Tools
@@ -19,12 +21,12 @@ if TYPE_CHECKING:
 
 
 class _Archived(summary.Record):
-    _runs_dir: Path = PrivateAttr()
+    _home: Home = PrivateAttr()
     _run: str = PrivateAttr()
     _objects: Mapping[str, Any] = PrivateAttr(default_factory=dict)
 
-    def placed(self, runs_dir: Path, run: str, objects: Mapping[str, Any] | None = None) -> Self:
-        self._runs_dir, self._run, self._objects = runs_dir.absolute(), run, objects or {}
+    def placed(self, home: Home, run: str, objects: Mapping[str, Any] | None = None) -> Self:
+        self._home, self._run, self._objects = replace(home, folder=home.folder.absolute()), run, objects or {}
         return self
 
 
@@ -43,13 +45,13 @@ class Agent(_Archived):
         """Write it as a module that needs only litellm."""
         from metasearch.api.designs import export
 
-        export(self.id, Path(path), self._runs_dir, self._run)
+        export(self.id, Path(path), self._home, self._run)
         return Path(path)
 
     @property
     def source(self) -> str:
         """Its Python."""
-        with Archive(self._runs_dir, create=False) as archive:
+        with Archive(self._home, create=False) as archive:
             return archive.find_design(self.id, self._run)[1].source
 
     def __getstate__(self) -> dict[Any, Any]:
@@ -59,7 +61,7 @@ class Agent(_Archived):
     def _caller(self) -> "Caller":
         from metasearch.api.calling import Caller
 
-        return Caller(self._runs_dir, self._run, self.id, self._objects)
+        return Caller(self._home, self._run, self.id, self._objects)
 
 
 class Contender(Agent, summary.Contender):
@@ -106,17 +108,17 @@ class Result(_Archived, summary.Summary):
     export: str | None = None
 
     @classmethod
-    def of(cls, result: dict[str, Any], runs_dir: Path, objects: Mapping[str, Any] | None = None) -> "Result":
+    def of(cls, result: dict[str, Any], home: Home, objects: Mapping[str, Any] | None = None) -> "Result":
         typed = cls.model_validate(result)
         for part in filter(None, [typed, typed.winner, typed.baseline, typed.start, *typed.front]):
-            part.placed(runs_dir, typed.run, objects)
+            part.placed(home, typed.run, objects)
         return typed
 
     def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
         """Write the run as one HTML file."""
         from metasearch.api.archive import Archive
 
-        return Archive(self._runs_dir).report(self.run, path)
+        return Archive(self._home.folder, self._home.db).report(self.run, path)
 
     def __str__(self) -> str:
         found = self.model_dump()

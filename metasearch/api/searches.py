@@ -9,6 +9,7 @@ from typing import Any
 
 from metasearch.errors import InputError, Paused
 from metasearch.export import write_module
+from metasearch.home import Home
 from metasearch.loop import plan, stopping, verdict
 from metasearch.loop.models import chosen_models
 from metasearch.loop.observer import Observer
@@ -40,27 +41,30 @@ def dry_run(settings: Settings, observer: Observer) -> dict[str, Any]:
     }
 
 
-def search(settings: Settings, runs_dir: Path, observer: Observer, started: float | None = None) -> dict[str, Any]:
+def search(settings: Settings, home: Home, observer: Observer, started: float | None = None) -> dict[str, Any]:
     """Run a new search. `started`, on `time.monotonic`, is when the time limit began."""
-    with open_search(None, settings, runs_dir, observer, started or time.monotonic(), proposing=True) as loop:
-        return _drive(loop, runs_dir, observer)
+    with open_search(None, settings, home, observer, started or time.monotonic(), proposing=True) as loop:
+        return _drive(loop, home, observer)
 
 
 def resume(
     name: str | None,
-    runs_dir: Path,
+    home: Home,
     observer: Observer,
     limits: Limits,
-    concurrency: int | None,
+    placing: dict[str, Any],
     objects: dict[str, Any],
 ) -> dict[str, Any]:
-    """Go on with a search. `limits` are new totals; a search that one of them had ended is taken up again."""
-    with owned_run(name, runs_dir) as run:
+    """Go on with a search. `limits` are new totals; a search that one of them had ended is taken up again.
+
+    `placing` may give another concurrency and cluster.
+    """
+    with owned_run(name, home) as run:
         before = stored_settings(run)
-        after = replace(before, limits=before.limits.changed(limits), concurrency=concurrency or before.concurrency)
+        after = replace(before, limits=before.limits.changed(limits), **{k: v for k, v in placing.items() if v})
         early = run.stop_reason == stopping.STALLED and after.limits.designs is not None
         extending = early or after.limits.lifts(before.limits, run.stop_reason)
-        with Archive(runs_dir) as archive:
+        with Archive(home) as archive:
             if limits and limits.usd is not None and limits.usd < (spent := total_usd(archive.charges(run.id))):
                 raise InputError(f"--budget is the run's whole budget, and it has spent ${spent:.4f}. Pass more.")
             if run.status in ("finished", "open") and not extending:
@@ -72,21 +76,21 @@ def resume(
         if extending:  # its test rows will be opened again, and counted again
             run.status, run.stop_reason, run.test_rows = "running", "", None
         after = _with_objects(after, objects)
-        with open_search(run, after, runs_dir, observer, time.monotonic(), proposing=not run.stop_reason) as loop:
+        with open_search(run, after, home, observer, time.monotonic(), proposing=not run.stop_reason) as loop:
             if extending:
                 loop.extend()
-            return _drive(loop, runs_dir, observer)
+            return _drive(loop, home, observer)
 
 
-def finish(name: str | None, runs_dir: Path, observer: Observer, objects: dict[str, Any]) -> dict[str, Any]:
+def finish(name: str | None, home: Home, observer: Observer, objects: dict[str, Any]) -> dict[str, Any]:
     """Try no more designs, and open the test rows."""
-    with owned_run(name, runs_dir) as run:
+    with owned_run(name, home) as run:
         if run.status == "finished":
             return run.result
         with open_search(
-            run, _with_objects(stored_settings(run), objects), runs_dir, observer, None, proposing=False
+            run, _with_objects(stored_settings(run), objects), home, observer, None, proposing=False
         ) as loop:
-            return _drive(loop, runs_dir, observer, finishing=True)
+            return _drive(loop, home, observer, finishing=True)
 
 
 def _with_objects(settings: Settings, objects: dict[str, Any]) -> Settings:
@@ -96,7 +100,7 @@ def _with_objects(settings: Settings, objects: dict[str, Any]) -> Settings:
     return replace(settings, task=replace(settings.task, objects=settings.task.objects | objects))
 
 
-def _drive(loop: Search, runs_dir: Path, observer: Observer, finishing: bool = False) -> dict[str, Any]:
+def _drive(loop: Search, home: Home, observer: Observer, finishing: bool = False) -> dict[str, Any]:
     session, run = loop.session, loop.session.evaluator.run
     run.test_openings += run.status == "open" and run.test_rows is not None  # the same rows, for a new winner
     try:
@@ -107,7 +111,7 @@ def _drive(loop: Search, runs_dir: Path, observer: Observer, finishing: bool = F
         observer.stopped(run.stop_reason, testing)
         if testing:
             observer.working("Testing the winner and the direct prompt")
-            _conclude(loop, runs_dir / run.id)
+            _conclude(loop, home.folder / run.id)
         else:
             run.status = "open"
             run.result = verdict.result(session.evaluator, loop.trials)

@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue, ValidationError
 from metasearch import wording
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError
+from metasearch.home import Home
 from metasearch.loop.summary import Record, Summary
 from metasearch.output import write_over
 from metasearch.runtime.recall import input_key
@@ -129,7 +130,7 @@ def write_bundle(archive: Archive, names: Sequence[str], path: Path, with_rows: 
     return {"path": str(path), **_counts(runs), "withheld": withheld}
 
 
-def read_bundle(path: Path, runs_dir: Path) -> dict[str, Any]:
+def read_bundle(path: Path, home: Home) -> dict[str, Any]:
     """Each run is stored whole or not at all. One that is here already is skipped."""
     try:
         runs = _Bundle.model_validate_json(read_text(path)).runs
@@ -141,7 +142,7 @@ def read_bundle(path: Path, runs_dir: Path) -> dict[str, Any]:
         why = ": ".join(filter(None, [".".join(map(str, first["loc"])), str(first["msg"])]))[:300]
         raise InputError(f"{path} is not a file of `metasearch archive export` ({why}). Ask for it again.") from None
     added = []
-    with Archive(runs_dir) as archive:
+    with Archive(home) as archive:
         known = {run.id: run.created for run in archive.runs("search", "imported", "evaluate")}
         for run, (named_by_content, rows) in zip(runs, unpacked, strict=True):
             if known.get(run.id, run.created) != run.created:

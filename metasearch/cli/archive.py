@@ -10,7 +10,8 @@ from metasearch.cli import flags
 from metasearch.cli.exits import conclude
 from metasearch.display.terminal import console, show_json, show_next, text
 from metasearch.errors import InputError
-from metasearch.wording import RUNS, command, count
+from metasearch.home import RUNS, Home
+from metasearch.wording import command, count
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -24,13 +25,13 @@ Csv = Annotated[bool, typer.Option("--csv", help="Print CSV on standard output."
 
 
 @app.command()
-def runs(runs_dir: flags.RunsDir = RUNS, json: flags.Json = False, csv: Csv = False) -> None:
+def runs(runs_dir: flags.RunsDir = RUNS, db: flags.Db = None, json: flags.Json = False, csv: Csv = False) -> None:
     """List the runs, newest first."""
     from metasearch.api.results import RunInfo
     from metasearch.display import listings
 
-    empty = f"No runs in {runs_dir} yet. Try: metasearch search orders --time 5m"
-    _list(_archive(runs_dir).runs(), RunInfo, json, csv, listings.show_runs, empty)
+    empty = f"No runs in {Home.of(runs_dir, db)} yet. Try: metasearch search orders --time 5m"
+    _list(_archive(runs_dir, db).runs(), RunInfo, json, csv, listings.show_runs, empty)
 
 
 @app.command("list")
@@ -45,6 +46,7 @@ def list_designs(
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the first N.")] = None,
     tree: Annotated[bool, typer.Option("--tree", help="Show each design under its parent.")] = False,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
     csv: Csv = False,
 ) -> None:
@@ -52,22 +54,30 @@ def list_designs(
     from metasearch.api.results import Design
     from metasearch.display import listings
 
-    found = _archive(runs_dir).designs(
+    found = _archive(runs_dir, db).designs(
         run, text=search, operator=operator, status=status, min_score=min_score, front=front, sort=sort, limit=limit
     )
     filtered = search or operator or status or min_score
     empty = (
-        "No design matches." if filtered else f"No designs in {runs_dir} yet. Try: metasearch search orders --time 5m"
+        "No design matches."
+        if filtered
+        else f"No designs in {Home.of(runs_dir, db)} yet. Try: metasearch search orders --time 5m"
     )
     _list(found, Design, json, csv, lambda out, entries: listings.show_designs(out, entries, tree), empty)
 
 
 @app.command()
-def show(name: Name = None, run: flags.Within = None, runs_dir: flags.RunsDir = RUNS, json: flags.Json = False) -> None:
+def show(
+    name: Name = None,
+    run: flags.Within = None,
+    runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
+    json: flags.Json = False,
+) -> None:
     """Show a design with its source, or a run's leading design. Default: the latest run's."""
     from metasearch.display import listings
 
-    archive = _archive(runs_dir)
+    archive = _archive(runs_dir, db)
     design = archive.design(name, run)
     about = next(each for each in archive.runs() if each.id == design.run)
     error = next((episode.error for episode in archive.episodes(design.id, design.run) if episode.error), None)
@@ -81,6 +91,7 @@ def episodes(
     run: flags.Within = None,
     wrong: Annotated[bool, typer.Option("--wrong", help="Only those that scored under 1.")] = False,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
     csv: Csv = False,
 ) -> None:
@@ -88,7 +99,7 @@ def episodes(
     from metasearch.api.results import Episode
     from metasearch.display import listings
 
-    found = [episode for episode in _archive(runs_dir).episodes(name, run) if episode.score < 1 or not wrong]
+    found = [episode for episode in _archive(runs_dir, db).episodes(name, run) if episode.score < 1 or not wrong]
     _list(found, Episode, json, csv, listings.show_episodes, "It has no such episodes here.")
 
 
@@ -98,12 +109,13 @@ def diff(
     second: Annotated[str | None, typer.Argument(metavar="[DESIGN]", help="The later of the two.")] = None,
     run: flags.Within = None,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Show how two designs' code differs, and the rows that the second fixed and broke."""
     from metasearch.display import listings
 
-    difference = _archive(runs_dir).diff(first, second, run).model_dump()
+    difference = _archive(runs_dir, db).diff(first, second, run).model_dump()
     show_json(difference) if json else listings.show_difference(console(), difference)
 
 
@@ -117,10 +129,11 @@ def export_runs(
     ),
     rows: Annotated[bool, typer.Option("--rows", help="Include your rows, and every prompt and reply.")] = False,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Write designs and scores to a file, for another machine or team to import."""
-    done = _archive(runs_dir).export_runs(output, names or (), rows=rows)
+    done = _archive(runs_dir, db).export_runs(output, names or (), rows=rows)
     held = f"your rows and {count(done['episodes'], 'episode')}" if rows else "the task's instructions, and no rows"
     said = f"Wrote {count(done['designs'], 'design')} of {count(len(done['runs']), 'run')} to {output}, with {held}."
     withheld = f" {count(done['withheld'], 'design')} that quote rows were left out." * bool(done["withheld"])
@@ -132,14 +145,27 @@ def export_runs(
 def import_runs(
     file: Annotated[Path, typer.Argument(metavar="FILE.json", help="A file of `archive export`.")],
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Add another archive's runs. Later searches try their winners, in the sandbox, and score them anew."""
-    done, out = _archive(runs_dir).import_runs(file), console(stderr=json)
+    done, out = _archive(runs_dir, db).import_runs(file), console(stderr=json)
     skipped = f" {count(done['skipped'], 'run')} had been added before." * bool(done["skipped"])
     out.print(text(f"Added {count(done['designs'], 'design')} of {count(len(done['runs']), 'run')}.{skipped}"))
     out.print("Their code is untrusted, and their scores are only claims until a search here has raced them.")
-    show_next(out, [command(f"archive list --run {name}", runs_dir) for name in done["runs"][:3]])
+    show_next(out, [command(f"archive list --run {name}", Home.of(runs_dir, db)) for name in done["runs"][:3]])
+    conclude(done, json)
+
+
+@app.command()
+def copy(runs_dir: flags.RunsDir = RUNS, db: flags.Db = None, json: flags.Json = False) -> None:
+    """Copy a folder's whole archive into PostgreSQL: runs, episodes, charges and cached calls."""
+    home = Home.of(runs_dir, db)
+    done, out = _archive(runs_dir, "").copy_to(home.db), console(stderr=json)
+    copied = f"{count(done['runs'], 'run')}, {count(done['episodes'], 'episode')} and {count(done['calls'], 'call')}"
+    skipped = f" {count(done['skipped'], 'run')} had been copied before." * bool(done["skipped"])
+    out.print(text(f"Copied {copied} to {home}.{skipped} {home.file} is left as it was."))
+    show_next(out, [command("archive runs", home)])
     conclude(done, json)
 
 
@@ -148,16 +174,19 @@ def browse(
         int | None, typer.Option(metavar="N", min=0, max=65535, help="Default: 8765, or a free one.")
     ] = None,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Browse the archive in a web page on this machine, until Ctrl-C. It follows a running search."""
     from metasearch.web.server import serve
 
     def announce(url: str) -> None:
-        console(stderr=json).print(text(f"The archive in {runs_dir} is at ") + text(url, "cyan") + " until Ctrl-C.")
+        console(stderr=json).print(
+            text(f"The archive in {Home.of(runs_dir, db)} is at ") + text(url, "cyan") + " until Ctrl-C."
+        )
         conclude({"url": url}, json)
 
-    serve(runs_dir, port, announce)
+    serve(Home.of(runs_dir, db), port, announce)
 
 
 def report(
@@ -167,10 +196,11 @@ def report(
     ),
     rows: Annotated[bool, typer.Option(" /--no-rows", help="Leave out the example rows.", show_default=False)] = True,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Write a run as one HTML file, fit to send to a colleague."""
-    _archive(runs_dir).report(run, output, rows=rows)
+    _archive(runs_dir, db).report(run, output, rows=rows)
     console(stderr=json).print(
         text(f"Wrote {output}." + " It holds some of your rows; --no-rows leaves them out." * rows)
     )
@@ -185,20 +215,21 @@ def recommend(
         float | None, typer.Option(metavar="N", help="The most tokens an input, if it is free.")
     ] = None,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Name a run's best design under other limits of cost or latency. Nothing is searched or called."""
     from metasearch.display import listings
 
-    found = _archive(runs_dir).recommend(run, max_cost=max_cost, max_latency=max_latency, max_tokens=max_tokens)
-    listings.show_recommendation(console(stderr=json), found.model_dump(), runs_dir)
+    found = _archive(runs_dir, db).recommend(run, max_cost=max_cost, max_latency=max_latency, max_tokens=max_tokens)
+    listings.show_recommendation(console(stderr=json), found.model_dump(), Home.of(runs_dir, db))
     conclude(found.model_dump(), json)
 
 
-def _archive(runs_dir: Path) -> "Archive":
+def _archive(runs_dir: Path, db: str | None) -> "Archive":
     from metasearch.api.archive import Archive
 
-    return Archive(runs_dir)
+    return Archive(runs_dir, db)
 
 
 def _list(

@@ -65,6 +65,10 @@ ReplyTokens = Annotated[
     int | None, _flag("--max-reply-tokens", "N", "Models", "The executor's usual limit. Default: 1,024; local 256.")
 ]
 Concurrency = Annotated[int | None, _flag("--concurrency", "N", "Models", "Calls in flight. Default: 8; local 4.")]
+Cluster = Annotated[
+    str | None,
+    _flag("--cluster", "ADDRESS", "Models", "Run episodes on a Dask cluster: tls://HOST:PORT, local or none."),
+]
 
 Budget = Annotated[float | None, _flag("--budget", "USD", "Limits", "The most to spend. Default: 5 if priced.")]
 Time = Annotated[str | None, _flag("--time", "10m", "Limits", "The longest that the whole run may take.")]
@@ -89,6 +93,10 @@ Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the search and sampl
 Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the latest.")]
 Within = Annotated[str | None, typer.Option("--run", metavar="ID", help="Look only in this run.")]
 RunsDir = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the archive.")]
+Db = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="A PostgreSQL archive: postgresql://USER@HOST/NAME. Default: $METASEARCH_DB."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on standard output.")]
 
 

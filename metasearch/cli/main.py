@@ -13,7 +13,7 @@ from metasearch.cli.exits import EXIT_BAD_INPUT, EXIT_PAUSED, conclude
 from metasearch.display import results
 from metasearch.display.terminal import console, show_fields, show_json, text
 from metasearch.errors import InputError, Paused
-from metasearch.wording import RUNS
+from metasearch.home import RUNS, Home
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -70,7 +70,7 @@ def inspect(
     from metasearch.display import reading
     from metasearch.tasks import open_task, split
 
-    with open_task(task_options(data, RUNS, given), lambda note: console(stderr=True).print(text(note))) as task:
+    with open_task(task_options(data, Home(RUNS), given), lambda note: console(stderr=True).print(text(note))) as task:
         pass  # its tools have been listed, and are not called
     try:
         splits, no_splits = split(task), ""
@@ -112,12 +112,14 @@ def evaluate(
     embedding_price: flags.EmbedderPrice = None,
     max_reply_tokens: flags.ReplyTokens = None,
     concurrency: flags.Concurrency = None,
+    cluster: flags.Cluster = None,
     budget: flags.Budget = None,
     time: flags.Time = None,
     max_total_tokens: flags.MaxTokens = None,
     seed: flags.Seed = 0,
     allow_unconfined: flags.Unconfined = False,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Score one design on every row of a file."""
@@ -137,12 +139,13 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.py", help="Where to.")] = Path("agent.py"),
     run: flags.Within = None,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Write a design as a Python module that needs only litellm."""
     from metasearch.api import designs
 
-    result = designs.export(name, output, runs_dir, run)
+    result = designs.export(name, output, Home.of(runs_dir, db), run)
     results.show_export(console(stderr=json), result)
     conclude(result, json)
 

@@ -1,6 +1,5 @@
 """`search`, `resume` and `finish`."""
 
-from pathlib import Path
 from typing import Any
 
 from metasearch import cli
@@ -8,7 +7,7 @@ from metasearch.cli import flags
 from metasearch.cli.exits import conclude
 from metasearch.display import results
 from metasearch.display.terminal import console
-from metasearch.wording import RUNS
+from metasearch.home import RUNS, Home
 
 
 def search(
@@ -43,6 +42,7 @@ def search(
     embedding_price: flags.EmbedderPrice = None,
     max_reply_tokens: flags.ReplyTokens = None,
     concurrency: flags.Concurrency = None,
+    cluster: flags.Cluster = None,
     budget: flags.Budget = None,
     time: flags.Time = None,
     max_total_tokens: flags.MaxTokens = None,
@@ -61,6 +61,7 @@ def search(
     seed: flags.Seed = 0,
     allow_unconfined: flags.Unconfined = False,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Search for the best agent, test it against the direct prompt, and export it."""
@@ -70,11 +71,11 @@ def search(
 
     with Progress(began=cli.STARTED) as progress:
         if dry_run:
-            result = searches.dry_run(keywords.settings_from(data, runs_dir, given), progress)
+            result = searches.dry_run(keywords.settings_from(data, Home.of(runs_dir, db), given), progress)
         else:
             result = library.search(data, progress=progress, **given).model_dump()
     if not dry_run:
-        return _finish_search(result, runs_dir, json)
+        return _finish_search(result, Home.of(runs_dir, db), json)
     results.show_plan(console(stderr=json), result)
     conclude(result, json)
 
@@ -86,7 +87,9 @@ def resume(
     max_total_tokens: flags.MaxTokens = None,
     max_designs: flags.MaxDesigns = None,
     concurrency: flags.Concurrency = None,
+    cluster: flags.Cluster = None,
     runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
     """Go on with a paused search, or extend one by raising its limit. Limits are totals for the whole run."""
@@ -96,19 +99,21 @@ def resume(
 
     with Progress(began=cli.STARTED) as progress:
         result = library.resume(progress=progress, **given)
-    _finish_search(result.model_dump(), runs_dir, json)
+    _finish_search(result.model_dump(), Home.of(runs_dir, db), json)
 
 
-def finish(run: flags.Run = None, runs_dir: flags.RunsDir = RUNS, json: flags.Json = False) -> None:
+def finish(
+    run: flags.Run = None, runs_dir: flags.RunsDir = RUNS, db: flags.Db = None, json: flags.Json = False
+) -> None:
     """Open the test rows of a run that is held open or paused, and give the verdict."""
     from metasearch.api import library
     from metasearch.display.progress import Progress
 
     with Progress(began=cli.STARTED) as progress:
-        result = library.finish(run, runs_dir=runs_dir, progress=progress)
-    _finish_search(result.model_dump(), runs_dir, json)
+        result = library.finish(run, runs_dir=runs_dir, db=db, progress=progress)
+    _finish_search(result.model_dump(), Home.of(runs_dir, db), json)
 
 
-def _finish_search(result: dict[str, Any], runs_dir: Path, json: bool) -> None:
-    results.show_search(console(stderr=json), result, runs_dir)
+def _finish_search(result: dict[str, Any], home: Home, json: bool) -> None:
+    results.show_search(console(stderr=json), result, home)
     conclude(result, json)

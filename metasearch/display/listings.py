@@ -5,13 +5,13 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.syntax import Syntax
 
 from metasearch.display.terminal import new_table, one_line, show_fields, show_next, show_table, text
+from metasearch.home import Home
 from metasearch.wording import command, cost, count, dollars, percent, points
 
 Entry = dict[str, Any]
@@ -124,10 +124,10 @@ def _show_code(out: Console, source: str, language: str) -> None:
     out.print(Syntax(plain, language, theme="ansi_dark").highlight(plain), soft_wrap=True, end="")
 
 
-def show_recommendation(out: Console, found: dict[str, Any], runs_dir: Path) -> None:
+def show_recommendation(out: Console, found: dict[str, Any], home: Home) -> None:
     if not (best := found["design"]):
         out.print(text(f"No design of {found['run']} is within these limits.", "bold yellow"))
-        return show_next(out, [command(f"archive list --run {found['run']} --front", runs_dir)])
+        return show_next(out, [command(f"archive list --run {found['run']} --front", home)])
     priced = best["cost_unit"] == "usd"
     out.print(text(f"Use {best['id'][:8]}: {best['description']}.\n", "bold green"))
     table = new_table(
@@ -142,4 +142,4 @@ def show_recommendation(out: Console, found: dict[str, Any], runs_dir: Path) -> 
     out.print(
         text(f"\n{untested if best['test_score'] is None else tested}\n", "yellow" * (best["test_score"] is None))
     )
-    show_next(out, [command(f"export {best['id'][:8]} --run {found['run']} -o agent.py", runs_dir)])
+    show_next(out, [command(f"export {best['id'][:8]} --run {found['run']} -o agent.py", home)])

@@ -70,6 +70,7 @@ class Progress(Observer):
                 "Roles": "; ".join(f"{role}: {_model(endpoint)}" for role, endpoint in models.roles.items()),
                 "Meta": writer,
                 "Judge": models.judge and _model(models.judge),
+                "Cluster": settings.cluster != "none" and settings.cluster,
                 "Limits": limited,
             }
             show_fields(self._out, fields | {"Winner": settings.ceilings.in_words()})

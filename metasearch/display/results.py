@@ -2,12 +2,12 @@
 
 import json
 import shlex
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
 from metasearch.display.terminal import new_table, one_line, show_fields, show_next, show_table, text
+from metasearch.home import Home
 from metasearch.wording import (
     against_own_design,
     caveats,
@@ -27,7 +27,7 @@ SHOWN_MISSES = 5
 SHOWN_FRONT = 8
 
 
-def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
+def show_search(out: Console, result: dict[str, Any], home: Home) -> None:
     out.print()
     out.print(text(f"{headline(result)}\n", "bold green" if result["verdict"] == "gain" else "bold yellow"))
     if result["status"] == "finished":
@@ -47,7 +47,7 @@ def show_search(out: Console, result: dict[str, Any], runs_dir: Path) -> None:
         made = count(forecast["predictions"], "prediction")
         fields["Forecast"] = f"the value model's {made} had a rank correlation of {forecast['spearman']:+.2f}"
     show_fields(out, fields | {"Payback": payback(result), "Module": result.get("export")})
-    show_next(out, [command(step, runs_dir) for step in steps])
+    show_next(out, [command(step, home) for step in steps])
 
 
 def _show_scores(out: Console, result: dict[str, Any]) -> None:

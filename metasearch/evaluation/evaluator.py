@@ -1,34 +1,25 @@
 """Run designs on rows, each episode once, and store each as it ends."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from math import fsum
 from operator import attrgetter
 
-from joblib import Parallel, delayed
-
 from metasearch.design import Design
 from metasearch.evaluation.embeddings import Embedder
-from metasearch.evaluation.examiner import Examiner, Mark
-from metasearch.evaluation.interaction import interaction
-from metasearch.evaluation.services import Services
+from metasearch.evaluation.shifts import Crew, Shift
+from metasearch.evaluation.stage import Played, Stage
 from metasearch.models.budget import Budget, Usage
-from metasearch.models.clock import SharedClock, on_one_core
+from metasearch.models.clock import SharedClock
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway
 from metasearch.models.roles import Roles
 from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.guest import design_job
 from metasearch.runtime.recall import Memory
-from metasearch.runtime.tools import Toolbox
-from metasearch.sandbox.host import Outcome, Sandbox
-from metasearch.sandbox.launch import ForkServer
+from metasearch.sandbox.host import Outcome
 from metasearch.store import Archive, Episode, Run, Trial
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
-
-CROWD = 32  # episodes at once
 
 
 @dataclass
@@ -37,13 +28,12 @@ class Evaluator:
     rows: Mapping[str, Sequence[Row]]  # by split
     run: Run
     archive: Archive
-    sandbox: Sandbox
+    stage: Stage
     gateway: Gateway
     roles: Roles
     embedder: Embedder | None
-    examiner: Examiner
     budget: Budget
-    workers: int
+    crew: Crew
     on_progress: Callable[[int, int], None]
     _episodes: dict[tuple[str, str, int], Episode] = field(default_factory=dict)
     _clock: SharedClock = field(default_factory=SharedClock)
@@ -86,13 +76,9 @@ class Evaluator:
 
         With `meta`, that model plays every role. Nothing is scored or stored, but the calls are cached.
         """
-        endpoints = {role: meta or endpoint for role, endpoint in self.roles.endpoints.items()}
         if self.embedder:
             self.embedder.index(self.rows["train"])
-        purpose = "meta" if meta else "learning"
-        services = Services(self.gateway, endpoints, self.memory, self.embedder, Toolbox(), question, purpose=purpose)
-        job = design_job(source, question, instructions, answers, {}, list(endpoints))
-        return self.sandbox.run(job, services, self.budget.check), [reply.text for _, reply in services.calls]
+        return self.stage.consult(source, question, instructions, answers, self.memory, meta)
 
     def validated(self, trial: Trial) -> list[Episode]:
         """The episodes that its score rests on."""
@@ -122,27 +108,14 @@ class Evaluator:
             self.embedder.index(self.rows["train"])
         for design in dict.fromkeys(design for design, _ in missing):
             self.archive.add_design(design)
-        errors: list[Exception] = []
-
-        def attempt(design: Design, position: int) -> None:
-            try:
-                if not errors:
-                    self._keep(self._run(design, split, position))
-            except Exception as error:  # raised below: joblib would not wait for the other episodes
-                errors.append(error)
-
+        work = [(design.source, self.rows[split][position]) for design, position in missing]
+        shift = Shift(work, self._clock, self.budget, lambda index, played: self._store(*missing[index], split, played))
         self.on_progress(len(jobs) - len(missing), len(jobs))
-        pool = Parallel(n_jobs=self.workers, backend="threading", batch_size=1, return_as="generator_unordered")
-        # The user's own code, and an unconfined design, would be held to that core too.
-        crowded = self.workers >= CROWD and not any(
-            [self.task.tools.descriptions, self.task.scorer, self.task.environment]
-        )
-        with on_one_core() if crowded and isinstance(self.sandbox.launcher, ForkServer) else nullcontext():
-            for done, _ in enumerate(pool(delayed(attempt)(*job) for job in missing), len(jobs) - len(missing) + 1):
-                if not errors:
-                    self.on_progress(done, len(jobs))
-        if errors:
-            raise errors[0]
+        for _ in self.crew.work(shift, self.memory):
+            if not shift.errors:
+                self.on_progress(len(jobs) - len(shift.waiting), len(jobs))
+        if shift.errors:
+            raise shift.errors[0]
 
     @property
     def usage(self) -> Usage:
@@ -161,47 +134,11 @@ class Evaluator:
     def _keep(self, episode: Episode) -> None:
         self._episodes[episode.design_id, episode.split, episode.position] = episode
 
-    def _run(self, design: Design, split: str, position: int) -> Episode:
-        self.budget.check()
-        row = self.rows[split][position]
-        with self._clock.job() as seconds, interaction(self.task, row) as world:
-            task, endpoints = self.task, self.roles.endpoints
-            services = Services(self.gateway, endpoints, self.memory, self.embedder, task.tools, row.input, world)
-            asked, play = (world.task, world.play) if world else (row.input, None)
-            job = design_job(
-                design.source, asked, task.instructions, task.answers, task.tools.descriptions, [*endpoints]
-            )
-            outcome = self.sandbox.run(job, services, self.budget.check)
-            latency, trace = services.latency, services.trace
-            mark = self.examiner.mark(outcome.answer, row, trace, play) if outcome.status == "ok" else Mark()
-            own_seconds = seconds()
-        replies = [*services.lookups, *(reply for _, reply in services.calls)]
-        cut_off = outcome.status == "ok" and mark.score < 1 and not play and any(r.truncated for r in replies[-1:])
-        episode = Episode(
-            run_id=self.run.id,
-            design_id=design.id,
-            split=split,
-            position=position,
-            snapshot_id=self.run.snapshot_id,
-            input=row.input,
-            target=row.target,
-            reply=play.transcript if play else outcome.answer,
-            answer="\n".join(step.action for step in play.steps) if play else self.task.answers.extract(outcome.answer),
-            score=mark.score,
-            status="truncated" if cut_off else outcome.status,
-            error=outcome.error,
-            usd=sum(reply.usage.usd for reply in replies),
-            tokens=int(sum(reply.usage.tokens for reply in replies)),
-            seconds=own_seconds + sum(reply.usage.seconds for reply in replies if reply.cached),
-            latency=latency,
-            trace=trace,
-            feedback=mark.feedback,
-            measures=mark.measures,
-            judge_usd=mark.usage.usd,
-            judge_tokens=int(mark.usage.tokens),
-        )
+    def _store(self, design: Design, position: int, split: str, played: Played) -> None:
+        place: Played = {"design_id": design.id, "split": split, "position": position}
+        episode = Episode(run_id=self.run.id, snapshot_id=self.run.snapshot_id, **place, **played)
         self.archive.save(episode)
-        return episode
+        self._keep(episode)
 
 
 def total_usage(episodes: Collection[Episode], *, judging: bool = True) -> Usage:

@@ -10,7 +10,7 @@ from typing import Any
 from metasearch.errors import InputError
 from metasearch.models.budget import Usage
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.gateway import Gateway, RequestRefused
+from metasearch.models.gateway import Line, RequestRefused
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.environment import clipped
 from metasearch.tasks import Row, Task
@@ -44,7 +44,7 @@ Reply with one JSON object, in one of these forms:
 @dataclass(frozen=True)
 class Judge:
     endpoint: Endpoint
-    gateway: Gateway
+    gateway: Line
 
     def grade(self, task: Task, row: Row, answer: str, trace: Sequence[dict[str, Any]]) -> tuple[Grade, Usage, int]:
         """The share of the requirements that are met; what judging took; and how many got no verdict."""

@@ -1,19 +1,18 @@
 """What the trusted process does for one episode. Every request is checked: the design may be hostile."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from metasearch.errors import Paused
-from metasearch.evaluation.embeddings import Embedder
 from metasearch.evaluation.interaction import Interaction
 from metasearch.evaluation.latency import OwnTime, longest_path
 from metasearch.models.clock import within
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.gateway import Gateway, Reply, RequestRefused
+from metasearch.models.gateway import Line, Reply, RequestRefused
 from metasearch.runtime.context import EXECUTOR
 from metasearch.runtime.environment import clipped
 from metasearch.runtime.policy import Guard
@@ -27,6 +26,8 @@ TOOL_SECONDS = 60
 TOOL_TIMEOUTS = 3  # for each episode
 RECALL_CHARACTERS = 2**24
 TRACE_CHARACTERS = 2**22
+
+Similarity = Callable[[str], tuple[list[float], Reply]]  # of a query to each training row, by an embedding model
 
 
 class _Strict(BaseModel):
@@ -72,10 +73,10 @@ class _Action(_Placed):
 
 @dataclass
 class Services:
-    gateway: Gateway
+    gateway: Line
     endpoints: Mapping[str, Endpoint]  # by role
     memory: Memory
-    embedder: Embedder | None
+    similarity: Similarity | None
     tools: Toolbox
     task: str
     world: Interaction | None = None
@@ -143,16 +144,16 @@ class Services:
         return reply.text
 
     def _recall(self, recall: _Recall) -> list[Example]:
-        measure = self._similarity if self.embedder else None
+        measure = self._similarity if self.similarity else None
         rows = self.memory.recall(recall.query, recall.k, asked=self.task, worked=recall.worked, measure=measure)
         if sum(len(cell) for row in rows for cell in row) > RECALL_CHARACTERS:
             raise Refusal(f"ctx.recall: those rows hold over {RECALL_CHARACTERS:,} characters; ask for fewer")
         return rows
 
     def _similarity(self, query: str) -> list[float]:
-        assert self.embedder
+        assert self.similarity
         with self.own_time.stopped():
-            similarity, reply = self.embedder.similarity(query)
+            similarity, reply = self.similarity(query)
         self.lookups.append(reply)
         return similarity
 
@@ -162,11 +163,11 @@ class Services:
         if self.timeouts >= TOOL_TIMEOUTS:
             raise Refusal(f"{self.timeouts} tool calls have timed out")
         try:
-            seconds = min(TOOL_SECONDS, self.gateway.budget.call_timeout)
+            seconds = min(TOOL_SECONDS, self.gateway.call_timeout())
             result = within(seconds, lambda: self.tools.call(call.name, call.args, self._guard))
             self.tools.responsive.add(call.name)
         except TimeoutError:
-            self.gateway.budget.check()
+            self.gateway.check()
             if call.name not in self.tools.responsive:  # so it is the tool that hangs, and not these arguments
                 raise Paused(f"the tool {call.name} does not answer within {seconds:.0f} s") from None
             self.tools.responsive.discard(call.name)

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from metasearch.design import Design, DesignError
 from metasearch.errors import InputError
+from metasearch.home import Home
 from metasearch.loop.observer import Observer
 from metasearch.loop.search import Search
 from metasearch.loop.session import new_run, open_session, task_record
@@ -26,7 +26,7 @@ def stored_settings(run: Run) -> Settings:
 
 @contextlib.contextmanager
 def open_search(
-    run: Run | None, settings: Settings, runs_dir: Path, observer: Observer, started: float | None, *, proposing: bool
+    run: Run | None, settings: Settings, home: Home, observer: Observer, started: float | None, *, proposing: bool
 ) -> Iterator[Search]:
     """Without `proposing`, the meta-model is not started and needs no key."""
     strategy = settings.checked_strategy() if proposing else None
@@ -34,12 +34,12 @@ def open_search(
         lessons_id = None
         if strategy:
             check_fit(strategy, settings, task)
-        if not run and strategy and strategy.learns and settings.warm_start and (runs_dir / "archive.db").exists():
-            with Archive(runs_dir) as archive:
+        if not run and strategy and strategy.learns and settings.warm_start and home.exists:
+            with Archive(home) as archive:
                 settings, lessons_id = warmed(settings, archive, task, rows["train"], space)
         run = run or new_run("search", settings, task, rows).sqlmodel_update({"lessons_id": lessons_id})
         needs_meta = bool(strategy and strategy.uses_meta)
-        with open_session(run, settings, task, rows, runs_dir, observer, started, needs_meta=needs_meta) as session:
+        with open_session(run, settings, task, rows, home, observer, started, needs_meta=needs_meta) as session:
             yield Search(session, space, settings, observer)
 
 

@@ -8,18 +8,17 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from metasearch.errors import InputError, Paused
 from metasearch.evaluation.embeddings import Embedder
 from metasearch.evaluation.evaluator import Evaluator
-from metasearch.evaluation.examiner import Examiner
-from metasearch.evaluation.judge import Judge
-from metasearch.evaluation.maths import maths_sandbox
+from metasearch.evaluation.shifts import Crew, Threads
+from metasearch.evaluation.stage import Cast, Stage, open_sandboxes
+from metasearch.home import Home
 from metasearch.loop.models import chosen_models
 from metasearch.loop.observer import Observer
-from metasearch.loop.ownership import sole_owner
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Usage
 from metasearch.models.embedded import embedded_endpoint
@@ -27,10 +26,12 @@ from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway
 from metasearch.models.roles import Roles
 from metasearch.runtime.wire import load_litellm
-from metasearch.sandbox.checks import open_sandbox
-from metasearch.store import Archive, Run
+from metasearch.store import Archive, Run, queries
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
+
+if TYPE_CHECKING:
+    from metasearch.cluster.connection import Cluster
 
 SPARE_EPISODES = 5  # one for this many calls in flight is started ahead, so that no slot waits for a sandbox
 
@@ -51,7 +52,7 @@ class Session:
 
 def new_run(kind: str, settings: Settings, task: Task, rows: Mapping[str, Sequence[Row]]) -> Run:
     return Run(
-        id=f"run-{secrets.token_hex(3)}",
+        id=_new_id(),
         kind=kind,
         created=time.time(),
         settings=asdict(settings.anchored()),
@@ -59,6 +60,10 @@ def new_run(kind: str, settings: Settings, task: Task, rows: Mapping[str, Sequen
         wire={},
         snapshot_id=fingerprint(task.remembered(rows["train"])),
     )
+
+
+def _new_id() -> str:
+    return f"run-{secrets.token_hex(3)}"
 
 
 def task_record(task: Task, rows: Mapping[str, Sequence[Row]]) -> dict[str, Any]:
@@ -87,7 +92,7 @@ def open_session(
     settings: Settings,
     task: Task,
     rows: Mapping[str, Sequence[Row]],
-    runs_dir: Path,
+    home: Home,
     observer: Observer,
     started: float | None,
     *,
@@ -100,9 +105,8 @@ def open_session(
     searching, resuming = run.kind == "search", bool(run.wire)
     with contextlib.ExitStack() as stack:
         models = chosen_models(settings, task, rows, needs_meta, searching=searching, check=not resuming)
-        sandbox = stack.enter_context(open_sandbox(settings.allow_unconfined, observer.notice))
-        sandbox.limits = sandbox.limits.for_steps(task.max_steps or 0)
-        marking = stack.enter_context(maths_sandbox(sandbox.launcher)) if task.metric == "math" else sandbox
+        sandboxes = stack.enter_context(open_sandboxes(task, settings.allow_unconfined, observer.notice))
+        cluster = stack.enter_context(_cluster(settings))
         models = models.started(lambda options: stack.enter_context(embedded_endpoint(options, observer.notice)))
         load_litellm()  # now, so that its seconds are not taken for the first episode's
         gc.freeze()  # or each full collection would stop every call while it walked through litellm
@@ -114,9 +118,11 @@ def open_session(
         budget.charge(Usage(seconds=run.seconds))
         if budget.left.seconds <= 0 and not resuming:
             raise InputError(f"Starting up took {budget.spent.seconds:.0f} s, which left none of --time. Raise it.")
-        archive = stack.enter_context(Archive(runs_dir))
-        if searching and not resuming:
-            stack.enter_context(sole_owner(runs_dir, run.id))
+        archive = stack.enter_context(Archive(home))
+        if not resuming:
+            while queries.run_named(archive, run.id):  # ids are short, and an archive may hold a team's runs
+                run.id = _new_id()
+            stack.enter_context(archive.sole_owner(run.id))
         memory = task.remembered(rows["train"])
         archive.add_snapshot(fingerprint(memory), [list(row) for row in memory])
         for charge in archive.charges(run.id):
@@ -132,19 +138,13 @@ def open_session(
             charges_cached=bool(settings.comparison),
         )
         embedder = Embedder(models.embedder, gateway, archive, run) if models.embedder else None
+        cast = Cast(roles.endpoints, models.judge, embedder.similarity if embedder else None)
+        stage = Stage(task, sandboxes, gateway, cast)
+        crew: Crew = Threads(stage, _episodes_at_once(settings))
+        if cluster:
+            crew = stack.enter_context(cluster.crew(stage, settings.task, settings.allow_unconfined, observer.notice))
         evaluator = Evaluator(
-            task,
-            rows,
-            run,
-            archive,
-            sandbox,
-            gateway,
-            roles,
-            embedder,
-            Examiner(task, marking, Judge(models.judge, gateway) if models.judge else None, budget.check),
-            budget,
-            concurrency + concurrency // SPARE_EPISODES,
-            observer.progress,
+            task, rows, run, archive, stage, gateway, roles, embedder, budget, crew, observer.progress
         )
         session = Session(evaluator, models.meta or models.executor)
         if not resuming:
@@ -152,6 +152,20 @@ def open_session(
         stack.enter_context(_pausing_on_signals(budget, observer))
         observer.started(settings, models, budget)
         yield session
+
+
+def _episodes_at_once(settings: Settings) -> int:
+    return settings.calls_in_flight + settings.calls_in_flight // SPARE_EPISODES
+
+
+def _cluster(settings: Settings) -> "contextlib.AbstractContextManager[Cluster | None]":
+    if settings.cluster in (None, "none"):
+        return contextlib.nullcontext()
+    if not find_spec("distributed"):
+        raise InputError("--cluster needs Dask. Install it: pip install 'metasearch-agents[cluster]'")
+    from metasearch.cluster.connection import connected
+
+    return connected(settings.cluster, _episodes_at_once(settings))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Everything that the user can ask of a run. It is stored with the run, and holds no key."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from metasearch.tasks import TaskOptions
 
 HOSTED_CONCURRENCY = 8
 MAX_CONCURRENCY = 256
+_SCHEDULER = r"((tcp|tls)://)?([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}"
 FIELD_CONCURRENCY, CALLS_PER_RACE = 32, 6  # from this many calls in flight, several designs race at once
 
 
@@ -44,10 +46,13 @@ class Settings:
     challengers: int | None = None  # set when a run is stored, so that a later --concurrency keeps its path
     roles: tuple[tuple[str, ModelOptions], ...] = ()  # further executors
     comparison: str | None = None  # names the comparison that the run is part of
+    cluster: str | None = None  # a Dask scheduler's address, local, or none
 
     def __post_init__(self) -> None:
         if self.options.value_model not in VALUE_MODELS or (self.options.warmup or 0) < 0:
             raise InputError(f"--value-model is {' or '.join(VALUE_MODELS)}, and --warmup is zero or more.")
+        if self.cluster not in (None, "local", "none") and not re.fullmatch(_SCHEDULER, self.cluster):
+            raise InputError("--cluster is a scheduler's address such as tls://10.0.0.5:8786, or local, or none.")
         if self.start and self.limits.designs == 1:
             raise InputError("--max-designs counts the baseline and the --start design. Pass 2 or more.")
         if self.concurrency is not None and not 1 <= self.concurrency <= MAX_CONCURRENCY:

@@ -7,7 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 from weakref import WeakValueDictionary
 
 from metasearch.errors import LimitReached, Paused
@@ -39,6 +39,17 @@ class Reply:
     latency: float = 0
 
 
+class Line(Protocol):
+    """What an episode needs of the gateway. On a cluster's worker it is a relay to the coordinator's."""
+
+    def complete(self, endpoint: Endpoint, request: dict[str, Any], position: str, purpose: str) -> Reply: ...
+
+    def check(self) -> None:
+        """Raises if the run must stop."""
+
+    def call_timeout(self) -> float: ...
+
+
 class Gateway:
     def __init__(
         self,
@@ -65,6 +76,12 @@ class Gateway:
         seed = None if request["temperature"] == 0 else self._seed
         identity = [request | {"max_tokens": endpoint.wire.output_limit(request)}, seed, position]
         return self._reply(endpoint, request, purpose, identity)
+
+    def check(self) -> None:
+        self.budget.check()
+
+    def call_timeout(self) -> float:
+        return self.budget.call_timeout
 
     def embed(self, endpoint: Endpoint, texts: Sequence[str]) -> Reply:
         """The reply's text has a line for each vector."""

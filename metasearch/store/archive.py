@@ -10,68 +10,67 @@ from typing import Any, Self, TypeVar
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from filelock import FileLock
-from sqlalchemy import URL, Connection, Executable, bindparam, delete, event
-from sqlalchemy.dialects.sqlite import Insert, insert
-from sqlalchemy.exc import DatabaseError, OperationalError
-from sqlmodel import Session, SQLModel, col, create_engine, select
+from sqlalchemy import Connection, Executable, bindparam, delete, insert
+from sqlalchemy.exc import DatabaseError, DBAPIError, OperationalError
+from sqlmodel import Session, SQLModel, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from metasearch.design import Design
 from metasearch.errors import InputError, Paused
+from metasearch.home import RUNS, Home
+from metasearch.store.databases import Database, Postgres, Sqlite, Taken
 from metasearch.store.tables import Call, Charge, Episode, Run, Snapshot, StoredDesign, Trial, leader
 
 T = TypeVar("T")
 
 _MIGRATING = threading.Lock()  # Alembic keeps its state in globals
 _NEW_CHARGE = insert(Charge).returning(col(Charge.id))
+_NO_RIGHTS = ("42501", "25006")  # PostgreSQL's codes for a missing privilege, and for a server that only reads
 _OWN_LAST = col(Run.kind) == "search", col(Run.created)
+_EPISODE_ORDER = col(Episode.position), col(Episode.split), col(Episode.design_id)
 _CALL = select(Call).where(Call.key == bindparam("key"))
 
 
 class Archive:
-    """The database in a runs folder. Safe to use from many threads."""
+    """The database of a runs folder, or one on a server. Safe to use from many threads."""
 
-    def __init__(self, folder: Path | str = "runs", *, create: bool = True) -> None:
-        self.folder = Path(folder)
-        path = self.folder / "archive.db"
-        if not create and not path.exists():
-            raise InputError(
-                f"There is no archive in {self.folder}. Run `metasearch search` first, or pass --runs-dir."
-            )
-        self.engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 60})
-        self._reading, self._writing = threading.Lock(), threading.Lock()
-        event.listen(self.engine, "connect", _configure)
+    def __init__(self, home: Home | Path | str = RUNS, *, create: bool = True) -> None:
+        self.home = home = Home.of(home)
+        if not create and not home.exists:
+            raise InputError(f"There is no archive in {home}. Run `metasearch search` first, or pass --runs-dir.")
+        self.database: Database = Postgres(home) if home.db else Sqlite(home)
+        place, cure = home.shown_db or home.file, "Check --db" if home.db else "Pass another folder to --runs-dir"
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with _MIGRATING, FileLock(self.folder / ".migrating"), self.engine.begin() as connection:
-                connection.exec_driver_sql("BEGIN")  # the driver would leave a change of schema half made at a kill
+            with _MIGRATING, self.database.migrating() as connection:
                 config = Config(attributes={"connection": connection})
                 config.set_main_option("script_location", "metasearch.store:migrations")
                 command.upgrade(config, "head")
         except CommandError:
-            raise InputError(f"{path} was written by a newer metasearch. Upgrade to open it.") from None
+            raise InputError(f"{place} was written by a newer metasearch. Upgrade to open it.") from None
         except (OSError, DatabaseError) as error:
-            why = getattr(error, "orig", None) or getattr(error, "strerror", error)
-            raise InputError(f"Cannot open {path}: {why}. Pass another folder to --runs-dir.") from None
+            raise InputError(f"Cannot open {place}: {_cause(error)}. {cure}.") from None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.engine.dispose()
+        self.database.engine.dispose()
 
     def save(self, *rows: SQLModel) -> None:
         """Insert or update, in one transaction."""
-        statements = [(_upsert(type(row)), _columns(row)) for row in rows]
-        self._write(lambda connection: [connection.execute(*statement).rowcount for statement in statements])
+        with self.transaction() as connection:
+            for row in rows:
+                connection.execute(_upsert(self.database.insert, type(row)), _columns(row))
 
     def add_charge(self, charge: Charge) -> None:
         """Store a new charge, and give it its id."""
-        charge.id = self._write(lambda connection: connection.execute(_NEW_CHARGE, _columns(charge)).scalar_one())
+        values = {name: value for name, value in _columns(charge).items() if name != "id"}
+        with self.transaction() as connection:
+            charge.id = connection.execute(_NEW_CHARGE, values).scalar_one()
 
     def drop_charge(self, charge: Charge) -> None:
-        self._write(lambda connection: connection.execute(delete(Charge).where(col(Charge.id) == charge.id)))
+        with self.transaction() as connection:
+            connection.execute(delete(Charge).where(col(Charge.id) == charge.id))
 
     def add_design(self, design: Design) -> None:
         self.add_once(StoredDesign(id=design.id, source=design.source))
@@ -83,7 +82,7 @@ class Archive:
         return self._all(select(Snapshot).where(Snapshot.id == key))[0].rows
 
     def call(self, key: str) -> Call | None:
-        with self._reading, self._pausing(), self.engine.connect() as connection:
+        with self.database.reading, self._pausing(), self.database.engine.connect() as connection:
             found = connection.execute(_CALL, {"key": key}).mappings().first()
         return Call(**found) if found else None
 
@@ -101,13 +100,13 @@ class Archive:
         return self._all(select(Trial).where(Trial.run_id == run_id).order_by(col(Trial.step)))
 
     def episodes(self, run_id: str, design_id: str | None = None) -> list[Episode]:
-        query = select(Episode).where(Episode.run_id == run_id).order_by(col(Episode.position))
+        query = select(Episode).where(Episode.run_id == run_id).order_by(*_EPISODE_ORDER)
         return self._all(query.where(Episode.design_id == design_id) if design_id else query)
 
     def find(self, name: str | None, within: str | None = None) -> tuple[Run, Trial | None]:
         """The search, or the design in its latest search, whose id starts with `name`; else the latest search.
 
-        `within` names the only search to look in.
+        `within` names the only search to look in. In a shared database, the latest is one begun here, if any was.
         """
         kinds = ("search", "imported") if name else ("search",)
         if name and self._all(select(Run).where(Run.id == name, Run.kind == "evaluate")):
@@ -115,15 +114,16 @@ class Archive:
         known = [self.find(within)[0]] if within else self.runs(*kinds) or self.runs("imported")
         runs = {run.id: run for run in known}
         if not runs:
-            raise InputError(f"The archive in {self.folder} holds no search yet. Run `metasearch search` first.")
+            raise InputError(f"The archive in {self.home} holds no search yet. Run `metasearch search` first.")
         if not name:
-            return list(runs.values())[-1], None
+            own = (run for run in reversed(known) if not self.home.db or (self.home.folder / run.id).is_dir())
+            return next(own, known[-1]), None
         begins = col(Trial.design_id).startswith(name, autoescape=True)
         trials = self._all(select(Trial).join(Run).where(begins, col(Run.id).in_(runs)).order_by(*_OWN_LAST))
         found: dict[str | None, tuple[Run, Trial | None]] = {t.design_id: (runs[t.run_id], t) for t in trials}
         found |= {key: (run, None) for key, run in runs.items() if key.startswith(name)}
         if len(found) != 1:
-            problem = f"{len(found)} ids start with" if found else f"No run or design in {self.folder} has the id"
+            problem = f"{len(found)} ids start with" if found else f"No run or design in {self.home} has the id"
             raise InputError(f"{problem} {name!r}. `metasearch archive list` shows the ids.")
         return found.popitem()[1]
 
@@ -140,32 +140,69 @@ class Archive:
 
     def add_once(self, *rows: SQLModel) -> None:
         """Rows named by their content never change, whoever stored them first."""
-        statements = [(insert(type(row)).on_conflict_do_nothing(), _columns(row)) for row in rows]
-        self._write(lambda connection: [connection.execute(*statement).rowcount for statement in statements])
+        with self.transaction() as connection:
+            for row in rows:
+                connection.execute(self.database.insert(type(row)).on_conflict_do_nothing(), _columns(row))
 
     def sources(self, design_ids: Collection[str]) -> list[str]:
         return [row.source for row in self._all(select(StoredDesign).where(col(StoredDesign.id).in_(design_ids)))]
 
     def read(self, query: Executable) -> list[Any]:
         """Plain rows, which are many times quicker to make than models."""
-        with self._reading, self._pausing(), self.engine.connect() as connection:
+        with self.database.reading, self._pausing(), self.database.engine.connect() as connection:
             return list(connection.execute(query))
 
     def _all(self, query: SelectOfScalar[T]) -> list[T]:
-        with self._reading, self._pausing(), Session(self.engine) as session:
+        with self.database.reading, self._pausing(), Session(self.database.engine) as session:
             return list(session.exec(query))
 
-    def _write(self, statements: Callable[[Connection], T]) -> T:
-        """Not through the ORM's sessions, which are too slow for three writes a call."""
-        with self._writing, self._pausing(), self.engine.begin() as connection:
-            return statements(connection)
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Not one of the ORM's sessions, which are too slow for three writes a call."""
+        with self.database.writing, self._pausing(), self.database.engine.begin() as connection:
+            yield connection
+
+    @contextlib.contextmanager
+    def sole_owner(self, run_id: str) -> Iterator[None]:
+        """One process at a time works on a run."""
+        with contextlib.ExitStack() as stack:
+            try:
+                (self.home.folder / run_id).mkdir(parents=True, exist_ok=True)
+                with self._pausing():
+                    stack.enter_context(self.database.hold(run_id))
+            except Taken:
+                raise InputError(f"Another process is running {run_id}. Wait for it, or stop it first.") from None
+            except OSError as error:
+                why = f"Cannot write in {self.home.folder}: {error.strerror}"
+                raise InputError(f"{why}. Make room there, or mend its rights.") from None
+            yield
+
+    def is_held(self, run_id: str) -> bool:
+        with self._pausing():
+            return self.database.is_held(run_id)
+
+    def live_status(self, run: Run) -> str:
+        """A run that was killed is still stored as running. If no process holds it, it has stopped."""
+        return "stopped" if run.status == "running" and not self.is_held(run.id) else run.status
+
+    def stamp(self) -> str:
+        """It changes whenever the archive does."""
+        with self._pausing():
+            return self.database.stamp()
 
     @contextlib.contextmanager
     def _pausing(self) -> Iterator[None]:
         try:
             yield
-        except OperationalError as error:
-            raise Paused(f"the archive in {self.folder} cannot be used: {error.orig}") from None
+        except DBAPIError as error:
+            refused = getattr(error.orig, "sqlstate", None) in _NO_RIGHTS
+            if not (refused or error.connection_invalidated or isinstance(error, OperationalError)):
+                raise
+            raise Paused(f"the archive in {self.home} cannot be used: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "orig", None) or getattr(error, "strerror", error)).partition("\n")[0]
 
 
 def _columns(row: SQLModel) -> dict[str, Any]:
@@ -173,11 +210,8 @@ def _columns(row: SQLModel) -> dict[str, Any]:
 
 
 @cache
-def _upsert(kind: type[SQLModel]) -> Insert:
+def _upsert(insert: Callable[..., Any], kind: type[SQLModel]) -> Any:
     statement = insert(kind)
-    return statement.on_conflict_do_update(list(statement.table.primary_key), set_=dict(statement.excluded))
-
-
-def _configure(connection: Any, _: object) -> None:
-    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
-        connection.execute(f"PRAGMA {pragma}")
+    return statement.on_conflict_do_update(
+        index_elements=list(statement.table.primary_key), set_=dict(statement.excluded)
+    )

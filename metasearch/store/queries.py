@@ -43,7 +43,12 @@ class Found:
 
 
 def runs(archive: Archive, window: Window, status: str = "") -> Found:
-    query = select(*_RUN).where(*[_RUN.status == status] * bool(status))
+    query = select(*_RUN)
+    if status in ("running", "stopped"):
+        unended = [name for (name,) in archive.read(select(_RUN.id).where(_RUN.status == "running"))]
+        query = query.where(_RUN.id.in_([name for name in unended if archive.is_held(name) == (status == "running")]))
+    elif status:
+        query = query.where(_RUN.status == status)
     searched = (
         _RUN.id,
         RUN_ORDERS["task"],
@@ -110,7 +115,7 @@ def evaluated_design(archive: Archive, run_id: str) -> str | None:
 def episodes(archive: Archive, run: Run, design_id: str, window: Window, split: str = "", outcome: str = "") -> Found:
     texts = [_EPISODE[name] for name in ("input", "answer", "target", "feedback", "error")]
     figures = [_EPISODE[name] for name in ("split", "position", "score", "status", "tokens", "usd", "latency")]
-    query = select(*figures, *(func.substr(text, 1, _SHOWN).label(text.name) for text in texts))
+    query = select(*figures, *(func.substr(text, 1, _SHOWN, type_=text.type).label(text.name) for text in texts))
     query = query.where(*_of(run, design_id), *[_EPISODE.split == split] * bool(split))
     query = query.where(OUTCOMES[outcome]) if outcome in OUTCOMES else query
     return _read(archive, query, window, texts, EPISODE_ORDERS, [_EPISODE.split, _EPISODE.position])
@@ -140,7 +145,9 @@ def shared_rows(archive: Archive, run: Run, first: str, second: str) -> list[Any
         "second_answer": other.c.answer,
     }
     query = select(_EPISODE.split, _EPISODE.position, _EPISODE.score.label("first"), other.c.score.label("second"))
-    query = query.add_columns(*(func.substr(text, 1, _SHOWN).label(name) for name, text in texts.items()))
+    query = query.add_columns(
+        *(func.substr(text, 1, _SHOWN, type_=text.type).label(name) for name, text in texts.items())
+    )
     order = case({"test": 0, "validation": 1}, value=_EPISODE.split, else_=2), _EPISODE.position
     return archive.read(query.where(*_of(run, first), *same_row, other.c.design_id == second).order_by(*order))
 
@@ -158,8 +165,8 @@ def _read(
     orders: Mapping[str, Any],
     usual: list[Any],
 ) -> Found:
-    for word in window.text.split()[:10]:
-        query = query.where(or_(*(column.contains(word[:200], autoescape=True) for column in searched)))  # in any case
+    for word in window.text.replace("\0", " ").split()[:10]:
+        query = query.where(or_(*(archive.database.has_text(column, word[:200]) for column in searched)))
     ((total,),) = archive.read(query.with_only_columns(func.count(), maintain_column_froms=True))
     if (column := orders.get(window.sort.removeprefix("-"))) is not None:
         query = query.order_by((column.desc() if window.sort.startswith("-") else column.asc()).nulls_last())

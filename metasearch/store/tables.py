@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import JSON, Index
-from sqlmodel import Field, SQLModel
+from sqlalchemy import JSON, BigInteger, Index, Integer, String
+from sqlmodel import AutoString, Field, SQLModel
+
+from metasearch.store.nul import Text
 
 DECLINED = "declined"
 _LISTED = ("run_id", "step", "status", "rows", "cost", "latency")
@@ -168,3 +170,10 @@ class Charge(SQLModel, table=True):
 
 def total_usd(charges: Iterable[Charge]) -> float:
     return round(sum(charge.usd for charge in charges), 10)
+
+
+for _column in (column for table in SQLModel.metadata.tables.values() for column in table.c):
+    if isinstance(_column.type, AutoString):
+        _column.type = String().with_variant(Text, "postgresql")
+    elif isinstance(_column.type, Integer):
+        _column.type = Integer().with_variant(BigInteger, "postgresql")

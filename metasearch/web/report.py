@@ -10,13 +10,13 @@ from markupsafe import Markup
 
 from metasearch.errors import InputError
 from metasearch.evaluation.comparison import compare
+from metasearch.home import Home
 from metasearch.output import write_over
 from metasearch.store import Archive, Run, leader, queries
 from metasearch.web.links import Anchors, Links
 from metasearch.web.paging import Query
 from metasearch.web.rendering import asset, render
 from metasearch.web.views import View, Views
-from metasearch.wording import RUNS
 
 MARK = "<!doctype html><!-- A report by metasearch -->"
 EXAMPLES = 2  # of each kind: fixed, broken, still wrong, and right
@@ -39,7 +39,7 @@ def write_report(archive: Archive, run: Run, path: Path, with_rows: bool) -> Non
     links, sections = Anchors(wanted), []
     for address, make in wanted.items():
         view = make(Views(archive, links), Query({}))
-        shared = {"view": view, "query": Query({}), "links": links, "runs_dir": RUNS, "with_rows": with_rows}
+        shared = {"view": view, "query": Query({}), "links": links, "home": Home.of(), "with_rows": with_rows}
         sections.append((links.anchor(address), view, Markup(render(view.template, **shared, **view.values))))
     write_alone(path, sections, f"from {run.id}")
 

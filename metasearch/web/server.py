@@ -5,10 +5,10 @@ import os
 import signal
 import socket
 from collections.abc import Callable
-from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.convertors import IntegerConvertor, register_url_convertor
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
@@ -16,6 +16,7 @@ from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from metasearch.errors import InputError, Paused
+from metasearch.home import Home
 from metasearch.store import Archive
 from metasearch.web.links import Links
 from metasearch.web.paging import Query
@@ -37,13 +38,20 @@ PAGES: dict[str, Callable[..., View]] = {
     "/runs/{run_id}": Views.run,
     "/runs/{run_id}/compare": Views.compare,
     "/runs/{run_id}/designs/{design_id}": Views.design,
-    "/runs/{run_id}/designs/{design_id}/{split}/{position:int}": Views.episode,
+    "/runs/{run_id}/designs/{design_id}/{split}/{position:row}": Views.episode,
 }
 
 
+class _RowNumber(IntegerConvertor):
+    regex = "[0-9]{1,15}"  # more would not fit a database's integer
+
+
+register_url_convertor("row", _RowNumber())
+
+
 class Site:
-    def __init__(self, runs_dir: Path) -> None:
-        self._runs_dir = runs_dir
+    def __init__(self, home: Home) -> None:
+        self._home = home
         self._archive: Archive | None = None
 
     def app(self) -> Starlette:
@@ -56,8 +64,8 @@ class Site:
 
     def opened(self) -> Archive | None:
         """There may be none until a search starts."""
-        if self._archive is None and (self._runs_dir / "archive.db").exists():
-            self._archive = Archive(self._runs_dir, create=False)
+        if self._archive is None and self._home.exists:
+            self._archive = Archive(self._home, create=False)
         return self._archive
 
     def _page(self, view: Callable[..., View]) -> Callable[[Request], Response]:
@@ -77,20 +85,19 @@ class Site:
         return self._html(View("missing", "Nothing here", {"why": "No view has this address."}), Query({}), "", 404)
 
     def _html(self, view: View, query: Query, stamp: str, status: int = 200) -> Response:
-        shared = {"view": view, "query": query, "links": Links(), "runs_dir": self._runs_dir, "with_rows": True}
+        shared = {"view": view, "query": query, "links": Links(), "home": self._home, "with_rows": True}
         return HTMLResponse(render("page", stamp=stamp, **shared, **view.values), status, HEADERS)
 
     def _stamp(self) -> str:
-        """It changes whenever the archive does."""
-        found = []
-        for name in ("archive.db", "archive.db-wal"):
-            with contextlib.suppress(OSError):
-                found.append((self._runs_dir / name).stat().st_mtime_ns)
-        return str(max(found, default=0))
+        """It changes whenever the archive does, or ceases to answer."""
+        with contextlib.suppress(InputError, Paused):
+            if archive := self.opened():
+                return archive.stamp()
+        return ""
 
 
-def serve(runs_dir: Path, port: int | None, announce: Callable[[str], None]) -> None:
-    site = Site(runs_dir)
+def serve(home: Home, port: int | None, announce: Callable[[str], None]) -> None:
+    site = Site(home)
     site.opened()  # one that cannot be read is refused now
     with _listener(port) as listener, contextlib.suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)

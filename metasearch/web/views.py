@@ -9,7 +9,6 @@ from metasearch import wording
 from metasearch.evaluation import economy
 from metasearch.evaluation.comparison import compare, source_diff
 from metasearch.evaluation.effects import module_effects
-from metasearch.loop.ownership import live_status
 from metasearch.store import Archive, Run, Trial, leader, queries
 from metasearch.web import charts, diagram
 from metasearch.web.links import Links
@@ -141,7 +140,7 @@ class Views:
         )
 
     def _about(self, run: Run) -> dict[str, Any]:
-        return {"run": run, "status": live_status(self.archive.folder, run)}
+        return {"run": run, "status": self.archive.live_status(run)}
 
     def _trail(self, run: Run) -> list[tuple[str, str]]:
         return [(f"{run.task['name']} · {run.id}", self.links.run(run.id))]

@@ -1,0 +1,200 @@
+"""Searches on a real Dask scheduler with worker processes."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import dask
+import pytest
+from distributed import Security
+
+import metasearch
+from metasearch.cluster import connection, crew
+from metasearch.store import Archive
+from tests import letters, vault
+from tests.conftest import KEY
+from tests.dask_cluster import DaskCluster
+from tests.loopback import text_of
+
+OLD = "import metasearch; metasearch.__version__ = '0.0.1'"
+UNCONFINED = """
+from metasearch.sandbox import checks, launch
+checks.confining_launcher = launch.Spawner
+"""
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with DaskCluster() as started:
+        started.add_worker(wait=False)
+        started.add_worker()
+        yield started
+
+
+@pytest.fixture
+def data():
+    return letters.write_csv("letters.csv", letters.rows(48))
+
+
+@pytest.fixture
+def search(cli, server, models, data):
+    """Gives the result, what was stored, and the server's own bill."""
+
+    def run(runs_dir, *flags, status=0):
+        server.requests.clear()
+        server.bill = 0
+        run.shown = cli("search", data, *models, "--warmup", 2, "--runs-dir", runs_dir, "--json", *flags, status=status)
+        return status or (outcome(run.shown.json, runs_dir), pytest.approx(server.bill))
+
+    return run
+
+
+def outcome(result, runs_dir):
+    with Archive(runs_dir) as archive:
+        trials = [(t.design_id, t.status, t.score, t.positions) for t in archive.trials(result["run"])]
+        episodes = [(e.design_id, e.split, e.position, e.reply, e.usd) for e in archive.episodes(result["run"])]
+    return trials, episodes, [result[key] for key in ("gain", "calls", "spent_usd")], result["winner"]["id"]
+
+
+def test_a_cluster_finds_the_same_designs_and_winner_for_the_same_bill_and_never_sees_the_key(search, shared, server):
+    alone = search("alone", "--max-designs", 5)
+
+    assert search("spread", "--max-designs", 5, "--cluster", shared.address) == alone
+
+    assert search.shown.json["verdict"] == "gain" and server.keys == {KEY}
+    assert all(shared.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    assert not any(shared.client.run(lambda: os.environ.get("OPENAI_API_KEY")).values())
+    story = shared.client.run_on_scheduler(
+        lambda dask_scheduler: repr([dask_scheduler.transition_log, dask_scheduler.get_events()])
+    )
+    assert "episode" in story
+    assert not any(secret in story + shared.logs for secret in (KEY, "Count each r"))
+
+
+def test_a_kit_holds_no_key_and_no_address(cli, worker, data, shared, monkeypatch, server):
+    kits, packed = [], connection.packed
+    monkeypatch.setattr(connection, "packed", lambda *given: kits.append(packed(*given)) or kits[-1])
+    Path("d.py").write_text("def workflow(ctx): return ctx.llm(ctx.task)")
+
+    assert cli("evaluate", "d.py", data, *worker, "--limit", 2, "--cluster", shared.address, "--json").json["rows"] == 2
+    assert not any(secret in repr([kits, vars(kits[0].endpoints["default"])]) for secret in (KEY, server.url))
+
+
+def test_one_budget_holds_across_workers_though_one_is_killed(cli, worker, data, shared, server):
+    doomed, working = shared.add_worker(threads=8), server.script
+    server.script = lambda request: (len(server.requests) == 25 and doomed.kill()) or working(request)
+    flags = "--budget", 0.008, "--max-reply-tokens", 20, "--strategy", "random", "--cluster", shared.address, "--json"
+
+    result = cli("search", data, *worker, *flags).json
+
+    assert (result["stop_reason"], doomed.wait()) == ("the budget limit was reached", -9)
+    assert result["spent_usd"] == pytest.approx(server.bill) and server.bill <= 0.008 and result["test_rows"]
+
+
+def test_the_users_code_travels_to_workers_that_share_no_disk(cli, server, worker, shared, monkeypatch):
+    Path("own").mkdir()
+    Path("own/neighbour.py").write_text("import os\ndef where(): return os.getpid()")
+    Path("own/tools.py").write_text("import neighbour\ndef pid():\n    'Whose.'\n    return neighbour.where()")
+    shutil.copy(vault.__file__, "own/vault.py")
+    Path("d.py").write_text(f"def workflow(ctx):\n    ctx.call('pid')\n    return {vault.ORDER}[len(ctx.steps)]")
+    packed = connection.packed
+    monkeypatch.setattr(connection, "packed", lambda *given: (packed(*given), shutil.rmtree("own"))[0])
+    flags = "--tools", "own/tools.py", "--limit", 4, "--cluster", shared.address, "--json"
+
+    assert cli("evaluate", "d.py", "own/vault.py", *worker, *flags).json["score"] == 1
+
+    with Archive() as archive:
+        calls = [call for e in archive.episodes(archive.runs("evaluate")[0].id) for call in e.trace]
+    assert {int(call["reply"]) for call in calls if call["tool"] == "pid"} <= {each.pid for each in shared.workers}
+
+
+def verdict_or_answer(request):
+    seal = re.search(r'"seal": "(\w+)"', text_of(request))
+    return f'{{"reason": "It is.", "met": true, "seal": "{seal[1]}"}}' if seal else "Answer: 1"
+
+
+def test_python_functions_a_judge_and_embeddings_work_there_and_a_scorers_fault_is_told(server, shared):
+    server.meaning = lambda text: [text.count("r") + 1, 1]
+    server.script = verdict_or_answer
+    flags = {"model": "openai/worker", "api_base": server.url, "price": (1, 2), "progress": False, "limit": 3}
+    Path("d.py").write_text("def workflow(ctx): return ctx.llm(ctx.recall(ctx.task, 1)[0].input)")
+
+    def scored(cluster, **more):
+        found = metasearch.evaluate("d.py", letters.rows(8), runs_dir=cluster[:3], cluster=cluster, **flags, **more)
+        return found.score, found.spent_usd, found.calls
+
+    embedder = {"embedding_model": "openai/embedder", "embedding_api_base": server.url, "embedding_price": 0.5}
+    for more in (
+        {"metric": lambda answer, target: 0.25},
+        {"rubric": "Short.", "judge_model": "openai/writer"},
+        embedder,
+    ):
+        assert scored(shared.address, **more) == scored("none", **more)
+    with pytest.raises(metasearch.InputError, match="ZeroDivisionError"):
+        scored(shared.address, metric=lambda answer, target: 1 / 0)
+
+
+def test_a_killed_worker_changes_nothing_one_can_join_and_a_lost_scheduler_pauses(cli, search, server):
+    alone, working = search("alone", "--max-designs", 5), server.script
+    with DaskCluster() as cluster:
+        first = cluster.add_worker()
+
+        def script(request):
+            if len(server.requests) == 30:  # with calls in flight, and no other worker yet
+                first.kill()
+                cluster.add_worker(wait=False)
+            return working(request)
+
+        server.script = script
+        assert search("spread", "--max-designs", 5, "--cluster", cluster.address) == alone
+        assert first.wait() == -9
+
+        server.script = lambda request: (len(server.requests) == 30 and cluster.scheduler.kill()) or working(request)
+        search("lost", "--max-designs", 5, "--cluster", cluster.address, status=3)
+        assert "scheduler is lost" in search.shown.err and "Traceback" not in search.shown.err
+    resumed = cli("resume", "--runs-dir", "lost", "--cluster", "none", "--json").json
+    assert (outcome(resumed, "lost"), server.bill) == alone
+
+
+def test_workers_prove_their_version_and_sandbox_over_tls(cli, server, worker, data, monkeypatch):
+    made, folder = Security.temporary(), Path.cwd()
+    (folder / "cert.pem").write_text(made.tls_ca_file)
+    (folder / "key.pem").write_text(made.tls_client_key)
+    Path("d.py").write_text("def workflow(ctx): return ctx.llm(ctx.task)")
+    files = {
+        "ca-file": str(folder / "cert.pem"),
+        "client.cert": str(folder / "cert.pem"),
+        "client.key": str(folder / "key.pem"),
+    }
+    tls = "--tls-ca-file", files["ca-file"], "--tls-cert", files["client.cert"], "--tls-key", files["client.key"]
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 1)
+    with DaskCluster(*tls, security=made) as cluster:
+        evaluate = ["evaluate", "d.py", data, *worker, "--cluster", cluster.address, "--json"]
+        assert "check Dask's TLS settings" in cli(*evaluate, status=2).err
+        with dask.config.set({f"distributed.comm.tls.{name}": path for name, path in files.items()}):
+            with monkeypatch.context() as patch:
+                patch.setattr(crew, "SILENT_SECONDS", 0.1)
+                assert "no worker" in cli(*evaluate, status=3).json["stop_reason"]
+            cluster.add_worker(preload=OLD, wait=False)
+            cluster.add_worker(preload=UNCONFINED)
+            refused = " ".join(cli(*evaluate, status=2).err.split())
+            assert all(why in refused for why in ("metasearch 0.0.1", "could read your files", "No worker of the"))
+            assert not server.requests
+            cluster.add_worker(threads=1)
+            assert cli(*evaluate).json["rows"] == len(server.requests) == 48
+
+
+def test_a_local_cluster_starts_and_ends_with_its_search(search):
+    def children():
+        return [path for path in Path("/proc/self/task").glob("*/children") for _ in path.read_text().split()]
+
+    before = len(children())
+    assert search("local", "--max-designs", 3, "--cluster", "local") == search("alone", "--max-designs", 3)
+    assert len(children()) == before
+
+
+@pytest.mark.parametrize("address", ["loacl", "http://127.0.0.1:8787", "tcp://me:secret@127.0.0.1:8786"])
+def test_a_bad_address_is_refused(search, address):
+    search("runs", "--cluster", address, status=2)
+    assert "--cluster is a scheduler's address" in search.shown.err and "secret" not in search.shown.err
