@@ -3,7 +3,7 @@
 import pickle
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import psycopg
@@ -123,11 +123,14 @@ def test_several_users_search_and_browse_at_once_and_each_gets_their_own_latest_
         stamps = {site.get("/changes").text}
         while not all(search.done() for search in searches):
             statuses |= {site.get(page).status_code for page in ("/", "/designs?q=Direct&sort=-cost")}
+            wait(searches, timeout=0.3)
     ann, bob = (search.result() for search in searches)
 
     assert statuses == {200} and site.get("/changes").text not in stamps
     assert ann.spent_usd + bob.spent_usd == pytest.approx(server.bill)
     assert [metasearch.Archive(user, db).result().run for user in ("ann", "bob")] == [ann.run, bob.run]
+    with pytest.raises(InputError, match="was begun in reader"):
+        metasearch.resume(runs_dir="reader", db=db)
     design = f"/runs/{ann.run}/designs/{ann.baseline.id}"
     pages = ["/?sort=gain", f"/runs/{bob.run}", design, f"{design}?q=%00&outcome=wrong", f"{design}/test/0"]
     assert [site.get(page).status_code for page in pages] == [200] * 5

@@ -1,0 +1,98 @@
+"""What a cluster buys and costs, on a real scheduler and workers on loopback. Needs two idle cores.
+
+python -m benchmarks.cluster [--db URL]
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import metasearch
+from metasearch.loop.observer import Observer
+from tests import letters
+from tests.dask_cluster import DaskCluster
+from tests.loopback import Answer, Loopback
+
+BUSY = "def workflow(ctx):\n    return ctx.llm(f'{sum(n * n % 7 for n in range(12_000_000))} {ctx.task}')"
+CHATTY = "def workflow(ctx):\n    return [ctx.llm(f'{n} {ctx.task}') for n in range(%d)][-1]"
+BUSY_ROWS = 32
+WORKERS, THREADS, CALL_SECONDS, ROUNDS = 16, 2, 2.0, 12
+
+
+class Watch(Observer):
+    """Notes the time, and `read()`, as each episode ends."""
+
+    def __init__(self, read: Callable[[], list[float]] = list) -> None:
+        self.marks, self._read = dict[int, list[float]](), read
+
+    def progress(self, done: int, total: int) -> None:
+        self.marks.setdefault(done, [time.monotonic(), *self._read()])
+
+    def since(self, done: int) -> tuple[int, list[float]]:
+        """The episodes after the first `done`, which take the workers' start-up, and what they took."""
+        first, last = min(mark for mark in self.marks if mark >= done), max(self.marks)
+        return last - first, [end - start for start, end in zip(self.marks[first], self.marks[last], strict=True)]
+
+
+def evaluate(source: str, rows: int, server: Loopback, watch: Watch, **flags: Any) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "design.py")).write_text(source)
+        model = {"model": "openai/worker", "api_base": server.url, "price": (1, 2), "seed": time.time_ns() % 10**9}
+        found = metasearch.evaluate(path, letters.rows(rows), runs_dir=folder, progress=watch, **model | flags)
+    assert (found.rows, found.failed) == (rows, 0), found
+
+
+def speed_up(server: Loopback, db: str | None) -> str:
+    """Each worker has one thread, and is held to a core of its own. The scheduler and the search share those cores."""
+    rates, server.script = [], lambda _: "Answer: 1"
+    with DaskCluster() as cluster:
+        for core in sorted(os.sched_getaffinity(0))[:2]:
+            cluster.add_worker(threads=1, prefix=["taskset", "-c", str(core)])
+            evaluate(BUSY, BUSY_ROWS, server, watch := Watch(), cluster=cluster.address, db=db)
+            episodes, (seconds,) = watch.since(4)
+            rates.append(episodes / seconds)
+    return f"{rates[0]:.2f} episodes a second with one worker, {rates[1]:.2f} with two: {rates[1] / rates[0]:.2f} times"
+
+
+def slow_calls(server: Loopback, db: str | None) -> list[str]:
+    """The rate from the first call's start to the last one's end; then processor time, from one call and from five."""
+    starts, slots, spent = list[float](), WORKERS * THREADS, {}
+    with DaskCluster() as cluster:
+        workers = [cluster.add_worker(THREADS, "import metasearch.cluster.worker", wait=False) for _ in range(WORKERS)]
+        cluster.wait()
+        groups = [[os.getpid()], [cluster.scheduler.pid], [worker.pid for worker in workers]]
+
+        def processor_seconds() -> list[float]:
+            return [sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in group) for group in groups]
+
+        def slowly(_: object) -> Answer:
+            starts.append(time.monotonic())
+            return Answer("Answer: 1", seconds=CALL_SECONDS)
+
+        server.script = slowly
+        evaluate(CHATTY % 1, slots * ROUNDS, server, Watch(), cluster=cluster.address, concurrency=slots, db=db)
+        share = len(starts) * CALL_SECONDS / slots / (starts[-1] + CALL_SECONDS - starts[0])
+        server.script = lambda _: "Answer: 1"
+        for calls in (1, 5):
+            watch = Watch(processor_seconds)
+            evaluate(CHATTY % calls, slots * ROUNDS, server, watch, cluster=cluster.address, concurrency=slots, db=db)
+            episodes, (_, *seconds) = watch.since(2 * slots)
+            spent[calls] = [1000 * each / episodes for each in seconds]
+    lines = [f"{share:.0%} of the ideal rate, with {WORKERS} workers and {len(starts)} calls of {CALL_SECONDS:g} s"]
+    for name, one, five in zip(("search", "scheduler", "worker"), spent[1], spent[5], strict=True):
+        lines.append(f"{name}: {(five - one) / 4:.1f} ms a call, and {one - (five - one) / 4:.1f} ms an episode")
+    return lines
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--db", help="a PostgreSQL URL, in place of SQLite")
+    os.environ["OPENAI_API_KEY"], loopback = "none", Loopback(None)
+    print(speed_up(loopback, parser.parse_args().db), flush=True)
+    print(*slow_calls(loopback, parser.parse_args().db), sep="\n")
