@@ -56,7 +56,7 @@ def function(name: str, value: Any) -> str:
 
 
 def python() -> Iterator[str]:
-    kinds = {"search": keywords.SearchKeywords, "resume": keywords.ResumeKeywords, "finish": keywords.CodeKeywords}
+    kinds = {"search": keywords.SearchKeywords, "resume": keywords.ResumeKeywords, "finish": keywords.FinishKeywords}
     for name, kind in (kinds | {"compare": keywords.CompareKeywords, "evaluate": keywords.EvaluateKeywords}).items():
         yield f"### metasearch.{name}\n\n{function(name, getattr(metasearch, name))}"
         yield f"`flags`: {', '.join(f'`{key}`' for key in kind.__annotations__)}."

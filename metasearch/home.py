@@ -11,7 +11,10 @@ from metasearch.errors import InputError
 
 RUNS = Path("runs")
 VARIABLE = "METASEARCH_DB"
-_URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(?:([^:/@]*)(?::[^@]*)?@)?([^@/?]*)([^@?]*)(?:\?([^@]*))?")
+_URL = re.compile(
+    r"postgres(?:ql)?(?:\+\w+)?://(?:([^:/@?]*)(?::[^@?]*)?@)?"
+    r"((?:[^@/?:]*|\[[\w:]+\])(?::\d{1,5})?)(/[^@?]*)?(?:\?([^@]*))?"
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Home:
         if db and not (isinstance(db, str) and _URL.fullmatch(db)):  # it is not quoted, for the password's sake
             raise InputError(
                 f"--db and {VARIABLE} take a URL such as postgresql://USER@HOST/DATABASE. "
-                "Put a password in PGPASSWORD, or write its @ as %40."
+                "Put a password in PGPASSWORD, or write its @ as %40 and its ? as %3F."
             )
         return cls(Path(runs_dir), db)
 

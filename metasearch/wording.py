@@ -128,7 +128,7 @@ def caveats(result: dict[str, Any]) -> list[str]:
     if result["verdict"] != "gain" and result["designs"] < FEW_DESIGNS:
         found.append(f"The limits allowed only {count(result['designs'], 'design')}. `resume` can raise them.")
     if rows := result["winner"].get("copied_rows"):
-        found.append(f"The winner's code holds {count(rows, 'training row')} with the answer. Read it before use.")
+        found.append(f"The winner's code holds {count(rows, 'training row')}. Read it before use.")
     if result["test_openings"] > 1:
         found.append(f"This verdict is reused: the run has opened its test rows {result['test_openings']} times.")
     if runs := result["other_runs_on_test"]:

@@ -57,10 +57,15 @@ def learnt(learn: Callable[..., Any]) -> list[Any]:
     return list(LEARNT.get(learn.__name__) or [])
 
 
+def gist(text: str) -> str:
+    """As much of an input as a learnt case keeps: its start and its end."""
+    return text[:250] + text[250:][-250:]
+
+
 def nearest(ctx: Any, query: str, cases: list[Any]) -> list[Any]:
-    """Cases that start with 500 characters of an input, the one most like `query` first, but for the task's own."""
-    others = [case for case in cases if case[0] != ctx.task[:500]]
-    return [others[index] for index in ctx.rank(query, [case[0] for case in others])]
+    """Cases that start with an input's gist, the one most like `query` first, but for the task's own."""
+    others = [case for case in cases if case[0] != gist(ctx.task)]
+    return [others[index] for index in ctx.rank(gist(query), [case[0] for case in others])]
 
 
 def follow_up(messages: Messages, reply: str, request: str) -> Messages:

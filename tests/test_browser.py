@@ -107,6 +107,7 @@ def test_a_reader_can_reach_every_view_and_all_text_stays_text(page, site, width
     assert page.locator("#chart-tree .textpoint").first.text_content() == "baseline" and is_sound(page)
 
     page.get_by_text("See the rows that the winner fixed").click()
+    page.wait_for_selector("#fixed")
     assert page.locator("#fixed tbody tr").count() > 5 and page.locator("#broken").count() == 0 and is_sound(page)
 
     page.locator("#fixed tbody tr").first.get_by_role("link").last.click()

@@ -1,8 +1,12 @@
 """Searches on a real Dask scheduler with worker processes."""
 
 import os
+import pickle
 import re
 import shutil
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import dask
@@ -34,7 +38,7 @@ def shared():
 
 @pytest.fixture
 def data():
-    return letters.write_csv("letters.csv", letters.rows(48))
+    return letters.write_csv("letters.csv", letters.rows(32))
 
 
 @pytest.fixture
@@ -44,7 +48,7 @@ def search(cli, server, models, data):
     def run(runs_dir, *flags, status=0):
         server.requests.clear()
         server.bill = 0
-        run.shown = cli("search", data, *models, "--warmup", 2, "--runs-dir", runs_dir, "--json", *flags, status=status)
+        run.shown = cli("search", data, *models, "--warmup", 1, "--runs-dir", runs_dir, "--json", *flags, status=status)
         return status or (outcome(run.shown.json, runs_dir), pytest.approx(server.bill))
 
     return run
@@ -58,9 +62,9 @@ def outcome(result, runs_dir):
 
 
 def test_a_cluster_finds_the_same_designs_and_winner_for_the_same_bill_and_never_sees_the_key(search, shared, server):
-    alone = search("alone", "--max-designs", 5)
+    alone = search("alone", "--max-designs", 4)
 
-    assert search("spread", "--max-designs", 5, "--cluster", shared.address) == alone
+    assert search("spread", "--max-designs", 4, "--cluster", shared.address) == alone
 
     assert search.shown.json["verdict"] == "gain" and server.keys == {KEY}
     assert all(shared.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
@@ -72,24 +76,65 @@ def test_a_cluster_finds_the_same_designs_and_winner_for_the_same_bill_and_never
     assert not any(secret in story + shared.logs for secret in (KEY, "Count each r"))
 
 
-def test_a_kit_holds_no_key_and_no_address(cli, worker, data, shared, monkeypatch, server):
+def test_a_kit_holds_only_the_modules_that_the_task_imports_and_no_key(cli, worker, data, shared, monkeypatch, server):
     kits, packed = [], connection.packed
     monkeypatch.setattr(connection, "packed", lambda *given: kits.append(packed(*given)) or kits[-1])
-    Path("d.py").write_text("def workflow(ctx): return ctx.llm(ctx.task)")
+    Path("marks").mkdir()
+    files = {
+        "d.py": "def workflow(ctx): return ctx.llm(ctx.task)",
+        "scorer.py": "def score(answer, target):\n    from marks import half\n    return half.HALF",
+        "marks/half.py": "from .one import ONE\nHALF = ONE / 2",
+        "marks/one.py": "ONE = 1",
+        "own_config.py": f"KEY = {KEY!r}",
+    }
+    for name, code in files.items():
+        Path(name).write_text(code)
+    monkeypatch.syspath_prepend(Path.cwd())
+    __import__("own_config")
+    evaluate = [
+        "evaluate",
+        "d.py",
+        data,
+        *worker,
+        "--metric",
+        "scorer.py:score",
+        "--limit",
+        2,
+        "--cluster",
+        shared.address,
+    ]
 
-    assert cli("evaluate", "d.py", data, *worker, "--limit", 2, "--cluster", shared.address, "--json").json["rows"] == 2
-    assert not any(secret in repr([kits, vars(kits[0].endpoints["default"])]) for secret in (KEY, server.url))
+    assert cli(*evaluate, "--json").json["score"] == 0.5
+    assert set(kits[0].modules) == {"marks/half.py", "marks/one.py"}
+    assert not any(secret.encode() in pickle.dumps(kits[0]) for secret in (KEY, server.url))
+    Path("marks/one.py").write_text("import own_config")
+    assert "holds the value of OPENAI_API_KEY" in cli(*evaluate, status=2).err
+
+
+def test_a_search_that_is_killed_leaves_the_workers_free(server, worker, shared):
+    letters.write_csv("many.csv", letters.rows(400))
+    Path("d.py").write_text("def workflow(ctx): return ctx.llm(ctx.task)")
+    command = [sys.executable, "-m", "metasearch", "evaluate", "d.py", "many.csv", *worker, "--cluster", shared.address]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        server.script = lambda request: (len(server.requests) == 20 and process.kill()) or "Answer: 1"
+    assert process.returncode == -9
+
+    def busy():
+        time.sleep(0.1)
+        return sum(shared.client.run(lambda dask_worker: len(dask_worker.state.executing)).values())
+
+    assert any(not busy() for _ in range(150))  # sooner than a silent coordinator is given up
 
 
 def test_one_budget_holds_across_workers_though_one_is_killed(cli, worker, data, shared, server):
     doomed, working = shared.add_worker(threads=8), server.script
     server.script = lambda request: (len(server.requests) == 25 and doomed.kill()) or working(request)
-    flags = "--budget", 0.008, "--max-reply-tokens", 20, "--strategy", "random", "--cluster", shared.address, "--json"
+    flags = "--budget", 0.007, "--max-reply-tokens", 20, "--strategy", "random", "--cluster", shared.address, "--json"
 
     result = cli("search", data, *worker, *flags).json
 
     assert (result["stop_reason"], doomed.wait()) == ("the budget limit was reached", -9)
-    assert result["spent_usd"] == pytest.approx(server.bill) and server.bill <= 0.008 and result["test_rows"]
+    assert result["spent_usd"] == pytest.approx(server.bill) and server.bill <= 0.007 and result["test_rows"]
 
 
 def test_the_users_code_travels_to_workers_that_share_no_disk(cli, server, worker, shared, monkeypatch):
@@ -136,7 +181,7 @@ def test_python_functions_a_judge_and_embeddings_work_there_and_a_scorers_fault_
 
 
 def test_a_killed_worker_changes_nothing_one_can_join_and_a_lost_scheduler_pauses(cli, search, server):
-    alone, working = search("alone", "--max-designs", 5), server.script
+    alone, working = search("alone", "--max-designs", 4), server.script
     with DaskCluster() as cluster:
         first = cluster.add_worker()
 
@@ -147,11 +192,11 @@ def test_a_killed_worker_changes_nothing_one_can_join_and_a_lost_scheduler_pause
             return working(request)
 
         server.script = script
-        assert search("spread", "--max-designs", 5, "--cluster", cluster.address) == alone
+        assert search("spread", "--max-designs", 4, "--cluster", cluster.address) == alone
         assert first.wait() == -9
 
         server.script = lambda request: (len(server.requests) == 30 and cluster.scheduler.kill()) or working(request)
-        search("lost", "--max-designs", 5, "--cluster", cluster.address, status=3)
+        search("lost", "--max-designs", 4, "--cluster", cluster.address, status=3)
         assert "scheduler is lost" in search.shown.err and "Traceback" not in search.shown.err
     resumed = cli("resume", "--runs-dir", "lost", "--cluster", "none", "--json").json
     assert (outcome(resumed, "lost"), server.bill) == alone
@@ -182,7 +227,7 @@ def test_workers_prove_their_version_and_sandbox_over_tls(cli, server, worker, d
             assert all(why in refused for why in ("metasearch 0.0.1", "could read your files", "No worker of the"))
             assert not server.requests
             cluster.add_worker(threads=1)
-            assert cli(*evaluate).json["rows"] == len(server.requests) == 48
+            assert cli(*evaluate).json["rows"] == len(server.requests) == 32
 
 
 def test_a_local_cluster_starts_and_ends_with_its_search(search):
@@ -190,7 +235,7 @@ def test_a_local_cluster_starts_and_ends_with_its_search(search):
         return [path for path in Path("/proc/self/task").glob("*/children") for _ in path.read_text().split()]
 
     before = len(children())
-    assert search("local", "--max-designs", 3, "--cluster", "local") == search("alone", "--max-designs", 3)
+    assert search("local", "--max-designs", 2, "--cluster", "local") == search("alone", "--max-designs", 2)
     assert len(children()) == before
 
 

@@ -132,7 +132,7 @@ HOSTED = "--model openai/worker --api-base URL --price 1,2"
         (f"search letters.csv {HOSTED} --budget nan", "--budget must be a number above zero"),
         (f"search letters.csv {HOSTED} --max-designs 0", "--max-designs must be a number above zero"),
         (f"search letters.csv {HOSTED} --time 10", "Give its unit"),
-        (f"search letters.csv {HOSTED} --strategy best", "mcts, random, agentswift, adas"),
+        (f"search letters.csv {HOSTED} --strategy best", "mcts, random, tpe, agentswift"),
         (f"search letters.csv {HOSTED} --concurrency 0", "from 1 to 256"),
         (f"search letters.csv {HOSTED} --runs-dir letters.csv", "Pass another folder to --runs-dir"),
         (f"evaluate few.csv letters.csv {HOSTED}", "is not a design"),

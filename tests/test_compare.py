@@ -8,7 +8,8 @@ import pytest
 
 import metasearch
 from metasearch.evaluation.statistics import paired_interval, seeded_interval
-from tests import letters
+from metasearch.strategies import STRATEGIES
+from tests import letters, vault
 from tests.loopback import Failure
 
 SPELLER = """
@@ -141,6 +142,7 @@ def test_an_installed_packages_strategy_is_listed_and_runs(cli, worker, data, mo
             "ask must return Proposal",
         ),
         (SPELLER.replace('"spell", ', '"spell", ("nobody",), '), "'nobody' is not"),
+        (SPELLER.replace('"spell", ', '"spell", predicted="high", '), "numbers from 0 to 1"),
     ],
 )
 def test_a_faulty_plug_in_is_named_with_its_fault(cli, worker, data, code, told):
@@ -166,3 +168,13 @@ def test_a_plug_ins_invalid_or_repeated_design_is_never_run(cli, worker, data):
     )
     result = cli("search", data, *worker, "--strategy", "speller.py", "--json").json
     assert result["designs"] == 1 and "it repeats design" in result["stop_reason"]
+
+
+def test_all_takes_the_strategies_that_fit_the_task(cli, server, worker, monkeypatch):
+    server.script = vault.player
+    for name in set(STRATEGIES) - {"random", "dylan"}:
+        monkeypatch.delitem(STRATEGIES, name)
+    compare = ["compare", vault.__file__, *worker, "--budget", 1, "--max-designs", 1, "--max-steps", 1, "--seeds", 1]
+
+    assert "cannot search in an environment" in cli(*compare, "--strategy", "dylan", status=2).err
+    assert [each["strategy"] for each in cli(*compare, "--strategy", "all", "--json").json["strategies"]] == ["random"]

@@ -55,6 +55,8 @@ def test_only_the_environment_says_how_an_episode_went(cli, worker, body, succes
 
 
 class Host:
+    models = ("default",)
+
     def __init__(self):
         self.tools, self.play, self.prompts = {}, Playthrough(vault.Vault(), 5, 0), []
 

@@ -13,6 +13,7 @@ import pytest
 
 import metasearch
 from metasearch.api.keywords import task_options
+from metasearch.home import Home
 from tests import letters
 from tests.loopback import Failure
 from tests.test_outside import save
@@ -121,7 +122,7 @@ def test_a_frame_and_its_records_give_the_same_days_and_gaps():
     records = [{"q": "a", "day": days[0], "n": 1}, {"q": "b", "day": pandas.NaT, "n": pandas.NA}]
 
     for rows in (frame, records):
-        saved = Path(task_options(rows, Path("runs"), {}).data).read_text().splitlines()
+        saved = Path(task_options(rows, Home.of(), {}).data).read_text().splitlines()
         assert list(map(json.loads, saved)) == [
             {"q": "a", "day": "2020-01-08", "n": 1},
             {"q": "b", "day": None, "n": None},

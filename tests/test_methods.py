@@ -344,3 +344,31 @@ def test_an_edit_made_in_one_round_is_in_force_in_the_next_rounds_editor(search,
     assert [
         "\n\nPlan:\nThink twice." in text_of(request).split("# Your turn")[1] for request in server.to("writer")
     ] == [False, True]
+
+
+@pytest.mark.parametrize("strategy", ["aflow", "gptswarm", "dylan", "knapsack"])
+def test_a_users_design_with_helpers_of_its_own_and_a_wide_concurrency_break_nothing(search, server, strategy):
+    Path("own.py").write_text("def answer(ctx): return ctx.llm(ctx.task)\ndef workflow(ctx): return answer(ctx)")
+    server.script = lambda request: (
+        counted(request, len(request["messages"]) > 2 or "Work this" in text_of(request))
+        if request["model"] == "worker"
+        else "Asked again.\n```python\ndef workflow(ctx): return ctx.llm(ctx.task + '!')\n```"
+    )
+
+    trials = search(strategy, 3, "--start", "own.py", "--concurrency", 64, rows=16)
+
+    assert trials[-1].operator == strategy and not any(episode.failed for episode in search.episodes)
+    with Archive() as archive:
+        assert archive.searches()[0].settings["challengers"] == 1
+
+
+def test_a_design_that_crashes_before_its_first_call_is_not_said_to_call_no_model(search):
+    Path("own.py").write_text("def workflow(ctx): return ctx.llm(ctx.text)")
+    search("gepa", 3, "--start", "own.py", rows=16)
+    assert "no attribute 'text'" in search.result["stop_reason"]
+
+
+def test_demonstrations_of_many_short_lines_fit_in_a_design():
+    demos = [["0 1 0 1 0 1 0\n" * 180, "Answer: 1"]] * 16
+    design = tuning.tuned(load_space().baseline, {"answer": {"demos": demos}})
+    assert len(design.source) < 1.1 * len(repr(demos)) and tuning.tuning_of(design)["answer"]["demos"] == demos

@@ -267,3 +267,20 @@ def workflow(ctx):
 """
     prompts = run(Design(source), lambda *_: "")[1].prompts
     assert prompts == ["S\n\nMind the gap.\nin\nout\nQ", "Mind the gap.\nin\nout\nR", "R"]
+
+
+def test_rows_that_a_design_has_learnt_are_told_of_and_are_kept_out_of_bare_files(cli, server, worker):
+    rows = [row | {"question": f"{row['question']}\n{'So it goes on. ' * 60}"} for row in letters.rows(32)]
+    server.script = lambda r: f"Answer: {letters.asked_word(r).count('r') + ('Earlier attempts' not in text_of(r))}"
+    Path("mine").mkdir()
+    Path("mine/default.toml").write_text(
+        '[include]\nworkflow = ["direct"]\nplanning = []\nmemory = ["agentfly"]\ntools = []'
+    )
+    flags = "--space", "mine", "--strategy", "random", "--max-designs", 2, "--json"
+
+    result = cli("search", letters.write_csv("long.csv", rows), *worker, *flags).json
+
+    assert result["winner"]["copied_rows"] == 16
+    assert "quotes a row of the data" in cli("archive", "export", status=2).err
+    cli("report", "--no-rows")
+    assert "Count each r in" not in Path("report.html").read_text()

@@ -173,7 +173,7 @@ def test_a_small_space_is_searched_to_its_end(cli, worker, data):
         ("memory/m.py", "def memory(ctx): return ''", "does not fit its definition"),
         ("tools/t.py", "import numpy\ndef tools(ctx, messages, llm): return numpy", "only the standard library"),
         ("planning/p.py", "COST = 0\ndef planning(ctx): return ''", "COST must be a number above zero"),
-        ("default.toml", "[include]\nworkflow = ['drect']", "List some of chain_of_thought"),
+        ("default.toml", "[include]\nworkflow = ['drect']", "List some of cascade, chain_of_thought"),
         ("default.toml", "[include]\nworkflow = []", "has no workflow"),
         ("default.toml", "workflow = ['direct']", r"only the tables \[include\] and \[exclude\]"),
         ("default.toml", "[include", "Cannot read"),

@@ -18,8 +18,7 @@ from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
 from metasearch.models.endpoint import ModelOptions
 from metasearch.runtime.wire import load_litellm
-from metasearch.store import Archive
-from metasearch.store import archive as store
+from metasearch.store import Archive, databases
 from metasearch.tasks import TaskOptions
 from tests import letters
 from tests.loopback import Answer, Failure, text_of
@@ -123,9 +122,9 @@ def test_a_full_disk_pauses_the_run(cli, server, models, data, unbroken, monkeyp
         configure(connection, _)
         connection.execute("PRAGMA max_page_count=32")
 
-    configure = store._configure
+    configure = databases._configure
     with monkeypatch.context() as patch:
-        patch.setattr(store, "_configure", small_disk)
+        patch.setattr(databases, "_configure", small_disk)
         paused = cli("search", data, *models, "--max-designs", 5, "--json", status=3).json
     assert "disk is full" in paused["stop_reason"]
     assert 0 < len(server.requests) < unbroken["calls"]

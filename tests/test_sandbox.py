@@ -20,7 +20,7 @@ from metasearch.models.meter import input_bound
 from metasearch.runtime.recall import Example, Memory
 from metasearch.runtime.tools import Toolbox
 from metasearch.sandbox import checks, launch
-from metasearch.sandbox.host import EpisodeLimits, Refusal, Sandbox
+from metasearch.sandbox.host import EpisodeLimits, Refusal, Sandbox, plain_job
 from metasearch.sandbox.launch import ForkServer
 from tests import letters
 from tests.conftest import KEY
@@ -38,8 +38,7 @@ def sandbox():
 
 def run(sandbox, body, handler=lambda kind, body: "reply" if kind == "llm" else []):
     source = "import os, sys\ndef workflow(ctx):\n" + textwrap.indent(textwrap.dedent(body), "    ")
-    job = {"source": source, "task": "t", "instructions": "i", "answers": {"kind": "text", "labels": []}, "tools": {}}
-    return sandbox.run(job, handler)
+    return sandbox.run(plain_job(source, "t"), handler)
 
 
 def test_an_ordinary_design_works(sandbox):

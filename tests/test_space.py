@@ -129,7 +129,9 @@ def test_self_consistency_takes_the_majority_of_answers_and_not_of_texts():
     assert run({"workflow": "self_consistency"}, lambda _, position: replies[position])[0] == "2"
 
 
-@pytest.mark.parametrize(("criticism", "expected"), [("CORRECT", "1"), ("You miscounted.", "2")])
+@pytest.mark.parametrize(
+    ("criticism", "expected"), [("CORRECT", "1"), ("You miscounted.", "2"), ("Correction: 2.", "2")]
+)
 def test_self_refine_revises_only_after_criticism(criticism, expected):
     replies = iter(["Answer: 1", criticism, "Answer: 2"])
     assert run({"workflow": "self_refine"}, lambda *_: next(replies))[0] == expected

@@ -18,7 +18,7 @@ from starlette.testclient import TestClient
 import metasearch
 from metasearch.errors import InputError
 from metasearch.home import Home
-from metasearch.store import Archive, Call, Run, queries
+from metasearch.store import Archive, Call, Run, databases, queries
 from metasearch.web.server import Site
 from tests import letters
 
@@ -191,3 +191,26 @@ def test_a_lost_database_pauses_the_run_and_the_password_is_never_shown_or_store
         repr(result._home),
     ]
     assert not any(url.password in text for text in everything)
+
+
+def test_a_run_whose_lock_alone_is_lost_pauses(cli, new_database, server, worker, data, monkeypatch):
+    monkeypatch.setattr(databases, "LOCK_CHECK_SECONDS", 0.01)
+    db, working = new_database(), server.script
+
+    def script(request):
+        if len(server.requests) == 5:
+            with psycopg.connect(db, autocommit=True) as admin:
+                own = "(SELECT oid FROM pg_database WHERE datname = current_database())"
+                admin.execute(
+                    f"SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND database = {own}"
+                )
+        return working(request)
+
+    server.script = script
+    assert "locks the run" in cli("search", data, *worker, "--db", db, status=3).out
+
+
+@pytest.mark.parametrize("rest", ["me:hunter2/db", "127.0.0.1:1/db?password=a@hunter2", "127.0.0.1/db?port=hunter2"])
+def test_a_malformed_url_is_refused_without_being_quoted(cli, rest):
+    told = cli("archive", "runs", "--db", f"postgresql://{rest}", status=2).err
+    assert "--db" in told and "hunter2" not in told

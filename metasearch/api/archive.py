@@ -4,7 +4,6 @@ import math
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -98,7 +97,10 @@ class Archive:
             raise InputError(f"The costs of {found.id} are in {unit}. Pass {flag}.")
         if max_tokens is not None and not 0 < max_tokens < math.inf:
             raise InputError(f"--max-tokens must be a number above zero, not {max_tokens}.")
-        ceilings = replace(ceilings, usd=1000 * max_tokens) if max_tokens else ceilings
+        own = economy.Ceilings(**found.settings.get("ceilings", {}))
+        ceilings = economy.Ceilings(
+            1000 * max_tokens if max_tokens else max_cost or own.usd, ceilings.seconds or own.seconds
+        )
         on_front = {trial.step for trial in economy.front(trials)}
         pool = [self._design(found, trial, trial.step in on_front) for trial in economy.pool(trials, ceilings)]
         return Recommendation(run=found.id, design=next(iter(pool), None), pool=pool)
@@ -144,7 +146,7 @@ class Archive:
         return read_bundle(Path(path), self._home)
 
     def copy_to(self, db: str) -> dict[str, Any]:
-        """Copy all of the folder's own archive into PostgreSQL, cached calls included. The folder is left as it is."""
+        """Copy all of the folder's own archive into PostgreSQL, cached calls included. The SQLite file is kept."""
         if not (there := Home.of(self.runs_dir, db)).db:
             raise InputError("Name the database to copy into, as in --db postgresql://USER@HOST/DATABASE.")
         with store.Archive(Home(self.runs_dir), create=False) as source, store.Archive(there) as target:

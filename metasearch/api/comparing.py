@@ -43,7 +43,7 @@ def compare(
     if plot:
         check_writable(plot, MARK, "a report")
     mark, plans = _planned(settings, names, seeds, observer)
-    ended: dict[str, list[str]] = {name: [] for name in names}
+    ended: dict[str, list[str]] = {name: [] for name, _ in plans}
     for place, (name, plan) in enumerate(plans, 1):
         observer.entering(name, plan.seed, place, len(plans))
         result = _searched(plan, home, observer)
@@ -55,8 +55,7 @@ def compare(
 
 def _names(given: str | Sequence[str]) -> list[str]:
     listed = [name.strip() for text in ([given] if isinstance(given, str) else given) for name in str(text).split(",")]
-    names = dict.fromkeys(each for name in listed if name for each in (catalogue() if name == "all" else [name]))
-    if not names:
+    if not (names := dict.fromkeys(filter(None, listed))):
         raise InputError("--strategy names none. Pass some of `metasearch strategies`, or all.")
     return list(names)
 
@@ -64,13 +63,18 @@ def _names(given: str | Sequence[str]) -> list[str]:
 def _planned(settings: Settings, names: list[str], seeds: int, observer: Observer) -> tuple[str, list[Any]]:
     """The comparison's name, and each search with its strategy. All that can be refused is refused before the first."""
     settings = replace(settings, warm_start=False, comparison="unnamed")
-    entries = {name: replace(settings, strategy=name).checked_strategy() for name in names}
+    every = (each for name in names for each in (catalogue() if name == "all" else [name]))
+    entries = {name: replace(settings, strategy=name).checked_strategy() for name in every}
     with open_problem(None, settings, observer) as (task, rows, space):
-        for name, entry in entries.items():
-            check_fit(entry, replace(settings, strategy=name), task)
+        names = [name for name, entry in entries.items() if name in names or entry.acts or not task.environment]
+        for name in names:
+            check_fit(entries[name], replace(settings, strategy=name), task)
         uses_meta = any(entry.uses_meta for entry in entries.values())
         most = chosen_models(settings, task, rows, uses_meta, searching=True, check=True).limits.usd
-        same = asdict(replace(settings.anchored(), seed=0, concurrency=None, cluster=None)), task_record(task, rows)
+        same = (
+            asdict(replace(settings.anchored(), seed=0, concurrency=None, cluster=None, challengers=None)),
+            task_record(task, rows),
+        )
         mark = fingerprint([[repr(same), *(m.source for slot in space.modules.values() for m in slot.values())]])
     if most and settings.limits.usd is None:
         raise InputError(f"A comparison makes {len(names) * seeds} searches. Pass --budget, the most for each of them.")

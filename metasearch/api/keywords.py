@@ -31,6 +31,10 @@ class CodeKeywords(TypedDict, total=False):
     tools: File | Iterable[Callable[..., object]] | None
 
 
+class FinishKeywords(CodeKeywords, total=False):
+    cluster: str | None
+
+
 class LimitKeywords(TypedDict, total=False):
     budget: float | None
     time: Duration | None

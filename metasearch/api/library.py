@@ -63,14 +63,14 @@ def finish(
     runs_dir: File = "runs",
     db: str | None = None,
     progress: bool | Observer = True,
-    **flags: Unpack[keywords.CodeKeywords],
+    **flags: Unpack[keywords.FinishKeywords],
 ) -> Result:
     """Open the test rows of a run that is held open or paused, and give the verdict."""
-    keywords.check_keywords(flags, keywords.CodeKeywords)
+    keywords.check_keywords(flags, keywords.FinishKeywords)
     home = Home.of(runs_dir, db)
     objects = keywords.python_objects(flags)
     with _watching(progress) as (observer, _):
-        return Result.of(searches.finish(run, home, observer, objects), home, objects)
+        return Result.of(searches.finish(run, home, observer, flags.get("cluster"), objects), home, objects)
 
 
 def compare(

@@ -82,13 +82,16 @@ def resume(
             return _drive(loop, home, observer)
 
 
-def finish(name: str | None, home: Home, observer: Observer, objects: dict[str, Any]) -> dict[str, Any]:
+def finish(
+    name: str | None, home: Home, observer: Observer, cluster: str | None, objects: dict[str, Any]
+) -> dict[str, Any]:
     """Try no more designs, and open the test rows."""
     with owned_run(name, home) as run:
         if run.status == "finished":
             return run.result
+        settings = _with_objects(stored_settings(run), objects)
         with open_search(
-            run, _with_objects(stored_settings(run), objects), home, observer, None, proposing=False
+            run, replace(settings, cluster=cluster or settings.cluster), home, observer, None, proposing=False
         ) as loop:
             return _drive(loop, home, observer, finishing=True)
 

@@ -17,7 +17,7 @@ from metasearch.runtime.recall import input_key
 from metasearch.space import load_space
 from metasearch.store import Archive, Episode, Run, Trial
 from metasearch.store.tables import Snapshot, StoredDesign
-from metasearch.strategies.copying import SHORTEST_INPUT
+from metasearch.strategies.copying import SHORTEST_INPUT, START, constants
 from metasearch.tasks.tables import read_text
 from metasearch.tasks.task import fingerprint
 
@@ -166,7 +166,7 @@ def _counts(runs: list[_Run]) -> dict[str, Any]:
 def _training_inputs(archive: Archive) -> set[str]:
     """Those of every run here, since a design can pass from one to another."""
     snapshots = map(archive.snapshot, {run.snapshot_id for run in archive.runs("search", "imported")})
-    return {input_key(row[0])[:200] for rows in snapshots for row in rows if len(row[0]) >= SHORTEST_INPUT}
+    return {input_key(row[0])[:START] for rows in snapshots for row in rows if len(row[0]) >= SHORTEST_INPUT}
 
 
 def _packed(archive: Archive, run: Run, inputs: set[str] | None) -> _Run:
@@ -186,7 +186,7 @@ def _packed(archive: Archive, run: Run, inputs: set[str] | None) -> _Run:
         return packed
     tested = {each.id for each in (packed.result.winner, packed.result.baseline, packed.result.start) if each}
     for trial in trials:
-        if trial.copied_rows or _quotes(trial.source, inputs):
+        if trial.copied_rows or _quotes(f"{trial.source} {constants(trial.source)}", inputs):
             if trial.design_id in tested:
                 raise InputError(
                     f"The verdict of {run.id} rests on design {trial.design_id}, whose code quotes a row of the data. "

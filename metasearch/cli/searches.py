@@ -103,14 +103,18 @@ def resume(
 
 
 def finish(
-    run: flags.Run = None, runs_dir: flags.RunsDir = RUNS, db: flags.Db = None, json: flags.Json = False
+    run: flags.Run = None,
+    cluster: flags.Cluster = None,
+    runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
+    json: flags.Json = False,
 ) -> None:
     """Open the test rows of a run that is held open or paused, and give the verdict."""
     from metasearch.api import library
     from metasearch.display.progress import Progress
 
     with Progress(began=cli.STARTED) as progress:
-        result = library.finish(run, runs_dir=runs_dir, db=db, progress=progress)
+        result = library.finish(run, runs_dir=runs_dir, db=db, cluster=cluster, progress=progress)
     _finish_search(result.model_dump(), Home.of(runs_dir, db), json)
 
 

@@ -46,7 +46,8 @@ def connected(address: str, episodes: int) -> Iterator[Cluster]:
         except Exception as error:
             raise InputError(
                 f"No Dask scheduler answers at {address}: {error.__cause__ or error}. "
-                "Start one with `dask scheduler`, and check Dask's TLS settings; or pass --cluster local or none."
+                "Start one with `dask scheduler`, and check Dask's TLS settings. "
+                "`resume --cluster none` moves a run to this machine."
             ) from None
         stack.callback(_close, client)
         yield Cluster(client)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from distributed import Client
@@ -44,8 +44,7 @@ class ClusterCrew:
             try:
                 if board.lost:
                     raise Paused(f"the cluster's scheduler is lost ({board.lost})")
-                if silence > AFTER_STOP_SECONDS:
-                    self._line.check()
+                self._heed_limits(shift, silence)
                 if silence > SILENT_SECONDS:
                     silences, round_, board.heard = silences + 1, None, time.monotonic()
                 if silences >= SILENT_ROUNDS:
@@ -60,6 +59,17 @@ class ClusterCrew:
                 board.changed.wait(0.2)
             silences *= len(shift.waiting) == left
             yield None
+        if round_ and shift.errors and not board.lost:
+            wait([round_], AFTER_STOP_SECONDS)  # its queued tasks are turned away, so that none outlives the run
+
+    def _heed_limits(self, shift: Shift, silence: float) -> None:
+        """Episodes that are under way stop by themselves, unless their workers have gone silent."""
+        try:
+            self._line.check()
+        except Stop as stop:
+            if silence > AFTER_STOP_SECONDS:
+                raise
+            shift.errors += [stop] * (not shift.errors)
 
     def _round(self, shift: Shift, number: int) -> Future[None]:
         """On a thread of its own, since joblib would wait for ever for a scheduler that is gone."""

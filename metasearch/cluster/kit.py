@@ -2,8 +2,7 @@
 
 import contextlib
 import hashlib
-import importlib
-import inspect
+import os
 import pickle
 import sys
 import tempfile
@@ -12,9 +11,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-import cloudpickle
-
-from metasearch import __version__
+from metasearch import __version__, content
+from metasearch.cluster import own_code
 from metasearch.errors import InputError
 from metasearch.evaluation.stage import Stage
 from metasearch.models.endpoint import Endpoint
@@ -27,6 +25,7 @@ from metasearch.tasks.task_files import named_tasks
 from metasearch.tasks.tooling import open_toolbox
 from metasearch.tasks.user_code import reporting
 
+SHORTEST_KEY = 12  # characters; a shorter one is a placeholder
 JUDGE = "the judge"  # no role has a space in its name
 _PACKAGE = Path(__file__).parents[1]
 _CONTENT = ("search_spaces", "evaluators", "archive")  # inside the package in a wheel, and beside it in a checkout
@@ -34,8 +33,9 @@ _CONTENT = ("search_spaces", "evaluators", "archive")  # inside the package in a
 
 @cache
 def version() -> str:
-    """Two builds of one release may differ, so the engine's own code is part of it."""
-    paths = (path for path in sorted(_PACKAGE.rglob("*.py")) if path.relative_to(_PACKAGE).parts[0] not in _CONTENT)
+    """Two builds of one release may differ, so the engine's code and the built-in tasks' are part of it."""
+    engine = (path for path in sorted(_PACKAGE.rglob("*.py")) if path.relative_to(_PACKAGE).parts[0] not in _CONTENT)
+    paths = [*engine, *sorted(content.folder("evaluators").rglob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
     return f"metasearch {__version__} ({digest}) on Python {sys.version_info.major}.{sys.version_info.minor}"
 
@@ -60,9 +60,8 @@ def packed(stage: Stage, options: TaskOptions, allow_unconfined: bool) -> Kit:
     paths = [path for path in (options.data if _is_code(options.data) else "", scorer, options.tools) if path]
     given = options.objects.get("TOOLS", ())
     functions = [options.objects.get("score"), *(given.values() if isinstance(given, dict) else given)]
-    homes = [getattr(inspect.getmodule(function), "__file__", None) for function in functions]
     try:
-        objects = cloudpickle.dumps((task.examples, options.objects))
+        objects = own_code.pickled((task.examples, options.objects), filter(None, functions))
     except Exception as error:
         raise InputError(
             f"The task's examples, scorer or tools cannot be sent to workers: {error}. "
@@ -71,11 +70,11 @@ def packed(stage: Stage, options: TaskOptions, allow_unconfined: bool) -> Kit:
     bare = replace(task, rows=[], given={}, examples={}, tools=Toolbox(), scorer=None, environment=None)
     vars(bare)["instructions"] = task.instructions  # they may rest on the rows
     named = {**stage.cast.roles, **({JUDGE: stage.cast.judge} if stage.cast.judge else {})}
-    return Kit(
+    kit = Kit(
         task=bare,
         options=replace(options, objects={}, files={}, rubric=[], policy=None, allow=[]),
         files={path: Path(path).read_bytes() for path in paths},
-        modules=_own_modules({Path(path).absolute().parent for path in [*paths, *filter(None, homes)]}),
+        modules=own_code.imported_by(paths),
         objects=objects,
         tools=task.tools.descriptions,
         rules=list(task.tools.rules),
@@ -84,12 +83,17 @@ def packed(stage: Stage, options: TaskOptions, allow_unconfined: bool) -> Kit:
         embeds=stage.cast.similarity is not None,
         allow_unconfined=allow_unconfined,
     )
+    keys = {name: key for name, key in os.environ.items() if name.endswith("_API_KEY") and len(key) >= SHORTEST_KEY}
+    for name, key in keys.items():
+        if any(os.fsencode(key) in code for code in [objects, *kit.files.values(), *kit.modules.values()]):
+            raise InputError(f"The task's code holds the value of {name}, and would be sent to workers. Take it out.")
+    return kit
 
 
 @contextlib.contextmanager
 def unpacked(kit: Kit) -> Iterator[Task]:
     """The task with its code loaded and its tools' servers running."""
-    with tempfile.TemporaryDirectory(prefix="metasearch-") as folder, _importable(kit.modules, Path(folder)):
+    with tempfile.TemporaryDirectory(prefix="metasearch-") as folder, own_code.importable(kit.modules, Path(folder)):
         options, task = _moved(kit, Path(folder)), kit.task
         with reporting("The task's code cannot be loaded"):
             defined = {}
@@ -113,33 +117,6 @@ def unpacked(kit: Kit) -> Iterator[Task]:
 
 def _is_code(path: str) -> bool:
     return path.lower().endswith(".py") and Path(path).is_file()
-
-
-def _own_modules(folders: set[Path]) -> dict[str, bytes]:
-    """The modules that have been imported from `folders`, but for installed ones."""
-    installed, found = (Path(sys.prefix), Path(sys.base_prefix), _PACKAGE), {}
-    for name, module in list(sys.modules.items()):
-        path = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        inside = any(map(path.is_relative_to, folders)) and not any(map(path.is_relative_to, installed))
-        is_own = inside and path.suffix == ".py" and "site-packages" not in path.parts and path.is_file()
-        if is_own and not name.startswith(("__", "metasearch_file_")):
-            found[name.replace(".", "/") + ("/__init__.py" if path.stem == "__init__" else ".py")] = path.read_bytes()
-    return found
-
-
-@contextlib.contextmanager
-def _importable(modules: dict[str, bytes], folder: Path) -> Iterator[None]:
-    """A worker outlives runs, so an earlier run's modules of the same names are forgotten."""
-    for name, source in modules.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(source)
-        sys.modules.pop(name.removesuffix(".py").removesuffix("/__init__").replace("/", "."), None)
-    sys.path.insert(0, str(folder))
-    importlib.invalidate_caches()
-    try:
-        yield
-    finally:
-        sys.path[:] = [path for path in sys.path if not path.startswith(str(folder))]
 
 
 def _moved(kit: Kit, folder: Path) -> TaskOptions:

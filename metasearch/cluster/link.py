@@ -6,7 +6,7 @@ import pickle
 import threading
 import time
 import uuid
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from distributed import Client, Queue, Security, Worker
@@ -16,7 +16,7 @@ from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Reply
 
 PING_SECONDS = 2.0  # of silence, while an episode runs
-LOST_SECONDS = 120.0
+LOST_SECONDS = 30.0
 BYE = b"bye"
 
 
@@ -43,8 +43,8 @@ class Link:
     def ask(self, kind: str, *arguments: Any) -> Any:
         reply = self._send(kind, arguments)
         while not self.closed.is_set():
-            with contextlib.suppress(TimeoutError):
-                if isinstance(value := reply.result(0.5), Exception):
+            if wait([reply], 0.5).done:
+                if isinstance(value := reply.result(), Exception):
                     raise value
                 return value
         raise Paused("a worker has lost the coordinator")

@@ -13,9 +13,10 @@ from distributed import Client, Queue
 
 from metasearch.cluster.kit import JUDGE, Kit, version
 from metasearch.cluster.link import BYE
-from metasearch.errors import Stop
+from metasearch.errors import InputError, Paused, Stop
 from metasearch.evaluation.shifts import Shift
 from metasearch.evaluation.stage import Played, Stage
+from metasearch.models.gateway import RequestRefused
 from metasearch.runtime.recall import Memory
 
 WAITING_CALLS = 4096  # each has a thread, most of which wait for the gateway
@@ -59,7 +60,8 @@ class Switchboard:
                 sender, number, kind, arguments = pickle.loads(message)
                 self.heard = time.monotonic()
                 pool = self._calls if kind in ("complete", "similarity") else self._clerks
-                pool.submit(self._answer, sender, number, kind, arguments)
+                with contextlib.suppress(RuntimeError):  # it has been shut down
+                    pool.submit(self._answer, sender, number, kind, arguments)
         except Exception as error:
             self.lost = type(error).__name__
             self.changed.set()
@@ -68,8 +70,10 @@ class Switchboard:
         line, stop = self._stage.line, None
         try:
             value = getattr(self, f"_on_{kind}")(*arguments)
-        except Exception as error:
+        except (Stop, InputError, RequestRefused) as error:
             value = error
+        except Exception as error:  # it may not survive pickling
+            value = Paused(f"a worker's request failed: {error!r}")
         try:
             line.check()
         except Stop as reason:

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from collections.abc import Iterator
 
 from distributed import get_worker
 
@@ -13,7 +14,7 @@ from metasearch.evaluation.shifts import attempt
 from metasearch.evaluation.stage import Cast, Stage, open_sandboxes
 from metasearch.runtime.recall import Memory
 
-IDLE_SECONDS = 900  # after which a run that never said goodbye is forgotten
+IDLE_SECONDS = 60  # after which a run is forgotten, since a killed one never says goodbye
 
 _JOINING = threading.Lock()
 _POSTS: dict[str, "Post"] = {}
@@ -33,19 +34,26 @@ class Post:
     """All that one run holds on this worker."""
 
     def __init__(self, channel: str) -> None:
-        worker = get_worker()
+        self._worker = worker = get_worker()
         self.link, self._address, self._channel = Link(worker, channel), worker.address, channel
-        self._open, self._lock, self._counting = contextlib.ExitStack(), threading.Lock(), threading.Lock()
+        self._open, self._lock = contextlib.ExitStack(), threading.Lock()
         self._stage: Stage | None = None
         self._memories: dict[int, Memory] = {}
-        self._tried, self._episodes, self._since = False, 0, time.monotonic()
+        self._tried, self._since = False, time.monotonic()
+        self._episodes: set[str] = set()  # the keys of their tasks
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def busy(self) -> contextlib.ExitStack:
-        self._count(1)
-        stack = contextlib.ExitStack()
-        stack.callback(self._count, -1)
-        return stack
+    @contextlib.contextmanager
+    def busy(self) -> Iterator[None]:
+        if not self._episodes:
+            self._since = time.monotonic()
+        self._episodes.add(key := self._worker.get_current_task())
+        try:
+            yield
+        finally:
+            self._episodes.discard(key)
+            if not self._episodes:
+                self._since = time.monotonic()
 
     def perform(self, shift: int, index: int) -> None:
         with self._lock:
@@ -79,15 +87,12 @@ class Post:
         cast = Cast(roles, kit.endpoints.get(JUDGE), self.link.similarity if kit.embeds else None)
         return Stage(task, sandboxes, self.link, cast)
 
-    def _count(self, change: int) -> None:
-        with self._counting:
-            if not (self._episodes and self._episodes + change):
-                self._since = time.monotonic()
-            self._episodes += change
-
     def _watch(self) -> None:
         while not self.link.closed.wait(PING_SECONDS / 2):
-            if self._episodes:
+            tasks = [self._worker.state.tasks.get(key) for key in self._episodes.copy()]
+            if tasks and all(task and task.state == "cancelled" for task in tasks):  # as when the search is killed
+                break
+            if tasks:
                 self.link.keep_alive(self._since)
             elif time.monotonic() - self._since > IDLE_SECONDS:
                 break

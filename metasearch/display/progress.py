@@ -102,8 +102,8 @@ class Progress(Observer):
         self._leader = leader
         status = "skipped" if trial.declined else trial.status
         self._show(trial, to_beat, *_OUTCOMES.get(status, (status, "dim")))
-        if trial.copied_rows and (trial is leader or "tuning" not in trial.factors):
-            self.notice(f"Its code copies {count(trial.copied_rows, 'training row')} with the answer.")
+        if trial.copied_rows and (trial is leader or trial.operator in ("meta", "outside", "start")):
+            self.notice(f"Its code holds {count(trial.copied_rows, 'training row')}.")
 
     def confirmed(self, finalists: list[Trial], winner: Trial) -> None:
         self._out.print("\nThe finals, on more validation rows:", style="dim")

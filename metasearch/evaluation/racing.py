@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from metasearch.evaluation.difficulty import Fit, Forecast, Outcomes
+from metasearch.evaluation.statistics import expected_improvement
 
 FIRST_ROWS = 4
 FEWEST_ROWS = 3  # of a later batch, which is otherwise a third of the rows met so far
@@ -121,8 +122,8 @@ class Standings:
             to_learn += variance - 1 / (1 / variance + information[self._unmet(each, rows)].sum())
         if to_learn < 1e-9:
             return 0
-        z, normal = abs(self._merit[challenger] - self._merit[rival]) / math.sqrt(to_learn), NormalDist()
-        gain = information.mean() * math.sqrt(to_learn) * (normal.pdf(z) - z * normal.cdf(-z))
+        gap = abs(self._merit[challenger] - self._merit[rival])
+        gain = information.mean() * expected_improvement(-gap, math.sqrt(to_learn))
         ordinary = self._costs @ self.fit.rows / self.fit.rows.sum()
         spend = min(self.fit.rows[each] * self._costs[each] / ordinary for each in pair)
         return float(gain / math.sqrt(spend / 10))

@@ -47,6 +47,12 @@ def seeded_interval(first: Sequence[Sequence[float]], second: Sequence[Sequence[
     )
 
 
+def expected_improvement(lead: float, deviation: float) -> float:
+    """The mean of what lies above zero, for a normal variable whose own mean is `lead`."""
+    z, normal = lead / deviation, NormalDist()
+    return deviation * (z * normal.cdf(z) + normal.pdf(z))
+
+
 def bootstrap(scores: Sequence[float]) -> tuple[float, float, float]:
     """The median and the 95% percentile interval of resampled means. Too narrow on few rows for a verdict."""
     values, counts = np.unique(scores, return_counts=True)

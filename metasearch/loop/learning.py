@@ -1,21 +1,19 @@
 """Train a design whose modules learn: let it try training rows, and keep what it makes of them in its source."""
 
-import ast
 import json
 from dataclasses import replace
 from typing import Any
 
 from metasearch.design import Design, DesignError, check
-from metasearch.design.source import definitions
 from metasearch.evaluation.evaluator import Evaluator
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.environment import clipped
-from metasearch.space.space import assigned
+from metasearch.space.space import LEARNT, assigned, learners
 from metasearch.store import Episode
 from metasearch.strategies import History, Proposal
 from metasearch.strategies.history import UNTRAINED
 
-LEARNT, PREFIX, TRAINING = "LEARNT", "learn_", "training"
+TRAINING = "training"
 ROUNDS, ROUND_ROWS = 4, 6
 CHARACTERS = 4000  # of each text in an attempt
 _LESSON = """
@@ -29,7 +27,7 @@ def workflow(ctx):
 
 def trained(proposal: Proposal, history: History, evaluator: Evaluator) -> Proposal:
     """The proposal with its design trained afresh, if any of its modules learns."""
-    if proposal.design is None or not (names := learners(proposal.design)):
+    if proposal.design is None or not (names := learners(proposal.design.source)):
         return proposal
     notes = {**proposal.notes, UNTRAINED: proposal.design.id}
     try:
@@ -39,12 +37,6 @@ def trained(proposal: Proposal, history: History, evaluator: Evaluator) -> Propo
     except DesignError as error:
         return replace(proposal, design=None, rationale=f"it could not be trained: {error}", notes=notes)
     return replace(proposal, design=design, notes=notes)
-
-
-def learners(design: Design) -> list[str]:
-    parts = definitions(design.source)
-    functions = [part.node.name for part in parts if isinstance(part.node, ast.FunctionDef)]
-    return [name for name in functions if name.startswith(PREFIX) and any(LEARNT in part.binds for part in parts)]
 
 
 def train(design: Design, names: list[str], evaluator: Evaluator) -> Design:

@@ -20,7 +20,7 @@ from metasearch.space import Space
 from metasearch.store import Trial
 from metasearch.store.tables import DECLINED
 from metasearch.strategies import Exhausted, History, MetaAgent, Proposal, Strategy
-from metasearch.strategies.copying import copied_rows
+from metasearch.strategies.copying import held_rows
 from metasearch.strategies.plugins import strategy_named
 from metasearch.strategies.transfer import from_rows
 from metasearch.strategies.warmup import MOST_OF_A_LIMIT
@@ -200,7 +200,7 @@ class Search:
         if design := proposal.design:
             self._evaluator.archive.add_design(design)
             trial.design_id, trial.source, trial.factors = design.id, design.source, self._space.factors(design)
-            trial.copied_rows = copied_rows(design, self._evaluator.rows["train"])
+            trial.copied_rows = held_rows(design, self._evaluator.rows["train"])
             trial.description, trial.status = self._space.describe(trial.factors), "racing"
         self._evaluator.archive.save(trial)
         self.trials.append(trial)

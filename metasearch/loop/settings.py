@@ -82,7 +82,8 @@ class Settings:
 
     @property
     def races_at_once(self) -> int:
-        wide = self.racing and self.calls_in_flight >= FIELD_CONCURRENCY
+        waits = self.strategy not in STRATEGIES or STRATEGIES[self.strategy].waits
+        wide = self.racing and not waits and self.calls_in_flight >= FIELD_CONCURRENCY
         return self.challengers or (self.calls_in_flight // CALLS_PER_RACE if wide else 1)
 
     def anchored(self) -> "Settings":

@@ -14,10 +14,9 @@ from typing import Any
 
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.context import MAP_THREADS, Host
-from metasearch.runtime.guest import design_job, serve
+from metasearch.runtime.guest import bare_environment, design_job, resource_limits, serve
 
 CHILD_SECONDS = 30  # of its own: waiting for a model or a tool does not count
-CHILD_LIMITS = {"AS": 2**30, "CPU": CHILD_SECONDS + 1, "FSIZE": 2**24, "NOFILE": 64, "CORE": 0}
 CHILD_MESSAGE = 2**22
 _CHILD = "import runpy, sys; runpy.run_path(sys.argv[1])['become_child'](int(sys.argv[2]))"
 
@@ -39,7 +38,7 @@ def answer_request(host: Host, kind: str, body: Any) -> Any:
 
 
 def become_child(channel: int) -> None:
-    serve(channel, CHILD_LIMITS)
+    serve(channel, resource_limits(CHILD_SECONDS, 2**30))
 
 
 def in_child(source: str, task: str, instructions: str, answers: AnswerFormat, host: Host) -> str:
@@ -48,15 +47,13 @@ def in_child(source: str, task: str, instructions: str, answers: AnswerFormat, h
         raise OSError("An agent that executes model-written code needs Linux, macOS or WSL.")
     ours, theirs = socket.socketpair()
     command = [sys.executable, "-S", "-P", "-c", _CHILD, os.path.abspath(__file__), str(theirs.fileno())]
-    environment = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "MALLOC_ARENA_MAX": "1"}
-    environment |= {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
     quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     with (
         ours,
         theirs,
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(
-            command, env=environment, cwd=folder, pass_fds=[theirs.fileno()], start_new_session=True, **quiet
+            command, env=bare_environment(), cwd=folder, pass_fds=[theirs.fileno()], start_new_session=True, **quiet
         ) as child,
     ):
         theirs.close()

@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import json
 import linecache
+import math
 import os
 import queue
 import random
@@ -75,6 +76,17 @@ class PipeHost:
             reply = json.loads(line)
             self._waiting.pop(reply["id"]).put(reply)
         os._exit(0)  # the trusted process is gone
+
+
+def bare_environment() -> dict[str, str]:
+    """For a guest's interpreter: nothing of this process's but where its libraries are."""
+    kept = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+    return {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "MALLOC_ARENA_MAX": "1", **kept}
+
+
+def resource_limits(seconds: float, memory: int) -> dict[str, int]:
+    """The size of a file matters only unconfined, where one can be written."""
+    return {"AS": memory, "CPU": math.ceil(seconds) + 1, "FSIZE": 2**24, "NOFILE": 64, "CORE": 0}
 
 
 def serve(channel: int, limits: Mapping[str, int], confine: Callable[[], None] = lambda: None) -> NoReturn:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import os
 import select
 import socket
@@ -16,7 +15,7 @@ from typing import Any, Self
 from metasearch.errors import Paused
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.context import MAP_THREADS
-from metasearch.runtime.guest import design_job
+from metasearch.runtime.guest import design_job, resource_limits
 from metasearch.runtime.wire import REPLY_CHARACTERS, well_formed
 from metasearch.sandbox.launch import Launcher
 
@@ -39,11 +38,6 @@ class EpisodeLimits:
     def for_steps(self, steps: int) -> "EpisodeLimits":
         """An episode in an environment asks its workflow again at every step."""
         return replace(self, calls=max(self.calls, 16 * steps), requests=max(self.requests, 64 * steps))
-
-    @property
-    def resources(self) -> dict[str, int]:
-        """The size of a file matters only unconfined, where one can be written."""
-        return {"AS": self.memory, "CPU": math.ceil(self.seconds) + 1, "FSIZE": 2**24, "NOFILE": 64, "CORE": 0}
 
 
 @dataclass(frozen=True)
@@ -96,7 +90,7 @@ class Sandbox:
             ThreadPoolExecutor(MAP_THREADS) as pool,
             ours,
             theirs,
-            self.launcher.launch(theirs, self.limits.resources) as pid,
+            self.launcher.launch(theirs, resource_limits(self.limits.seconds, self.limits.memory)) as pid,
         ):
             theirs.close()
             if (greeting := ours.recv(4096)) != b"ready":

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from metasearch.errors import Paused
+from metasearch.runtime.guest import bare_environment
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -133,8 +134,6 @@ def confining_launcher() -> Launcher:
 
 def _python(wrapper: Sequence[str], program: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
     """A bare interpreter that has none of this process's environment."""
-    environment = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "MALLOC_ARENA_MAX": "1"}
-    environment |= {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
     paths = [str(_PACKAGE.parent), *(path for path in sys.path if path.endswith("-packages"))]
     try:
         return subprocess.Popen(
@@ -150,7 +149,7 @@ def _python(wrapper: Sequence[str], program: str, *arguments: str, **options: An
                 *arguments,
             ],
             stdout=subprocess.DEVNULL,
-            env=environment,
+            env=bare_environment(),
             cwd="/",
             start_new_session=True,  # Ctrl-C is for the search, which then winds episodes down
             **options,

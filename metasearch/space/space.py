@@ -1,7 +1,6 @@
 """Compose modules into designs, and read a design's factors back."""
 
 import ast
-import pprint
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,7 +13,7 @@ from metasearch.design.source import definitions, digest, parse, reachable
 
 SLOTS = ("workflow", "planning", "memory", "tools")
 NONE = "none"
-GUIDANCE = "GUIDANCE"
+GUIDANCE, LEARNT = "GUIDANCE", "LEARNT"
 
 # A slot's factor is its module's name, a knob's is its value's repr, and guidance's is a hash.
 Factors = dict[str, str]
@@ -62,6 +61,15 @@ class Space:
         if written and not written & kept:
             raise DesignError(f"workflow never uses {', '.join(sorted(written))}, so nothing changes")
         return child
+
+    def takes_modules(self, design: Design) -> bool:
+        """Whether it reaches the slots through the frame's own helpers. A user's design may not."""
+        helpers = self._shared - {*SLOTS, GUIDANCE, LEARNT}
+        own, framed = (
+            {digest([part.node]) for part in definitions(text) if part.binds & helpers and not part.is_import}
+            for text in (design.source, self._frame)
+        )
+        return bool(own) and own <= framed
 
     def factors(self, design: Design) -> Factors:
         """What a design is made of. Code that is no known module is named by its hash."""
@@ -128,7 +136,17 @@ def guidance(design: Design) -> str:
 
 def assigned(design: Design, name: str, value: object) -> Design:
     """`design` with a constant set to a literal, which is only ever written by `repr`."""
-    return Design(merge(design.source, f"{name} = {pprint.pformat(value, width=116, sort_dicts=False)}"))
+    return Design(merge(design.source, f"{name} = {_literal(value)}"))
+
+
+def _literal(value: object, indent: str = "") -> str:
+    """A line for each item of a long list or dict. Strings stay whole, so the size stays near that of `repr`."""
+    if len(repr(value)) <= 100 or not isinstance(value, list | dict):
+        return repr(value)
+    inner, keys = f"{indent}    ", [f"{key!r}: " for key in value] if isinstance(value, dict) else [""] * len(value)
+    items = zip(keys, value.values() if isinstance(value, dict) else value, strict=True)
+    lines = "".join(f"{inner}{key}{_literal(item, inner)},\n" for key, item in items)
+    return f"{{\n{lines}{indent}}}" if isinstance(value, dict) else f"[\n{lines}{indent}]"
 
 
 def constant(source: str, name: str, default: Any) -> Any:
@@ -140,3 +158,10 @@ def constant(source: str, name: str, default: Any) -> Any:
             except (ValueError, TypeError):
                 break
     return default
+
+
+def learners(source: str) -> list[str]:
+    """The functions by which a design learns from training rows."""
+    parts = definitions(source)
+    functions = [part.node.name for part in parts if isinstance(part.node, ast.FunctionDef)]
+    return [name for name in functions if name.startswith("learn_") and any(LEARNT in part.binds for part in parts)]

@@ -18,7 +18,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from metasearch.design import Design
 from metasearch.errors import InputError, Paused
 from metasearch.home import RUNS, Home
-from metasearch.store.databases import Database, Postgres, Sqlite, Taken
+from metasearch.store.databases import Database, Postgres, Sqlite, Taken, has_lost_lock
 from metasearch.store.tables import Call, Charge, Episode, Run, Snapshot, StoredDesign, Trial, leader
 
 T = TypeVar("T")
@@ -63,7 +63,9 @@ class Archive:
                 connection.execute(_upsert(self.database.insert, type(row)), _columns(row))
 
     def add_charge(self, charge: Charge) -> None:
-        """Store a new charge, and give it its id."""
+        """Store a new charge, and give it its id. A run that has lost its lock may spend nothing more."""
+        if has_lost_lock(charge.run_id):
+            raise Paused(f"the archive in {self.home} cannot be used: the connection that locks the run was lost")
         values = {name: value for name, value in _columns(charge).items() if name != "id"}
         with self.transaction() as connection:
             charge.id = connection.execute(_NEW_CHARGE, values).scalar_one()

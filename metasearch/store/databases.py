@@ -9,13 +9,15 @@ from typing import Any, Protocol
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from metasearch.errors import InputError
 from metasearch.home import Home
 from metasearch.store import nul
 
 CONNECTIONS = 8
+LOCK_CHECK_SECONDS = 1.0
+_LOST_LOCKS: set[str] = set()  # runs that this process works on, and that another could now take up
 # A server that has gone silent is given up in about half a minute, and a holder of a lock that has, in about two.
 _PATIENCE = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15, "keepalives_interval": 5}
 _SERVERS_PATIENCE = "SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; SET idle_session_timeout = 0"
@@ -108,10 +110,8 @@ class Postgres:
             )
         except ImportError:
             raise InputError("--db needs a driver. Install it: pip install 'metasearch-agents[postgres]'") from None
-        except ValueError:
-            raise InputError(
-                "The port in --db is not a number. Write it as postgresql://USER@HOST:5432/NAME."
-            ) from None
+        except (ValueError, ArgumentError):
+            raise InputError("--db has an option that cannot be read. Check what follows its ?.") from None
 
     @contextlib.contextmanager
     def migrating(self) -> Iterator[Connection]:
@@ -122,16 +122,29 @@ class Postgres:
     @contextlib.contextmanager
     def hold(self, run_id: str) -> Iterator[None]:
         """The lock is a connection's own, so that connection is kept apart, and closed afterwards."""
-        connection = self.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-        try:
+        connection, over = self.engine.connect().execution_options(isolation_level="AUTOCOMMIT"), threading.Event()
+
+        def watch() -> None:
+            try:
+                while not over.wait(LOCK_CHECK_SECONDS):
+                    connection.exec_driver_sql("SELECT 1")
+            except DBAPIError:
+                _LOST_LOCKS.add(run_id)
+
+        with contextlib.ExitStack() as stack:
+            stack.callback(connection.invalidate)
             connection.exec_driver_sql(_SERVERS_PATIENCE)
             if not connection.scalar(select(func.pg_try_advisory_lock(_lock_key(run_id)))):
                 raise Taken
-            yield
-        finally:
-            with contextlib.suppress(DBAPIError):
-                connection.execute(select(func.pg_advisory_unlock_all()))
-            connection.invalidate()
+            (watcher := threading.Thread(target=watch, daemon=True)).start()
+            try:
+                yield
+            finally:
+                over.set()
+                watcher.join()
+                _LOST_LOCKS.discard(run_id)
+                with contextlib.suppress(SQLAlchemyError):
+                    connection.execute(select(func.pg_advisory_unlock_all()))
 
     def is_held(self, run_id: str) -> bool:
         """Looked up and not tried, which would turn away a search that starts at that moment."""
@@ -147,6 +160,10 @@ class Postgres:
 
     def has_text(self, column: Any, word: str) -> Any:
         return column.icontains(word, autoescape=True)
+
+
+def has_lost_lock(run_id: str) -> bool:
+    return run_id in _LOST_LOCKS
 
 
 def _lock_key(name: str) -> int:

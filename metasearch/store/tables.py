@@ -85,7 +85,7 @@ class Trial(SQLModel, table=True):
     description: str = ""
     predicted: float | None = None
     doubt: float | None = None  # that prediction's standard deviation, if its race started from it
-    copied_rows: int = 0  # training rows that its code holds, with their targets
+    copied_rows: int = 0  # training rows that its code holds
     # racing, then: led (it took the lead), dropped, failed (it never ran), over (a ceiling) or cut (by a limit).
     # A proposal that yielded no design is rejected.
     status: str = "racing"

@@ -31,11 +31,12 @@ class Entry(NamedTuple):
     needs_code: bool = False  # from its meta-model, which the embedded one cannot write
     learns: bool = False  # it has a value model, and so takes Options and a warm start
     acts: bool = True  # it can search in an environment
+    waits: bool = False  # it needs each design's score before its next step, so one races at a time
 
 
 def plain(kind: Callable[[Space, MetaAgent], Strategy], summary: str, **traits: bool) -> Entry:
-    """For a strategy that takes no options."""
-    return Entry(lambda space, meta, _: kind(space, meta), summary, **traits)
+    """For a strategy that takes no options, and waits unless it is told otherwise."""
+    return Entry(lambda space, meta, _: kind(space, meta), summary, **{"waits": True} | traits)
 
 
 STRATEGIES = {
@@ -45,7 +46,7 @@ STRATEGIES = {
     "agentswift": Entry(
         AgentSwift, "Recombine, mutate and refine, each screened by a value model.", needs_code=True, learns=True
     ),
-    "adas": plain(Adas, "A meta-agent reads the whole archive and invents.", needs_code=True),
+    "adas": plain(Adas, "A meta-agent reads the whole archive and invents.", needs_code=True, waits=False),
     "aflow": plain(AFlow, "Small edits to the best workflows, each knowing what was tried on it.", needs_code=True),
     "agentsquare": plain(AgentSquare, "Evolve each module, then recombine them with a predictor.", needs_code=True),
     "gepa": plain(Gepa, "Rewrite prompts by reflection, from the parents that are best on some row."),

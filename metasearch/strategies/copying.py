@@ -6,19 +6,32 @@ from collections.abc import Mapping, Sequence
 from metasearch.design import Design, DesignError
 from metasearch.design.source import parse
 from metasearch.runtime.recall import input_key
+from metasearch.space.space import LEARNT, constant
 from metasearch.tasks import Row
 
 SHORTEST_INPUT = 12  # characters; a shorter one may be in a prompt by chance
+START = 200  # characters of an input by which it is known
+
+
+def constants(source: str) -> str:
+    """All of them as one text, in the form in which inputs are compared."""
+    return input_key(" ".join(str(node.value) for node in ast.walk(parse(source)) if isinstance(node, ast.Constant)))
 
 
 def copied_rows(design: Design, rows: Sequence[Row]) -> int:
     """How many of `rows` have both their input and their target among the design's constants."""
-    constants = [node.value for node in ast.walk(parse(design.source)) if isinstance(node, ast.Constant)]
-    text = input_key(" ".join(map(str, constants)))
+    text = constants(design.source)
     return sum(
         len(row.input) >= SHORTEST_INPUT and input_key(row.input) in text and input_key(row.target) in text
         for row in rows
     )
+
+
+def held_rows(design: Design, rows: Sequence[Row]) -> int:
+    """Those that it has copied, or of which it has learnt the start."""
+    learnt = constants(repr(constant(design.source, LEARNT, "")))
+    starts = sum(len(row.input) >= SHORTEST_INPUT and input_key(row.input)[:START] in learnt for row in rows)
+    return max(starts, copied_rows(design, rows))
 
 
 def check_no_held_out_rows(design: Design, splits: Mapping[str, Sequence[Row]]) -> None:

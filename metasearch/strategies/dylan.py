@@ -15,7 +15,11 @@ from metasearch.strategies.meta_agent import MetaAgent
 CANDIDATES = ("generalist", "mathematician", "programmer", "economist", "linguist", "lawyer", "scientist")
 TRIAL_ROWS, TRIALS = 4, 3  # queries that each further trial adds, and how many trials there are
 SIZES = (4, 3, 2)
-_PROBE = f"import json\n\ndef workflow(ctx):\n    return json.dumps(deliberate(ctx, {CANDIDATES!r}, 3))"
+# They speak in another order on each row, or an early stop would always favour the first.
+_PROBE = f"""import json, random
+
+def workflow(ctx):
+    return json.dumps(deliberate(ctx, tuple(random.sample({CANDIDATES!r}, {len(CANDIDATES)})), 3))"""
 
 
 def importances(rounds: Sequence[Mapping[str, Any]]) -> list[Counter[str]]:
@@ -38,18 +42,22 @@ class DyLan:
 
     def ask(self, history: History, rng: Random) -> Proposal:
         team = self._space.graft(
-            Design(history.start.source), self._space.compose({"workflow": "dylan"}).source, "workflow"
+            Design(history.base(self._space).source), self._space.compose({"workflow": "dylan"}).source, "workflow"
         )
         probe = self._space.edit(team, _PROBE)
         for trials in range(1, TRIALS + 1):
-            totals = Counter[str]()
-            for episode in self._evaluator.episodes(probe, "train", TRIAL_ROWS * trials):
+            totals, episodes = Counter[str](), self._evaluator.episodes(probe, "train", TRIAL_ROWS * trials)
+            if all(episode.failed for episode in episodes):
+                raise Exhausted(f"the whole team failed on every trial query: {episodes[0].error[-200:]}")
+            for episode in episodes:
                 for shares in [] if episode.failed else importances(json.loads(episode.reply)):
                     totals.update(shares)
             ranked = sorted(CANDIDATES, key=lambda name: -totals[name])
-            for size in SIZES if totals else ():
+            for size in SIZES:
                 design = assigned(team, "TEAM", tuple(name for name in CANDIDATES if name in ranked[:size]))
                 if design.id not in history.seen:
                     why = ", ".join(f"{name} {totals[name]:.1f}" for name in constant(design.source, "TEAM", ()))
-                    return Proposal(design, "dylan", (str(history.start.design_id),), f"The most important: {why}.")
+                    return Proposal(
+                        design, "dylan", (str(history.base(self._space).design_id),), f"The most important: {why}."
+                    )
         raise Exhausted("every team that the trial queries point to has been tried")

@@ -72,7 +72,10 @@ class Gepa:
         turn = len(_lineage(parent, history)) + sum(trial.parents == [parent.design_id] for trial in earlier)
         site = sites[turn % len(sites)]
         shown = [
-            "\n".join([*map(tuning.call_text, tuning.calls(e, site)[-1:]), tuning.outcome_text(e)]) for e in before
+            "\n".join(
+                [*map(tuning.call_text, tuning.calls(e, site)[-1:]), tuning.outcome_text(e, self._evaluator.task)]
+            )
+            for e in before
         ]
         texts = {
             "Task": clipped(self._evaluator.task.instructions, 2000),

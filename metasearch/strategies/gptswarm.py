@@ -88,11 +88,11 @@ class GptSwarm:
         design = self._wired(swarm, policy.likeliest(self.edges, self._output))
         repeats, edges = design.id in history.seen, constant(design.source, "EDGES", [])
         why = f"after {policy.updates} updates the likeliest graph is {'unchanged' if repeats else edges}"
-        parents, notes = (str(history.start.design_id),), {"policy": asdict(policy)}
+        parents, notes = (str(history.base(self._space).design_id),), {"policy": asdict(policy)}
         return Proposal(None if repeats else design, "gptswarm", parents, why, notes=notes, declined=repeats)
 
     def _on(self, history: History) -> Design:
-        return self._space.edit(Design(history.start.source), self._swarm)
+        return self._space.edit(Design(history.base(self._space).source), self._swarm)
 
     def _wired(self, swarm: Design, graph: Iterable[Edge]) -> Design:
         """Edges that do not lead to the output are left out, since they change nothing."""

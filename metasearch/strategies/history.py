@@ -7,6 +7,7 @@ from random import Random
 from typing import Any, Protocol
 
 from metasearch.design import Design
+from metasearch.space import Space
 from metasearch.store import Trial
 from metasearch.strategies.value_model import Lesson
 
@@ -60,6 +61,10 @@ class History:
     def start(self) -> Trial:
         """The user's own design, or else the baseline."""
         return next((trial for trial in self.trials if trial.operator == "start"), self.trials[0])
+
+    def base(self, space: Space) -> Trial:
+        """What to put modules into: the user's own design if it can take them, or else the baseline."""
+        return self.start if space.takes_modules(Design(self.start.source)) else self.trials[0]
 
     def by(self, *operators: str) -> list[Trial]:
         return [trial for trial in self.trials if trial.operator in operators]

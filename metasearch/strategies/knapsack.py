@@ -12,6 +12,7 @@ from metasearch.models.gateway import RequestRefused
 from metasearch.runtime.environment import clipped
 from metasearch.runtime.recall import Example, Memory
 from metasearch.space import NONE, Space
+from metasearch.space.space import learners
 from metasearch.store import Episode
 from metasearch.strategies import parts, tuning
 from metasearch.strategies.history import Exhausted, History, Proposal
@@ -82,7 +83,7 @@ class Knapsack:
         self._space, self._meta, self._evaluator = space, meta, meta.evaluator
 
     def ask(self, history: History, rng: Random) -> Proposal:
-        base, ceiling = history.start, self._meta.ceilings.usd
+        base, ceiling = history.base(self._space), self._meta.ceilings.usd
         skills = [Skill(*each) for each in history.noted("skills") or self._skills(history)]
 
         def helps(chosen: list[Component], component: Component, skill: Skill) -> bool:
@@ -124,7 +125,7 @@ class Knapsack:
         found = [
             Component(m.slot, m.name, parts.summary(m.slot, m.source), math.log2(max(m.cost, LEAST_COST)))
             for m in modules
-            if m.name not in (NONE, factors[m.slot]) and m.helps != ("tools",)
+            if m.name not in (NONE, factors[m.slot]) and m.helps != ("tools",) and not learners(m.source)
         ]
         tools = self._evaluator.task.tools.descriptions.items()
         return found + [Component("tools", name, text, math.log2(TOOL_COST), True) for name, text in tools]

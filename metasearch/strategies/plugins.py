@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import entry_points
+from numbers import Real
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -16,7 +17,7 @@ from metasearch.runtime.tools import run_file
 from metasearch.space import Space
 from metasearch.strategies import STRATEGIES, Entry, plain
 from metasearch.strategies.history import Exhausted, History, Proposal
-from metasearch.strategies.meta_agent import MetaAgent
+from metasearch.strategies.meta_agent import Declined, MetaAgent
 from metasearch.tasks.user_code import code_digest, reporting
 
 GROUP = "metasearch.strategies"
@@ -81,8 +82,8 @@ class _Guarded:
         with reporting(f"The strategy {self._name} raised", MEND, passing=(Exhausted,)):
             try:
                 proposal = self._strategy.ask(history, rng)
-            except (DesignError, RequestRefused) as error:
-                return Proposal(None, Path(self._name).stem[:40], rationale=str(error))
+            except (DesignError, RequestRefused, Declined) as error:
+                return Proposal(None, Path(self._name).stem[:40], (), str(error), declined=isinstance(error, Declined))
             return None if proposal is None else _checked(proposal, history)
 
 
@@ -91,6 +92,10 @@ def _checked(proposal: object, history: History) -> Proposal:
         raise TypeError(f"ask must return Proposal(Design(source), operator) or None, not {repr(proposal)[:200]}")
     if unknown := [parent for parent in proposal.parents if not isinstance(parent, str) or parent not in history.seen]:
         raise ValueError(f"a parent is the design_id of one of history.trials, and {repr(unknown[0])[:200]} is not")
+    if not all(
+        each is None or (isinstance(each, Real) and 0 <= each <= 1) for each in (proposal.predicted, proposal.doubt)
+    ):
+        raise ValueError("`predicted` and `doubt` are numbers from 0 to 1")
     texts = {"operator": str(proposal.operator)[:40], "rationale": str(proposal.rationale)}
     proposal = replace(proposal, **texts, notes=json.loads(json.dumps(proposal.notes, allow_nan=False)))  # type: ignore[arg-type]
     try:

@@ -45,7 +45,9 @@ class Symbolic:
             raise Declined("the agent was right on the whole batch")
         gradients, changed = self._backward(worst, history), list[str]()
         updates: dict[str, Callable[[Design], Design]] = {
-            f"advice for {site}": partial(self._prompt, site, text, history) for site, text in gradients.items()
+            f"advice for {site}": partial(self._prompt, site, text, history)
+            for site, text in gradients.items()
+            if tuning.calls(worst)
         }
         if not self._meta.endpoint.embedded:
             updates["the code"] = partial(self._pipeline, gradients, history)
@@ -63,7 +65,7 @@ class Symbolic:
     def _backward(self, episode: Episode, history: History) -> dict[str, str]:
         """Each function's gradient. They are written from the last call to the first, each from its successor's."""
         task = clipped(self._evaluator.task.instructions, 2000)
-        outcome = f"Input: {clipped(episode.input, 1200)}\n{tuning.outcome_text(episode)}"
+        outcome = f"Input: {clipped(episode.input, 1200)}\n{tuning.outcome_text(episode, self._evaluator.task)}"
         loss = self._meta.write({"Task": task, "Outcome": outcome, "Your turn": LOSS}, history)
         nodes: list[dict[str, Any]] = tuning.calls(episode)[-MOST_NODES:]
         later, gradients = "", dict.fromkeys((call["site"] for call in nodes), "")

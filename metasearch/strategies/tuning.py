@@ -1,6 +1,6 @@
 """Prompt tuning. A design's structure is fixed, and each function that calls a model gets advice or demonstrations."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from metasearch.design import Design
@@ -10,6 +10,7 @@ from metasearch.space import Space
 from metasearch.space.space import assigned, constant
 from metasearch.store import Episode, Trial
 from metasearch.strategies.history import Exhausted, History, Proposal
+from metasearch.tasks import Task
 
 Tuning = dict[str, dict[str, Any]]  # by function: its "advice" and its "demos"
 
@@ -53,10 +54,13 @@ def calls(episode: Episode, site: str | None = None) -> list[dict[str, Any]]:
     return [call for call in episode.trace if "tool" not in call and site in (None, call.get("site"))]
 
 
-def sites(episodes: Iterable[Episode]) -> list[str]:
+def sites(episodes: Sequence[Episode]) -> list[str]:
     """The functions that called a model, in the order in which they first did."""
     if not (found := list(dict.fromkeys(call["site"] for episode in episodes for call in calls(episode)))):
-        raise Exhausted("the design calls no model, so it has no prompt to tune")
+        error = next((f": {episode.error[-200:]}" for episode in episodes if episode.failed), "")
+        raise Exhausted(
+            f"the design {'fails before it calls a' if error else 'calls no'} model, so it has no prompt to tune{error}"
+        )
     return found
 
 
@@ -64,9 +68,12 @@ def call_text(call: dict[str, Any]) -> str:
     return f"Input: {clipped(call['messages'][-1]['content'], 1200)}\nOutput: {clipped(call['reply'], 800)}"
 
 
-def outcome_text(episode: Episode) -> str:
-    lines = {"Final answer": episode.answer, "Correct answer": episode.target, "Error": episode.error}
-    lines |= {"Feedback": episode.feedback, "Score": f"{episode.score:.2f}"}
+def outcome_text(episode: Episode, task: Task) -> str:
+    lines = {
+        "Final answer": episode.answer,
+        "Correct answer" if task.has_answers else "Checked against": episode.target,
+    }
+    lines |= {"Error": episode.error, "Feedback": episode.feedback, "Score": f"{episode.score:.2f}"}
     return "\n".join(f"{name}: {clipped(text, 800)}" for name, text in lines.items() if text)
 
 

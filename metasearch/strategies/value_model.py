@@ -8,12 +8,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from metasearch.design import Design
+from metasearch.evaluation.statistics import expected_improvement
 from metasearch.space import Factors, Space
 from metasearch.store import Trial
 from metasearch.strategies.features import VIEWS, Features, features
@@ -33,8 +33,7 @@ class Prediction:
     cost: float  # as a multiple of the baseline's
 
     def expected_gain(self, best: float) -> float:
-        z, normal = (self.score - best) / self.uncertainty, NormalDist()
-        return self.uncertainty * (z * normal.cdf(z) + normal.pdf(z))
+        return expected_improvement(self.score - best, self.uncertainty)
 
 
 class Lesson(NamedTuple):

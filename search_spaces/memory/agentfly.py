@@ -1,6 +1,6 @@
 from typing import Any, Literal
 
-from search_spaces.frame import LEARNT, Messages, learnt, nearest, with_note
+from search_spaces.frame import LEARNT, Messages, gist, learnt, nearest, with_note
 
 COST = 2
 
@@ -35,4 +35,4 @@ def learn_cases(ctx: Any, attempts: list[dict[str, Any]]) -> list[Any]:
     for attempt, cases in zip(attempts, shown, strict=True):
         for case in cases:
             case[3:] = case[3] + 1, case[4] + attempt["score"]
-    return bank + [[attempt["input"][:500], attempt["reply"][-800:], attempt["score"], 0, 0] for attempt in attempts]
+    return bank + [[gist(attempt["input"]), attempt["reply"][-800:], attempt["score"], 0, 0] for attempt in attempts]

@@ -28,7 +28,7 @@ def review(ctx: Any, reply: str) -> str:
     """What is wrong with a reply; empty if nothing is."""
     request = "Name any mistake in that reply. If it has none, say only CORRECT."
     found = str(ctx.llm(follow_up(opening(ctx), reply, request), temperature=0))
-    return "" if found.strip(" *").upper().startswith("CORRECT") else found
+    return "" if re.match(r"[ *]*CORRECT\b", found.upper()) else found
 
 
 def revise(ctx: Any, reply: str, feedback: str) -> str:

@@ -46,7 +46,7 @@ def searched(ctx: Any, work: str, roles: list[str], turns: int) -> Turn:
             before = "".join(f"\n\nThe {turn.role} wrote:\n{turn.text}" for turn in path[1:-1])
             leaf.text = ctx.llm(work + before, system=f"You are: {leaf.role}. Do the subtask.", temperature=0)
             verdict = ctx.llm(f"{work}\n\nWork:\n{leaf.text}\n\nSay SUCCESS, FAIL or CONTINUE.", temperature=0)
-            leaf.label = next(iter(re.findall("|".join(REWARDS), verdict.upper())), "CONTINUE")
+            leaf.label = next(iter(re.findall(rf"\b({'|'.join(REWARDS)})", verdict.upper())), "CONTINUE")
             answers[ctx.extract(leaf.text)] += 1
         for node in path:
             node.visits, node.value = node.visits + 1, node.value + REWARDS[leaf.label]

@@ -1,6 +1,6 @@
 from typing import Any, Literal
 
-from search_spaces.frame import LEARNT, answer_by, learnt, nearest, opening
+from search_spaces.frame import LEARNT, answer_by, gist, learnt, nearest, opening
 
 COST = 1.2
 HELPS = ("roles",)
@@ -27,7 +27,7 @@ def record_of(ctx: Any, found: str) -> float:
     """The model's score on the nearest rows that it tried, and for a label, whether the nearest rows have it too."""
     cases = nearest(ctx, ctx.task, learnt(learn_record))
     signs = [score for _, _, score in cases[:2]] + [score for _, said, score in cases if said == found][:2]
-    if len(set(targets := [row.target for row in ctx.recall("", 200)])) <= len(targets) / 4:
+    if 0 < len(set(targets := [row.target for row in ctx.recall("", 200) if row.target])) <= len(targets) / 4:
         signs += [row.target == found for row in ctx.recall(ctx.task, 4)]
     return float((sum(signs) + 0.5) / (len(signs) + 1))
 
@@ -39,4 +39,4 @@ def agreement(ctx: Any, model: str, found: str) -> float:
 
 
 def learn_record(ctx: Any, attempts: list[dict[str, Any]]) -> list[Any]:
-    return learnt(learn_record) + [[each["input"][:500], each["answer"][:200], each["score"]] for each in attempts]
+    return learnt(learn_record) + [[gist(each["input"]), each["answer"][:200], each["score"]] for each in attempts]

@@ -1,6 +1,6 @@
 from typing import Any, Literal
 
-from search_spaces.frame import LEARNT, answer_by, learnt, nearest, opening
+from search_spaces.frame import LEARNT, answer_by, gist, learnt, nearest, opening
 
 COST = 1.1
 HELPS = ("roles",)
@@ -22,4 +22,4 @@ def need(ctx: Any, text: str, cases: list[Any]) -> float:
 
 
 def learn_misses(ctx: Any, attempts: list[dict[str, Any]]) -> list[Any]:
-    return learnt(learn_misses) + [[attempt["input"][:500], attempt["score"]] for attempt in attempts]
+    return learnt(learn_misses) + [[gist(attempt["input"]), attempt["score"]] for attempt in attempts]

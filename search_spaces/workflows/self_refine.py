@@ -1,3 +1,4 @@
+import re
 from typing import Any, Literal
 
 from search_spaces.frame import answer, follow_up, opening
@@ -12,7 +13,7 @@ def workflow(ctx: Any, *, rounds: Literal[1, 2, 3] = 1) -> str:
     for _ in range(rounds):
         review = follow_up(messages, draft, "Name any mistake in that reply. If it has none, say only CORRECT.")
         criticism = ctx.llm(review, temperature=0)
-        if criticism.strip(" *").upper().startswith("CORRECT"):
+        if re.match(r"[ *]*CORRECT\b", criticism.upper()):
             break
         messages = follow_up(review, criticism, "Use that criticism to answer the task again.")
         draft = answer(ctx, messages)
