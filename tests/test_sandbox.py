@@ -177,9 +177,9 @@ def is_running(pid):
 
 @pytest.mark.parametrize("launcher", ["ForkServer", "Spawner"])
 def test_no_child_outlives_a_search_that_is_killed(launcher):
-    job = {"source": "def workflow(ctx):\n ctx.llm('')\n while True: pass", "task": "", "instructions": "", "tools": {}}
+    job = plain_job("def workflow(ctx):\n ctx.llm('')\n while True: pass", "")
     program = (
-        f"from metasearch.sandbox import host, launch; job = {job!r} | dict(answers=dict(kind='text', labels=[]));"
+        f"from metasearch.sandbox import host, launch; job = {job!r};"
         f"host.Sandbox(launch.{launcher}()).run(job, lambda *_: print(flush=True))"
     )
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as search:
