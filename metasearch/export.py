@@ -211,7 +211,7 @@ def _header(run: Run, trial: Trial, agent: Agent, imported: str | None) -> str:
         f"It was not scored on the test rows. It has {validation}."
         if tested is None
         else f"Test score {tested:.2f} on {run.result['test_rows']} rows; the direct prompt's {direct:.2f}.",
-        f"It takes about {cost_in_use(trial.cost, run.priced)}.",
+        f"On the validation rows it took about {cost_in_use(trial.cost, run.priced)}.",
         "",
         'Use it as `python FILE.py "input"`, or import it and call run("input") or await arun("input").',
         f"It needs Python 3.11 or later and litellm, and {_needs(agent.models[EXECUTOR])}.",

@@ -73,20 +73,35 @@ def league_table(comparison: dict[str, Any]) -> tuple[list[str], list[list[str]]
     return ["strategy", "test", "rows", "gain", f"against {first['strategy']}", "designs", "unusable", *units], lines
 
 
-def league_notes(comparison: dict[str, Any]) -> list[str]:
-    several = comparison["seeds"] > 1
-    covered = (
-        f"the test rows and {comparison['seeds']} seeds" if several else "the test rows, and not the one seed's luck"
+def league_headline(comparison: dict[str, Any]) -> str:
+    first, *others = comparison["strategies"]
+    better, worse = (
+        [e["strategy"] for e in others if sign * (e["difference"][end] or 0) > 0]
+        for end, sign in (("low", 1), ("high", -1))
     )
+    found = [
+        f"Clearly {word} than {first['strategy']}: {', '.join(names)}."
+        for word, names in (("better", better), ("worse", worse))
+        if names
+    ]
+    return " ".join(found) or f"No strategy differs clearly from {first['strategy']}."
+
+
+def league_notes(comparison: dict[str, Any]) -> list[str]:
+    seeds = comparison["seeds"]
+    covered = f"the test rows and {seeds} seeds" if seeds > 1 else "the test rows, and not the one seed's luck"
     return [
         f"Gain is in points over the direct prompt. The 95% intervals cover {covered}.",
+        *["With so few seeds they are wide. Run it again with more --seeds; these are kept."] * (1 < seeds < 4),
         "The best of several test scores is partly luck. Cached calls were charged to each search as if they were new.",
     ]
 
 
 def against_own_design(result: dict[str, Any]) -> str:
-    if not result.get("start") or result["start"]["id"] == result["winner"]["id"] or not result["test_rows"]:
+    if not result.get("start") or not result["test_rows"]:
         return ""
+    if result["start"]["id"] == result["winner"]["id"]:
+        return "No design beat your own."
     return "Against your own design: {} points (95% interval {} to {}).".format(*points(result["start"]["gain"]))
 
 
@@ -97,7 +112,7 @@ def payback(result: dict[str, Any]) -> str:
     name = "your own design" if result.get("start") else "the direct prompt"
     if uses := result["break_even"]:
         return f"after {count(uses, 'use')}, a right answer has cost less than with {name}, this search included"
-    return f"never: a right answer costs more than with {name}"
+    return f"never in money alone: a right answer costs more than with {name}"
 
 
 def points(gain: dict[str, float]) -> list[str]:

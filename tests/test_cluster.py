@@ -216,7 +216,8 @@ def test_workers_prove_their_version_and_sandbox_over_tls(cli, server, worker, d
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 1)
     with DaskCluster(*tls, security=made) as cluster:
         evaluate = ["evaluate", "d.py", data, *worker, "--cluster", cluster.address, "--json"]
-        assert "check Dask's TLS settings" in cli(*evaluate, status=2).err
+        assert "needs a certificate" in cli(*evaluate, status=2).err
+        assert "No Dask scheduler answers" in cli(*evaluate, "--cluster", cluster.address[6:], status=2).err
         with dask.config.set({f"distributed.comm.tls.{name}": path for name, path in files.items()}):
             with monkeypatch.context() as patch:
                 patch.setattr(crew, "SILENT_SECONDS", 0.1)

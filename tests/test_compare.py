@@ -143,6 +143,7 @@ def test_an_installed_packages_strategy_is_listed_and_runs(cli, worker, data, mo
         ),
         (SPELLER.replace('"spell", ', '"spell", ("nobody",), '), "'nobody' is not"),
         (SPELLER.replace('"spell", ', '"spell", predicted="high", '), "numbers from 0 to 1"),
+        (SPELLER.replace('"done": True', '"done": {1}'), "`notes` must be"),
     ],
 )
 def test_a_faulty_plug_in_is_named_with_its_fault(cli, worker, data, code, told):

@@ -18,6 +18,7 @@ from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.context import Context, run_design
 from metasearch.space.space import assigned
 from tests import letters
+from tests.loopback import Failure
 from tests.test_space import SPACE, ScriptedHost
 
 
@@ -139,3 +140,9 @@ def test_a_role_that_the_run_lacks_fails_the_design_and_not_the_run(cli, two_tie
 def test_a_bad_role_is_refused_before_any_call(cli, server, two_tiers, role, told):
     assert told in cli("search", *two_tiers, "--role", role, status=2).err
     assert not server.requests
+
+
+def test_the_default_search_tries_the_dearest_model_first_so_a_wrong_one_is_found_out(cli, server, two_tiers):
+    working = server.script
+    server.script = lambda request: Failure(404, "No such model.") if request["model"] == "writer" else working(request)
+    assert "openai/writer failed" in cli("search", *two_tiers, "--max-designs", 6, status=3).out

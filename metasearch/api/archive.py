@@ -165,6 +165,7 @@ class Archive:
             started=datetime.fromtimestamp(run.created).astimezone().isoformat(timespec="seconds"),
             task=run.task["name"],
             model=run.settings["model"]["name"],
+            method=run.method,
             verdict=run.result.get("verdict") if run.shows_test else None,
             gain=run.result.get("gain") if run.shows_test else None,
             spent_usd=run.usd,

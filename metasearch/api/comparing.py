@@ -122,7 +122,7 @@ def _report(ended: dict[str, list[str]], seeds: int, home: Home, plot: Path | No
             "plot": plot and str(plot),
         }
         if plot:
-            write_league(archive, found, every[0].task["name"], plot)
+            write_league(archive, found, every[0], plot)
     return found
 
 

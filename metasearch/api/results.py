@@ -207,6 +207,7 @@ class RunInfo(summary.Record):
     started: str
     task: str
     model: str
+    method: str
     verdict: str | None
     gain: summary.Gain | None
     spent_usd: float

@@ -164,7 +164,7 @@ def copy(runs_dir: flags.RunsDir = RUNS, db: flags.Db = None, json: flags.Json =
     done, out = _archive(runs_dir, "").copy_to(home.db), console(stderr=json)
     copied = f"{count(done['runs'], 'run')}, {count(done['episodes'], 'episode')} and {count(done['calls'], 'call')}"
     skipped = f" {count(done['skipped'], 'run')} had been copied before." * bool(done["skipped"])
-    out.print(text(f"Copied {copied} to {home}.{skipped} {home.file} is kept."))
+    out.print(text(f"Copied {copied if done['runs'] else 'no run'} to {home}.{skipped} {home.file} is kept."))
     show_next(out, [command("archive runs", home)])
     conclude(done, json)
 

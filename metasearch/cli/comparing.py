@@ -8,6 +8,7 @@ import typer
 from metasearch.cli import flags, searches
 from metasearch.cli.exits import conclude
 from metasearch.display.terminal import console
+from metasearch.home import Home
 
 _STRATEGIES = "Names or files, by commas or repeated, or all. The rest are set against the first. Default: mcts,random."
 
@@ -31,7 +32,7 @@ def compare(
     with Tally() as progress:
         chosen, others = strategy or ["mcts", "random"], flags.keywords(given)
         found = library.compare(data, chosen, seeds=seeds, plot=output, progress=progress, **others).model_dump()
-    show_league(console(stderr=given["json"]), found)
+    show_league(console(stderr=given["json"]), found, Home.of(given["runs_dir"], given["db"]))
     conclude(found, given["json"])
 
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from distributed import Client
+from distributed import Client, Security
 
 from metasearch.cluster.crew import ClusterCrew
 from metasearch.cluster.kit import packed
@@ -16,6 +16,11 @@ from metasearch.evaluation.stage import Stage
 from metasearch.tasks import TaskOptions
 
 CONNECT_SECONDS = 10
+
+
+class _Client(Client):  # type: ignore[misc]
+    def __del__(self) -> None:
+        """It is closed in good time. Dask's own would wait, and print a traceback, if it had never connected."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,18 @@ def connected(address: str, episodes: int) -> Iterator[Cluster]:
         stack.callback(log.setLevel, log.level)
         log.setLevel(logging.CRITICAL)
         address, security = stack.enter_context(local_cluster(episodes)) if address == "local" else (address, None)
+        if address.startswith("tls://") and not (security or Security()).tls_client_cert:
+            raise InputError(
+                f"{address} needs a certificate. Set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, and the same with "
+                "CLIENT__CERT and CLIENT__KEY in place of CA_FILE, to its files."
+            )
         try:
-            client = Client(address, timeout=CONNECT_SECONDS, security=security, set_as_default=False)
+            client = _Client(address, timeout=CONNECT_SECONDS, security=security, set_as_default=False)
         except Exception as error:
             raise InputError(
                 f"No Dask scheduler answers at {address}: {error.__cause__ or error}. "
                 "Start one with `dask scheduler`, and check Dask's TLS settings. "
-                "`resume --cluster none` moves a run to this machine."
+                "A run that has begun goes on here with `resume --cluster none`."
             ) from None
         stack.callback(_close, client)
         yield Cluster(client)

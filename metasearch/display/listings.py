@@ -20,14 +20,14 @@ DEEPEST = 16  # levels of the tree that are indented
 
 
 def show_runs(out: Console, runs: Sequence[Entry]) -> None:
-    table = new_table("run", "started", "status", "verdict", ">spent", ">tokens", "task", "model")
+    table = new_table("run", "started", "status", "verdict", ">spent", ">tokens", "task", "model", "strategy")
     for run in runs:
         gain = "{} ({} to {})".format(*points(run["gain"])) if run["gain"] and run["gain"]["mean"] is not None else ""
         status = run["status"] if run["kind"] == "search" else f"{run['status']} ({run['kind']})"
         verdict = text(
             f"{(run['verdict'] or '').replace('_', ' ')} {gain}".strip(), "green" * (run["verdict"] == "gain")
         )
-        names = one_line(run["task"], 40), one_line(run["model"], 40)
+        names = one_line(run["task"], 40), one_line(run["model"], 40), one_line(run["method"], 40)
         spent = dollars(run["spent_usd"]), f"{run['tokens']:,}"
         table.add_row(run["id"], run["started"][:16].replace("T", " "), status, verdict, *spent, *names)
     show_table(out, table)
@@ -129,7 +129,13 @@ def show_recommendation(out: Console, found: dict[str, Any], home: Home) -> None
         out.print(text(f"No design of {found['run']} is within these limits.", "bold yellow"))
         return show_next(out, [command(f"archive list --run {found['run']} --front", home)])
     priced = best["cost_unit"] == "usd"
-    out.print(text(f"Use {best['id'][:8]}: {best['description']}.\n", "bold green"))
+    out.print(text(f"Use {best['id'][:8]}: {best['description']}.", "bold green"))
+    if best["test_score"] is None:
+        rows = count(best["rows"], "validation row")
+        out.print(text(f"It has not met the test rows, and its score rests on {rows}.", "yellow"))
+    else:
+        out.print(f"It scored {percent(best['test_score'])} on the test rows.")
+    out.print("\nWithin the limits, each of these is cheaper or quicker than those above it:", style="dim")
     table = new_table(
         "id", ">validation", ">rows", f">{'per 1,000 inputs' if priced else 'tokens'}", ">latency", "design"
     )
@@ -137,9 +143,5 @@ def show_recommendation(out: Console, found: dict[str, Any], home: Home) -> None
         figures = percent(entry["score"]), str(entry["rows"]), cost(entry["cost"], priced), f"{entry['latency']:.2f} s"
         table.add_row(entry["id"][:8], *figures, text(entry["description"]), style="bold" * (entry is best))
     show_table(out, table)
-    tested = f"It scored {percent(best['test_score'])} on the test rows."
-    untested = f"It has not met the test rows, and its score rests on {count(best['rows'], 'validation row')}."
-    out.print(
-        text(f"\n{untested if best['test_score'] is None else tested}\n", "yellow" * (best["test_score"] is None))
-    )
+    out.print()
     show_next(out, [command(f"export {best['id'][:8]} --run {found['run']} -o agent.py", home)])

@@ -100,7 +100,8 @@ class Progress(Observer):
         if not self._leader:
             self._out.print(f"\n{'id':<8}  {'operator':<10}  rows  score  to beat  {'outcome':<7}  design", style="dim")
         self._leader = leader
-        status = "skipped" if trial.declined else trial.status
+        ahead = trial.status == "dropped" and (trial.score or 0) > (1 if to_beat is None else to_beat)
+        status = "skipped" if trial.declined else "unsure" if ahead else trial.status
         self._show(trial, to_beat, *_OUTCOMES.get(status, (status, "dim")))
         if trial.copied_rows and (trial is leader or trial.operator in ("meta", "outside", "start")):
             self.notice(f"Its code holds {count(trial.copied_rows, 'training row')}.")

@@ -128,7 +128,7 @@ def show_export(out: Console, result: dict[str, Any]) -> None:
         text(f"Wrote design {result['design']} of {result['run']} ({result['task']}) to {result['path']}{memory}.")
     )
     if result["copied_rows"]:
-        out.print(text(f"Its code holds {count(result['copied_rows'], 'training row')}.", "yellow"))
+        out.print(text(f"The design's own code holds {count(result['copied_rows'], 'training row')}.", "yellow"))
     if result["imported"]:
         out.print(text(f"It comes of the imported design {result['imported']}. Read it before you run it.", "yellow"))
     for name in filter(None, [result["embedded"], *result["embedded_roles"], result["embedded_embedder"]]):

@@ -17,7 +17,5 @@ def owned_run(name: str | None, home: Home) -> Iterator[Run]:
             raise InputError(
                 f"{run.id} was imported, and cannot go on here. Pass one of its designs to `search --start`."
             )
-        if not (name or (home.folder / run.id).is_dir()) and home.db:  # it names files to run, and where keys go
-            raise InputError(f"No run in {home} was begun in {home.folder}. Name one, or pass its --runs-dir.")
         with archive.sole_owner(run.id):
             yield archive.find(run.id)[0]

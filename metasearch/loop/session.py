@@ -24,8 +24,8 @@ from metasearch.models.budget import Budget, Usage
 from metasearch.models.embedded import embedded_endpoint
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway
+from metasearch.models.kinds import warm_up
 from metasearch.models.roles import Roles
-from metasearch.runtime.wire import load_litellm
 from metasearch.store import Archive, Run, queries
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
@@ -108,7 +108,7 @@ def open_session(
         sandboxes = stack.enter_context(open_sandboxes(task, settings.allow_unconfined, observer.notice))
         cluster = stack.enter_context(_cluster(settings))
         models = models.started(lambda options: stack.enter_context(embedded_endpoint(options, observer.notice)))
-        load_litellm()  # now, so that its seconds are not taken for the first episode's
+        warm_up()
         gc.freeze()  # or each full collection would stop every call while it walked through litellm
         stack.callback(gc.unfreeze)
         run.settings = asdict(replace(settings.anchored(), limits=models.limits))

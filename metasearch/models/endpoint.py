@@ -84,7 +84,7 @@ class Endpoint:
         return float(sum(litellm.cost_per_token(self.wire.model, usage_object=usage, **counts)))
 
 
-def parse_price(text: str | None, flag: str) -> Price | None:
+def parse_price(text: str | None, flag: str, before: str = "") -> Price | None:
     if text is None:
         return None
     try:
@@ -94,7 +94,8 @@ def parse_price(text: str | None, flag: str) -> Price | None:
     except ValueError:
         pass
     raise InputError(
-        f"{flag} {text!r} is not IN,OUT or IN,OUT,CACHED in USD per million tokens. For example: {flag} 0.15,0.60"
+        f"{flag} {text!r} is not IN,OUT or IN,OUT,CACHED in USD per million tokens. "
+        f"For example: {flag} {before}0.15,0.60"
     )
 
 

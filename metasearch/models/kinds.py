@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from metasearch.runtime.vectors import embedding_arguments, packed_vectors
-from metasearch.runtime.wire import Wire, load_litellm, reply_text
+from metasearch.runtime.wire import NO_KEY, Wire, load_litellm, reply_text
 
 Fields = dict[str, Any]
 
@@ -76,6 +76,13 @@ def _quiet_logging() -> type:
 
 def _nothing(*_: object, **__: object) -> None:
     pass
+
+
+@cache
+def warm_up() -> None:
+    """litellm imports much on its first call, which would be taken for the model's latency. This one is not sent."""
+    messages = [{"role": "user", "content": "OK"}]
+    Chat().send({"model": "openai/gpt-4o-mini", "api_key": NO_KEY, "messages": messages, "mock_response": "OK"})
 
 
 def of(request: Fields) -> Chat | Embedding:

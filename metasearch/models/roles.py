@@ -47,7 +47,7 @@ def parse_roles(
             raise InputError(
                 f"The role {found[1]!r} is taken: --model is {EXECUTOR!r}. Give each role a name of its own."
             )
-        price = parse_price(found[3], f"{ROLE} {found[1]}={found[2]},")
+        price = parse_price(found[3], ROLE, f"{found[1]}={found[2]},")
         address = None if ModelOptions(found[2]).embedded else api_base
         roles[found[1]] = ModelOptions(found[2], address, price, executor.reply_tokens)
     if len(roles) > MOST_ROLES:

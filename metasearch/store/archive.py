@@ -39,7 +39,10 @@ class Archive:
         if not create and not home.exists:
             raise InputError(f"There is no archive in {home}. Run `metasearch search` first, or pass --runs-dir.")
         self.database: Database = Postgres(home) if home.db else Sqlite(home)
-        place, cure = home.shown_db or home.file, "Check --db" if home.db else "Pass another folder to --runs-dir"
+        place, cure = (
+            home.shown_db or home.file,
+            "Check --db and PGPASSWORD" if home.db else "Pass another folder to --runs-dir",
+        )
         try:
             with _MIGRATING, self.database.migrating() as connection:
                 config = Config(attributes={"connection": connection})
@@ -108,7 +111,8 @@ class Archive:
     def find(self, name: str | None, within: str | None = None) -> tuple[Run, Trial | None]:
         """The search, or the design in its latest search, whose id starts with `name`; else the latest search.
 
-        `within` names the only search to look in. In a shared database, the latest is one begun here, if any was.
+        `within` names the only search to look in. In a shared database, only one begun here is the latest:
+        a run names the files that are executed, and the addresses that keys go to.
         """
         kinds = ("search", "imported") if name else ("search",)
         if name and self._all(select(Run).where(Run.id == name, Run.kind == "evaluate")):
@@ -119,7 +123,11 @@ class Archive:
             raise InputError(f"The archive in {self.home} holds no search yet. Run `metasearch search` first.")
         if not name:
             own = (run for run in reversed(known) if not self.home.db or (self.home.folder / run.id).is_dir())
-            return next(own, known[-1]), None
+            if latest := next(own, None):
+                return latest, None
+            raise InputError(
+                f"No run in {self.home} was begun in {self.home.folder}. Name one of `metasearch archive runs`."
+            )
         begins = col(Trial.design_id).startswith(name, autoescape=True)
         trials = self._all(select(Trial).join(Run).where(begins, col(Run.id).in_(runs)).order_by(*_OWN_LAST))
         found: dict[str | None, tuple[Run, Trial | None]] = {t.design_id: (runs[t.run_id], t) for t in trials}

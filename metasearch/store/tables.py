@@ -1,6 +1,7 @@
 """The schema. A change here needs a new file in migrations/versions."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Index, Integer, String
@@ -58,6 +59,12 @@ class Run(SQLModel, table=True):
     @property
     def winner(self) -> str | None:
         return self.result.get("winner", {}).get("id") if self.shows_test else None
+
+    @property
+    def method(self) -> str:
+        """Its strategy, and its seed if that is not the usual one."""
+        strategy, seed = PurePath(self.settings.get("strategy", "")).name, self.settings.get("seed")
+        return "" if self.kind == "evaluate" else f"{strategy}, seed {seed}" if seed else strategy
 
     def test_score(self, design_id: str | None) -> float | None:
         """Only a finished search's winner, baseline and starting design have one."""

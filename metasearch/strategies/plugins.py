@@ -84,20 +84,31 @@ class _Guarded:
                 proposal = self._strategy.ask(history, rng)
             except (DesignError, RequestRefused, Declined) as error:
                 return Proposal(None, Path(self._name).stem[:40], (), str(error), declined=isinstance(error, Declined))
-            return None if proposal is None else _checked(proposal, history)
+        if proposal is None:
+            raise Exhausted("the strategy has nothing more to propose")
+        if problem := _objection(proposal, history):
+            raise InputError(f"The strategy {self._name} cannot be used: {problem}. {MEND}")
+        return _checked(proposal, history)
 
 
-def _checked(proposal: object, history: History) -> Proposal:
+def _objection(proposal: object, history: History) -> str:
     if not isinstance(proposal, Proposal) or not isinstance(proposal.design, Design | None):
-        raise TypeError(f"ask must return Proposal(Design(source), operator) or None, not {repr(proposal)[:200]}")
+        return f"ask must return Proposal(Design(source), operator) or None, and returned a {type(proposal).__name__}"
     if unknown := [parent for parent in proposal.parents if not isinstance(parent, str) or parent not in history.seen]:
-        raise ValueError(f"a parent is the design_id of one of history.trials, and {repr(unknown[0])[:200]} is not")
-    if not all(
-        each is None or (isinstance(each, Real) and 0 <= each <= 1) for each in (proposal.predicted, proposal.doubt)
-    ):
-        raise ValueError("`predicted` and `doubt` are numbers from 0 to 1")
+        return f"a parent is the design_id of one of history.trials, and {repr(unknown[0])[:200]} is not"
+    forecast = (each for each in (proposal.predicted, proposal.doubt) if each is not None)
+    if not all(isinstance(each, Real) and 0 <= each <= 1 for each in forecast):
+        return "`predicted` and `doubt` are numbers from 0 to 1"
+    try:
+        json.dumps(dict(proposal.notes), allow_nan=False)
+    except (TypeError, ValueError) as error:
+        return f"`notes` must be a dict that JSON can hold ({error})"
+    return ""
+
+
+def _checked(proposal: Proposal, history: History) -> Proposal:
     texts = {"operator": str(proposal.operator)[:40], "rationale": str(proposal.rationale)}
-    proposal = replace(proposal, **texts, notes=json.loads(json.dumps(proposal.notes, allow_nan=False)))  # type: ignore[arg-type]
+    proposal = replace(proposal, **texts, notes=json.loads(json.dumps(dict(proposal.notes))))  # type: ignore[arg-type]
     try:
         if proposal.design:
             check(proposal.design.source)

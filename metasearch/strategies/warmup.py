@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations, product
 from random import Random
 
+from metasearch.design import Design, set_knob
 from metasearch.space import SLOTS, Factors, Space
 from metasearch.store import Trial
 from metasearch.strategies.history import History, Proposal
@@ -21,6 +22,13 @@ def warm_up(space: Space, history: History, rng: Random, designs: int) -> Propos
     later = [trial for trial in history.trials[1:] if trial.operator not in ("start", "archive")]
     if history.used > MOST_OF_A_LIMIT or len(later) >= designs or any(t.operator != "warmup" for t in later):
         return None
+    if (
+        tier := space.modules["workflow"].get("tier")
+    ) and "roles" in tier.helps:  # what a router or a cascade has to beat
+        for model in ("dearest", "cheapest"):
+            alone = Design(set_knob(space.compose({"workflow": "tier"}).source, "workflow.model", model))
+            if alone.id not in history.seen:
+                return Proposal(alone, "warmup", (str(history.trials[0].design_id),), f"the {model} model alone")
     tried = {tuple(trial.factors[slot] for slot in SLOTS) for trial in history.trials}
     rows = list(product(*(space.modules[slot] for slot in SLOTS)))
     rng.shuffle(rows)

@@ -6,19 +6,21 @@ from typing import Any
 
 from markupsafe import Markup
 
-from metasearch.store import Archive, queries
+from metasearch.store import Archive, Run, queries
 from metasearch.web.charts import ACCENT, FAINT, SCORE, Figure, figure
 from metasearch.web.rendering import render
 from metasearch.web.report import write_alone
 from metasearch.web.views import View
-from metasearch.wording import league_notes, league_table
+from metasearch.wording import league_headline, league_notes, league_table
 
 
-def write_league(archive: Archive, comparison: dict[str, Any], task: str, path: Path) -> None:
-    view, (columns, lines) = View("league", f"Strategies on {task}", {}), league_table(comparison)
+def write_league(archive: Archive, comparison: dict[str, Any], first: Run, path: Path) -> None:
+    """`first` is one of its searches, which all have the same task, model and limits."""
+    view, (columns, lines) = View("league", f"Strategies on {first.task['name']}", {}), league_table(comparison)
     charts = {"gains": _gains(comparison["strategies"]), "curves": _curves(archive, comparison)}
-    body = render("league", view=view, columns=columns, lines=lines, notes=league_notes(comparison), **charts)
-    write_alone(path, [("strategies", view, Markup(body))], "with `metasearch compare`")
+    about = {"first": first, "comparison": comparison, "headline": league_headline(comparison)}
+    body = render("league", view=view, **about, columns=columns, lines=lines, notes=league_notes(comparison), **charts)
+    write_alone(path, [("strategies", view, Markup(body))], "from a comparison")
 
 
 def _gains(entries: list[dict[str, Any]]) -> Figure:
@@ -51,4 +53,9 @@ def _curves(archive: Archive, comparison: dict[str, Any]) -> Figure:
         means = [sum(each) / len(each) for each in best]
         traces.append({"name": escape(entry["strategy"]), "mode": "lines", "line": line, "x": spends, "y": means})
     across = {"title": {"text": "dollars spent" if comparison["priced"] else "tokens spent"}, "rangemode": "tozero"}
-    return figure(traces, across, SCORE, height=max(300, 30 * len(traces) + 80))
+    return figure(
+        traces,
+        across | ({"exponentformat": "none"} if comparison["priced"] else {}),
+        SCORE,
+        height=max(300, 30 * len(traces) + 80),
+    )
