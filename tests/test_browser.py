@@ -28,6 +28,7 @@ def planning(ctx):
     ctx.sample("Count each r in rr", 2)
     return ctx.call("spell", word=ctx.task.split()[-1], note={MARKUP!r})
 ```"""
+expect.set_options(timeout=60_000)  # a busy machine takes seconds to draw a chart
 
 
 def spell(word: str, note: str) -> str:
@@ -175,11 +176,11 @@ def test_an_empty_archive_says_what_to_do_and_then_follows_a_search(page, site, 
         try:
             page.locator("tr", has_text="running").get_by_role("link").click()
             expect(page.locator(".headline")).to_contain_text("Searching")
-            expect(page.locator("#chart-tree .point")).to_have_count(1, timeout=30_000)
+            expect(page.locator("#chart-tree .point")).to_have_count(1)
         finally:
             go_on.set()
             search.join()
-        expect(page.locator(".headline")).to_contain_text("Gain", timeout=30_000)
+        expect(page.locator(".headline")).to_contain_text("Gain")
         expect(page.locator("#chart-tree .point")).to_have_count(2)
     server.stop()
 
