@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
+from benchmarks.rivals import KINDS
 from benchmarks.worlds import World
 from metasearch.design import Design
 from metasearch.errors import LimitReached
@@ -76,4 +77,7 @@ def open_search(world: World, settings: Settings, kind: type[Replayed] = Replaye
     roles = Roles(endpoint, {})
     evaluator = kind(TASK, rows, run, nothing, nothing, nothing, roles, None, budget, nothing, nothing.progress)
     evaluator.world = world
-    return Search(Session(evaluator, endpoint), world.space, settings, Observer())
+    search = Search(Session(evaluator, endpoint), world.space, settings, Observer())
+    if rival := KINDS.get(settings.strategy):  # the product's own list of strategies is left as it is
+        search._strategy = rival(world.space, search.meta, settings.options)
+    return search

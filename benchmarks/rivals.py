@@ -9,7 +9,7 @@ from typing import NamedTuple
 from metasearch.design import Design, knobs, set_knob
 from metasearch.space import SLOTS, Factors, Space
 from metasearch.store import Trial
-from metasearch.strategies import STRATEGIES, Entry, History, Proposal
+from metasearch.strategies import History, Proposal
 from metasearch.strategies.agentswift import CANDIDATES, WARM_UP, selection_odds, uncertainty
 from metasearch.strategies.mcts import PARENTS, Mcts, bandit
 from metasearch.strategies.operators import OPERATORS
@@ -122,6 +122,4 @@ ABLATIONS = {
     "without the tree, always editing the best": Rival("Greedy"),
 }
 RIVALS = {DEFAULT: Rival("Default"), RANDOM: Rival("random"), AGENTSWIFT: Rival("Recombination", False)} | ABLATIONS
-STRATEGIES.update(
-    {kind.__name__: Entry(kind, "") for kind in (Recombination, Default, Flat, Greedy, NoValueModel, WithTpe)}
-)
+KINDS = {kind.__name__: kind for kind in (Recombination, Default, Flat, Greedy, NoValueModel, WithTpe)}
