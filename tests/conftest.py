@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import itertools
 import json
 import os
@@ -44,6 +45,12 @@ def _own_surroundings(monkeypatch, tmp_path):
     monkeypatch.setattr(gateway, "RETRY_SECONDS", (0.01, 0.01, 0.01))
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.chdir(tmp_path)
+
+
+def pytest_collection_finish():
+    """The libraries' objects are never garbage, and are slow to walk through."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -16,10 +16,14 @@ from metasearch.models.endpoint import ModelOptions
 from metasearch.models.roles import Roles
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.context import Context, run_design
+from metasearch.space import load_space
 from metasearch.space.space import assigned
+from metasearch.strategies import History
+from metasearch.strategies.warmup import warm_up
 from tests import letters
 from tests.loopback import Failure
 from tests.test_space import SPACE, ScriptedHost
+from tests.test_strategies import trial
 
 
 class TwoModels(ScriptedHost):
@@ -146,3 +150,14 @@ def test_the_default_search_tries_the_dearest_model_first_so_a_wrong_one_is_foun
     working = server.script
     server.script = lambda request: Failure(404, "No such model.") if request["model"] == "writer" else working(request)
     assert "openai/writer failed" in cli("search", *two_tiers, "--max-designs", 6, status=3).out
+
+
+@pytest.mark.parametrize(("roles", "first"), [(["small", "default"], "cheapest"), (["default", "big"], "dearest")])
+def test_warm_up_tries_each_other_model_alone_and_not_the_baselines_again(roles, first):
+    space, trials, reasons = load_space(roles=True), [trial({}, 0)], []
+    for _ in range(2):
+        proposal = warm_up(space, History(list(trials), roles=roles), Random(0), 6)
+        trials.append(trial({}, 0).sqlmodel_update({"design_id": proposal.design.id, "operator": "warmup"}))
+        reasons.append(proposal.rationale)
+
+    assert reasons == [f"the {first} model alone", "covers untried module pairs"]

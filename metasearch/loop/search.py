@@ -53,7 +53,7 @@ class Search:
     @property
     def history(self) -> History:
         self.referee.rescore()
-        return History(list(self.trials), self._used(), self._lessons)
+        return History(list(self.trials), self._used(), self._lessons, list(self._evaluator.roles.endpoints))
 
     def explore(self, stop: str = "") -> None:
         """Search until something ends it, note what did, and hold the finals. A resumed run goes on where it stopped.

@@ -7,6 +7,7 @@ from random import Random
 from typing import Any, Protocol
 
 from metasearch.design import Design
+from metasearch.runtime.context import EXECUTOR
 from metasearch.space import Space
 from metasearch.store import Trial
 from metasearch.strategies.value_model import Lesson
@@ -37,6 +38,7 @@ class History:
     trials: list[Trial]
     used: float = 0  # the share of the tightest limit that will be gone after one more design
     lessons: Sequence[Lesson] = ()  # from earlier runs, for the value model
+    roles: Sequence[str] = (EXECUTOR,)  # the run's models, the cheapest first
 
     @cached_property
     def scored(self) -> list[Trial]:

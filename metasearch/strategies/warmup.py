@@ -5,6 +5,7 @@ from itertools import combinations, product
 from random import Random
 
 from metasearch.design import Design, set_knob
+from metasearch.runtime.context import EXECUTOR
 from metasearch.space import SLOTS, Factors, Space
 from metasearch.store import Trial
 from metasearch.strategies.history import History, Proposal
@@ -22,10 +23,9 @@ def warm_up(space: Space, history: History, rng: Random, designs: int) -> Propos
     later = [trial for trial in history.trials[1:] if trial.operator not in ("start", "archive")]
     if history.used > MOST_OF_A_LIMIT or len(later) >= designs or any(t.operator != "warmup" for t in later):
         return None
-    if (
-        tier := space.modules["workflow"].get("tier")
-    ) and "roles" in tier.helps:  # what a router or a cascade has to beat
-        for model in ("dearest", "cheapest"):
+    tier = space.modules["workflow"].get("tier")
+    for model, role in (("dearest", history.roles[-1]), ("cheapest", history.roles[0])):
+        if tier and "roles" in tier.helps and role != EXECUTOR:  # what a cascade must beat; the baseline is one such
             alone = Design(set_knob(space.compose({"workflow": "tier"}).source, "workflow.model", model))
             if alone.id not in history.seen:
                 return Proposal(alone, "warmup", (str(history.trials[0].design_id),), f"the {model} model alone")
