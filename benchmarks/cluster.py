@@ -22,7 +22,7 @@ from tests.loopback import Answer, Loopback
 BUSY = "def workflow(ctx):\n    return ctx.llm(f'{sum(n * n % 7 for n in range(12_000_000))} {ctx.task}')"
 CHATTY = "def workflow(ctx):\n    return [ctx.llm(f'{n} {ctx.task}') for n in range(%d)][-1]"
 BUSY_ROWS = 32
-WORKERS, THREADS, CALL_SECONDS, ROUNDS = 16, 2, 2.0, 12
+WORKERS, THREADS, CALL_SECONDS, ROUNDS = 16, 2, (2.0, 8.0), 12
 
 
 class Watch(Observer):
@@ -60,9 +60,23 @@ def speed_up(server: Loopback, db: str | None) -> str:
     return f"{rates[0]:.2f} episodes a second with one worker, {rates[1]:.2f} with two: {rates[1] / rates[0]:.2f} times"
 
 
+def call_rate(server: Loopback, seconds: float, **flags: Any) -> str:
+    """From the first call's start to the last one's end, which takes in most workers' self-checks."""
+    starts, slots = list[float](), WORKERS * THREADS
+
+    def slowly(_: object) -> Answer:
+        starts.append(time.monotonic())
+        return Answer("Answer: 1", seconds=seconds)
+
+    server.script = slowly
+    evaluate(CHATTY % 1, slots * ROUNDS, server, Watch(), concurrency=slots, **flags)
+    share = len(starts) * seconds / slots / (starts[-1] + seconds - starts[0])
+    return f"{share:.0%} of the ideal rate, with {WORKERS} workers and {len(starts)} calls of {seconds:g} s"
+
+
 def slow_calls(server: Loopback, db: str | None) -> list[str]:
-    """The rate from the first call's start to the last one's end; then processor time, from one call and from five."""
-    starts, slots, spent = list[float](), WORKERS * THREADS, {}
+    """The rates; then processor time, from episodes of one call and of five."""
+    slots, spent = WORKERS * THREADS, {}
     with DaskCluster() as cluster:
         workers = [cluster.add_worker(THREADS, "import metasearch.cluster.worker", wait=False) for _ in range(WORKERS)]
         cluster.wait()
@@ -71,20 +85,13 @@ def slow_calls(server: Loopback, db: str | None) -> list[str]:
         def processor_seconds() -> list[float]:
             return [sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in group) for group in groups]
 
-        def slowly(_: object) -> Answer:
-            starts.append(time.monotonic())
-            return Answer("Answer: 1", seconds=CALL_SECONDS)
-
-        server.script = slowly
-        evaluate(CHATTY % 1, slots * ROUNDS, server, Watch(), cluster=cluster.address, concurrency=slots, db=db)
-        share = len(starts) * CALL_SECONDS / slots / (starts[-1] + CALL_SECONDS - starts[0])
+        lines = [call_rate(server, seconds, cluster=cluster.address, db=db) for seconds in CALL_SECONDS]
         server.script = lambda _: "Answer: 1"
         for calls in (1, 5):
             watch = Watch(processor_seconds)
             evaluate(CHATTY % calls, slots * ROUNDS, server, watch, cluster=cluster.address, concurrency=slots, db=db)
             episodes, (_, *seconds) = watch.since(2 * slots)
             spent[calls] = [1000 * each / episodes for each in seconds]
-    lines = [f"{share:.0%} of the ideal rate, with {WORKERS} workers and {len(starts)} calls of {CALL_SECONDS:g} s"]
     for name, one, five in zip(("search", "scheduler", "worker"), spent[1], spent[5], strict=True):
         lines.append(f"{name}: {(five - one) / 4:.1f} ms a call, and {one - (five - one) / 4:.1f} ms an episode")
     return lines

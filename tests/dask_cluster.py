@@ -10,6 +10,8 @@ from pathlib import Path
 
 from distributed import Client
 
+from metasearch.cluster.local import QUIET
+
 DASK = [sys.executable, "-m", "dask"]
 
 
@@ -40,7 +42,7 @@ class DaskCluster(contextlib.ExitStack):
 
     def _start(self, arguments, prefix=()):
         folder = Path(tempfile.mkdtemp(dir=self.folder))
-        environment = {name: value for name, value in os.environ.items() if not name.endswith("_KEY")}
+        environment = QUIET | {name: value for name, value in os.environ.items() if not name.endswith("_KEY")}
         where = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
         with (folder / "log").open("w") as log:
             command = [*prefix, *DASK, *arguments, *where, *self._tls]

@@ -7,10 +7,13 @@ from random import Random
 from types import SimpleNamespace
 
 import pytest
+from rich.console import Console
 
 import metasearch
 from metasearch.design import Design, set_knob
+from metasearch.display.results import show_search
 from metasearch.evaluation.evaluator import Evaluator
+from metasearch.home import Home
 from metasearch.models.embedded import unstarted_endpoint
 from metasearch.models.endpoint import ModelOptions
 from metasearch.models.roles import Roles
@@ -123,6 +126,11 @@ def test_the_front_shows_what_each_dollar_buys_and_a_new_limit_needs_no_new_sear
     assert runpy.run_path(result["export"])["run"]("Count each r in terror") == "3"
     assert metasearch.Archive().recommend().design("Count each r in terror") == "3"
     assert [request["model"] for request in server.requests] == ["writer"] * 2
+
+    for first, shown in ((result["baseline"]["id"], False), ("another", True)):
+        out = Console(record=True)
+        show_search(out, result | {"front": [cheap | {"id": first}, dear]}, Home.of())
+        assert ("at each cost" in out.export_text()) == shown
 
 
 def test_a_role_that_the_run_lacks_fails_the_design_and_not_the_run(cli, two_tiers):

@@ -19,6 +19,9 @@ from joblib import cpu_count
 
 from metasearch.errors import Paused
 
+# Dask's own profiler and its check for a blocked loop are most of what a waiting worker costs.
+QUIET = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False", "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms"}
+
 
 @contextlib.contextmanager
 def local_cluster(episodes: int) -> Iterator[tuple[str, Security]]:
@@ -40,7 +43,7 @@ def local_cluster(episodes: int) -> Iterator[tuple[str, Security]]:
 @contextlib.contextmanager
 def _process(folder: str) -> Iterator["subprocess.Popen[bytes]"]:
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-    environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": folder, "TMPDIR": folder}
+    environment = QUIET | os.environ | {"DASK_TEMPORARY_DIRECTORY": folder, "TMPDIR": folder}
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment, start_new_session=True
     ) as process:

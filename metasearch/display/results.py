@@ -59,7 +59,8 @@ def _show_scores(out: Console, result: dict[str, Any]) -> None:
     out.print()
     if against := against_own_design(result):
         out.print(text(f"{against}\n", "bold"))
-    if len(front := result.get("front", [])) > 2:
+    front = result.get("front", [])
+    if {entry["id"] for entry in front} - {result["winner"]["id"], result["baseline"]["id"]}:
         table = new_table("id", ">validation", ">rows", unit, "the best design at each cost")
         for entry in front[-SHOWN_FRONT:]:
             figures = percent(entry["score"]), str(entry["rows"]), cost(entry["cost"], priced)
