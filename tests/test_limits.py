@@ -119,7 +119,7 @@ def test_a_free_model_gets_a_time_limit_unless_it_has_another(cli, server):
     data = letters.write_csv("small.csv", letters.rows(16))
     flags = ["--model", "openai/worker", "--api-base", server.url, "--price", "0,0", "--meta-model", "openai/writer"]
 
-    assert "Limits    10m\n" in cli("search", data, *flags).err
+    assert "Limits    10m\n" in cli("search", data, *flags, "--dry-run").err
     assert "Limits    2 designs\n" in cli("search", data, *flags, "--max-designs", 2).err
 
 
