@@ -15,7 +15,7 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q --numprocesses 3 --dist worksteal
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 # The real ALFWorld, ScienceWorld and PDDL engines, and every reference answer. Needs Java and a C++ compiler.
 engines: install
