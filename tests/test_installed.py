@@ -42,7 +42,8 @@ def chat(address, text):
 
 
 @pytest.mark.embedded
-def test_the_embedded_model_searches_and_serves_the_export(cli):
+def test_the_embedded_model_searches_and_serves_the_export(cli, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # llama.cpp's threads spin while another test holds a core
     capitals = "France Paris,Italy Rome,Spain Madrid,Japan Tokyo,Egypt Cairo,Peru Lima,Cuba Havana,Russia Moscow"
     capitals += ",China Beijing,Greece Athens,Norway Oslo,Kenya Nairobi"
     rows = [{"question": f"Capital of {pair.split()[0]}?", "answer": pair.split()[1]} for pair in capitals.split(",")]
