@@ -1,21 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 DATA ?= data
 
-.PHONY: demo test engines bench install lock
+.PHONY: demo check test lint engines bench install lock
 
 demo: install
 	$(BIN)/python -m metasearch.models.weights
 	$(BIN)/metasearch search orders --time 5m
 	@echo; echo "To put metasearch on your PATH:  . $(BIN)/activate"
 
-test: install
+# The quick tier: lint, types, and the tests that need no more than the in-memory model client.
+check: lint
+	$(PYTEST) -m "not (slow or embedded or end_to_end or lengthy)"
+
+test: lint
+	$(PYTEST)
+
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
-	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
+	$(BIN)/lint-imports --no-logo
 
 # The real ALFWorld, ScienceWorld and PDDL engines, and every reference answer. Needs Java and a C++ compiler.
 engines: install

@@ -17,7 +17,7 @@ from sqlalchemy import insert
 
 from benchmarks.replay import OPTIONS, TASK
 from metasearch.design import Design
-from metasearch.loop.session import new_run
+from metasearch.loop.records import new_run
 from metasearch.loop.settings import Settings
 from metasearch.space import SLOTS, load_space
 from metasearch.store import Archive, Charge, Episode, Trial

@@ -44,12 +44,12 @@ def world(request: dict[str, Any]) -> str:
 def command(arguments: list[str], folder: Path) -> None:
     from metasearch import cli
     from metasearch.cli.main import main
-    from metasearch.models import gateway
+    from metasearch.models import retries
 
     os.chdir(folder)
     with open("result.json", "w") as out, open("log.txt", "a") as log:
         os.dup2(out.fileno(), 1), os.dup2(log.fileno(), 2)
-    vars(gateway).update(RETRY_SECONDS=(0.01,) * len(gateway.RETRY_SECONDS))
+    retries.RETRY_SECONDS = (0.01,) * len(retries.RETRY_SECONDS)
     cli.STARTED, sys.argv = time.monotonic(), ["metasearch", *arguments, "--json"]
     main()
 

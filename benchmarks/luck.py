@@ -13,6 +13,7 @@ from statistics import fmean
 from benchmarks import replay, rivals, worlds
 from metasearch.design import Design
 from metasearch.loop import verdict
+from metasearch.loop.result import search_result
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
 
@@ -21,7 +22,7 @@ DESIGNS, TEST_ROWS = 30, 100
 
 class Coins(replay.Replayed):
     def outcome(self, design: Design, split: str, position: int) -> tuple[float, float]:
-        return Random(f"{self.run.settings['seed']} {design.id} {split} {position}").randrange(2), 100
+        return Random(f"{self.seed} {design.id} {split} {position}").randrange(2), 100
 
 
 def main() -> None:
@@ -32,9 +33,8 @@ def main() -> None:
         settings = Settings(replay.OPTIONS, limits=Limits(designs=DESIGNS), strategy=strategy, seed=seed)
         loop = replay.open_search(world, settings, Coins, TEST_ROWS)
         loop.explore()
-        loop.test()
-        loop.session.evaluator.run.status = "finished"
-        results.append(verdict.result(loop.session.evaluator, loop.trials))
+        tested = verdict.run_test(loop.session, loop.trials, loop.reserves)
+        results.append(search_result(loop.session, loop.trials, tested))
     gains = sum(result["verdict"] == "gain" for result in results)
     print(f"{gains} of {len(results)} simulated searches of {DESIGNS} designs reported a gain.")
     print(f"{sum(r['winner']['id'] != r['baseline']['id'] for r in results)} had a winner other than the baseline.")

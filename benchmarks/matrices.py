@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.figures import interval
-from metasearch.evaluation.racing import Batch, Entrant, Standings
+from metasearch.evaluation.racing import Batch, Candidate, Standings
 
 MATRICES = ("swebench_verified", "humaneval_agents", "terminal_bench_2")
 UNTUNED = "terminal_bench_2_pass_rate"
@@ -29,16 +29,16 @@ def race(table: np.ndarray) -> tuple[int, int]:
     met: list[dict[int, float]] = []
 
     def standings() -> Standings:
-        return Standings(list(map(Entrant, met)), table.shape[1])
+        return Standings(list(map(Candidate, met)), table.shape[1])
 
     def run(batch: Batch) -> None:
-        met[batch.entrant] |= {row: table[batch.entrant, row] for row in batch.rows}
+        met[batch.candidate] |= {row: table[batch.candidate, row] for row in batch.rows}
 
     for challenger in range(len(table)):
         met.append({})
-        while batch := standings().heat(challenger):
+        while batch := standings().race_batch(challenger):
             run(batch)
-    while batches := standings().final():
+    while batches := standings().finals_batches():
         run(batches[0])
     return standings().winner() or 0, sum(map(len, met))
 

@@ -23,6 +23,7 @@ from benchmarks import replay, rivals, worlds
 from metasearch.design import Design
 from metasearch.evaluation.racing import Batch
 from metasearch.loop.settings import Settings
+from metasearch.loop.stopping import FINISHED
 from metasearch.space import load_space
 from metasearch.strategies import Proposal
 from metasearch.strategies.random_search import RandomSearch
@@ -104,21 +105,21 @@ def proposal_time() -> str:
     search = replay.open_search(
         world, Settings(replay.OPTIONS, strategy=rivals.RIVALS[rivals.DEFAULT].strategy), Hashed
     )
-    search.explore(stop="only the baseline is wanted")
+    search.explore(stop=FINISHED)
     seen = search.history
     while len(search.trials) < DESIGNS:
         drawn = RandomSearch(space).ask(seen, rng)
         assert drawn and drawn.design
         seen.seen.add(drawn.design.id)
         search.record(Proposal(drawn.design, "swap", (str(rng.choice(search.trials).design_id),)))
-        search.referee.run([Batch(len(search.trials) - 1, rng.sample(range(200), 10))])
+        search.races.run([Batch(len(search.trials) - 1, rng.sample(range(200), 10))])
         search.trials[-1].status = "dropped"
     seconds = []
     for _ in range(PROPOSALS):
         started = time.perf_counter()
         search.propose()
         seconds.append(time.perf_counter() - started)
-        search.settle()
+        search.finish_races()
     return f"{fmean(seconds):.2f} s on average, and {max(seconds):.2f} s at most"
 
 

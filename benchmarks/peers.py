@@ -20,8 +20,7 @@ from statistics import fmean
 from typing import Any
 
 from metasearch.evaluation.statistics import paired_interval
-from metasearch.models.embedded import embedded_endpoint
-from metasearch.models.endpoint import Endpoint, ModelOptions
+from metasearch.models.embedded import EmbeddedServer, embedded_server
 from metasearch.store import Archive
 from metasearch.tasks import Splits, Task, TaskOptions, read_task, split
 
@@ -37,9 +36,9 @@ TASKS = {
 class Counter(ThreadingHTTPServer):
     """Relays calls to the model and adds up the usage that it reports. Past TOKENS it refuses them, until /test."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, model: EmbeddedServer) -> None:
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.endpoint, self.phase = endpoint, "search"
+        self.model, self.phase = model, "search"
         self.tokens: dict[str, list[int]] = {"search": [], "test": []}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -56,14 +55,13 @@ class _Relay(BaseHTTPRequestHandler):
         self._send(200, json.dumps(self.server.spent).encode())
 
     def do_POST(self) -> None:
-        body, endpoint = self.rfile.read(int(self.headers["Content-Length"])), self.server.endpoint
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        model = self.server.model
         if self.server.spent:
             return self._send(402, b'{"error": {"message": "the tokens are spent"}}')
-        headers = {"Authorization": f"Bearer {endpoint.api_key}", "Content-Type": "application/json"}
+        headers = {"Authorization": f"Bearer {model.key}", "Content-Type": "application/json"}
         try:
-            with urllib.request.urlopen(
-                urllib.request.Request(f"{endpoint.wire.api_base}{self.path}", body, headers)
-            ) as r:
+            with urllib.request.urlopen(urllib.request.Request(f"{model.api_base}{self.path}", body, headers)) as r:
                 reply = r.read()
         except urllib.error.HTTPError as refusal:
             return self._send(refusal.code, refusal.read())
@@ -86,7 +84,7 @@ def with_dspy(method: str, task: Task, splits: Splits, folder: Path) -> dict[str
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
     subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES], check=True)
-    with embedded_endpoint(ModelOptions(), print) as endpoint, Counter(endpoint) as counter:
+    with embedded_server("local", print) as model, Counter(model) as counter:
         job = {
             "method": method,
             "url": f"http://127.0.0.1:{counter.server_port}",

@@ -17,7 +17,7 @@ from benchmarks.figures import interval
 from metasearch.evaluation.statistics import rank_correlation
 from metasearch.space import SLOTS, load_space
 from metasearch.store import Trial
-from metasearch.strategies.transfer import Earlier, Effects, lessons
+from metasearch.strategies.transfer import Earlier, Effects, priors
 from metasearch.strategies.value_model import ValueModel
 
 ROWS = 100  # about what each score rests on
@@ -52,9 +52,7 @@ def correlations(runs: dict[Pair, list[Trial]], archive: str, repeats: int, seed
         rng = Random(f"{seed} {pair}")
         known = [other for other in runs if other != pair and ARCHIVES.index(archive) > (other[0] == pair[0])]
         rng.shuffle(known)
-        taught = lessons(
-            [Earlier(partial(effects, other), other[0] == pair[0], other[1] == pair[1]) for other in known]
-        )
+        taught = priors([Earlier(partial(effects, other), other[0] == pair[0], other[1] == pair[1]) for other in known])
         for labels in LABELS:
             total = 0.0
             for _ in range(repeats):

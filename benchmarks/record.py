@@ -13,10 +13,11 @@ from pathlib import Path
 
 from metasearch.design import Design, knobs, set_knob
 from metasearch.loop.observer import Observer
-from metasearch.loop.session import new_run, open_session
+from metasearch.loop.records import new_run
 from metasearch.loop.settings import Settings
+from metasearch.loop.startup import open_session
 from metasearch.models.embedded import SLOTS
-from metasearch.models.endpoint import ModelOptions
+from metasearch.models.options import ModelOptions
 from metasearch.space import Space, load_space
 from metasearch.tasks import TaskOptions, read_task, split
 
@@ -57,14 +58,14 @@ def main() -> None:
         for done in range(SLOTS, ROWS + 1, SLOTS):
             lines = [["design", "scores", "tokens"]]
             for _, name, design in named:
-                episodes = session.evaluator.episodes(design, "validation", done)
+                episodes = session.validation.run_first_rows([design], done)
                 if failed := [episode.error for episode in episodes if episode.failed]:
                     sys.exit(f"{name} failed: {failed[0]}")
                 scores, tokens = (f"{e.score:g}" for e in episodes), (str(e.tokens) for e in episodes)
                 lines.append([name, " ".join(scores), " ".join(tokens)])
             with TABLE.open("w", newline="") as file:
                 csv.writer(file, lineterminator="\n").writerows(lines)
-            print(f"{len(named)} designs on {done} rows in {session.evaluator.budget.spent.seconds:.0f} s", flush=True)
+            print(f"{len(named)} designs on {done} rows in {session.budget.spent.seconds:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

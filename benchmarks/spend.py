@@ -42,7 +42,7 @@ def search(world: str, rival: str, limits: Limits, seed: int) -> tuple[float, fl
         made, Settings(replay.OPTIONS, limits=limits, strategy=strategy, racing=racing, seed=seed)
     )
     loop.explore()
-    return 100 * made.test[made.place(Design(loop.leader.source))], loop.session.evaluator.budget.spent.tokens
+    return 100 * made.test[made.place(Design(loop.leader.source))], loop.session.budget.spent.tokens
 
 
 def searches(world: str, rival: str, limits: Limits, seeds: int) -> Runs:

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.record import SPACE, TABLE, every_design
 from metasearch.design import Design, knobs
-from metasearch.evaluation.difficulty import Fit, sigmoid
+from metasearch.evaluation.difficulty import RaschFit, sigmoid
 from metasearch.space import NONE, SLOTS, Factors, Space, load_space
 from metasearch.space.space import Module
 
@@ -76,7 +76,7 @@ class Calibration(NamedTuple):
 @cache
 def calibration() -> Calibration:
     _, designs, scores, tokens = table()
-    fit = Fit([dict(enumerate(row)) for row in scores], scores.shape[1], [None] * len(scores))
+    fit = RaschFit([dict(enumerate(row)) for row in scores], scores.shape[1], [None] * len(scores))
     left, effects, columns = fit.ability - fit.ability.mean(), {}, np.zeros((len(designs), 0))
     log_cost = np.log(tokens.mean(axis=1))
     slope = float(np.polyfit(log_cost, left, 1)[0])

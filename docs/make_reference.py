@@ -9,7 +9,7 @@ from typing import Any
 import typer
 
 import metasearch
-from metasearch.api import keywords, results
+from metasearch.api import flags, results
 from metasearch.cli.main import app
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -56,8 +56,8 @@ def function(name: str, value: Any) -> str:
 
 
 def python() -> Iterator[str]:
-    kinds = {"search": keywords.SearchKeywords, "resume": keywords.ResumeKeywords, "finish": keywords.FinishKeywords}
-    for name, kind in (kinds | {"compare": keywords.CompareKeywords, "evaluate": keywords.EvaluateKeywords}).items():
+    kinds = {"search": flags.SearchKeywords, "resume": flags.ResumeKeywords, "finish": flags.FinishKeywords}
+    for name, kind in (kinds | {"compare": flags.CompareKeywords, "evaluate": flags.EvaluateKeywords}).items():
         yield f"### metasearch.{name}\n\n{function(name, getattr(metasearch, name))}"
         yield f"`flags`: {', '.join(f'`{key}`' for key in kind.__annotations__)}."
     yield f"### metasearch.Archive\n\n`Archive(runs_dir='runs', db=None)`: {inspect.getdoc(metasearch.Archive)}"

@@ -12,7 +12,7 @@ from typing import Any
 from joblib import Memory
 
 from metasearch.errors import InputError
-from metasearch.runtime.wire import cache_folder
+from metasearch.runtime.serving import cache_folder
 from metasearch.tasks.published import Published, chosen
 
 PUBLISHED = Published(

@@ -1,5 +1,14 @@
 """The ways in which a command stops early. Each message is written for the user."""
 
+from enum import StrEnum
+
+
+class Limit(StrEnum):
+    BUDGET = "budget"
+    TOKENS = "token"
+    TIME = "time"
+    DESIGNS = "design"
+
 
 class InputError(Exception):
     """Bad input or configuration. The message names the cause and the cure."""
@@ -12,11 +21,11 @@ class Stop(Exception):
 class LimitReached(Stop):
     """The next step does not fit in a limit."""
 
-    def __init__(self, limit: str) -> None:
+    def __init__(self, limit: Limit) -> None:
         super().__init__(f"the {limit} limit was reached")
         self.limit = limit
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
+    def __reduce__(self) -> tuple[type, tuple[Limit]]:
         return LimitReached, (self.limit,)
 
 

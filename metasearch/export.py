@@ -12,20 +12,26 @@ from metasearch import __version__
 from metasearch.design import runs_code
 from metasearch.design.source import definitions, parse, reachable, render
 from metasearch.errors import InputError
-from metasearch.models.endpoint import ModelOptions
+from metasearch.models.options import ModelOptions
 from metasearch.output import write_over
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.child import in_child
-from metasearch.runtime.context import EXECUTOR
+from metasearch.runtime.execution import in_process
+from metasearch.runtime.mcp_connections import served_tools
+from metasearch.runtime.messages import EXECUTOR
+from metasearch.runtime.model_config import ModelConfig, header_variable
 from metasearch.runtime.recall import Example, Memory
-from metasearch.runtime.served import served_tools
-from metasearch.runtime.standalone import Agent, Embeddings, Model, in_process
-from metasearch.runtime.wire import Wire
+from metasearch.runtime.standalone import Embeddings, ScoredModel, StandaloneAgent
 from metasearch.store import Archive, Run, Trial
 from metasearch.wording import cost_in_use, count, percent
 
 MARK = "# Exported by metasearch"
-_RUNTIME = "answers recall wire environment context vectors policy tools mcp_tools served guest child standalone"
+# The runtime's modules, each after those that it imports. They share one namespace in an export.
+_RUNTIME = """
+    text answers recall messages protocol environment interpreter once context execution policy tools mcp_tools
+    mcp_connections host litellm_setup serving model_config faults reasoning text_fallback openai_format adaptation
+    chat_call vectors direct pipe guest child standalone command_line
+"""
 _PARAMETERS = """(
     task: str | Mapping[str, object],
     *,
@@ -50,7 +56,7 @@ async def arun{_PARAMETERS}
     return await asyncio.to_thread(AGENT.run, {_ARGUMENTS})'''
 
 
-def agent_for(archive: Archive, run: Run, trial: Trial) -> Agent:
+def agent_for(archive: Archive, run: Run, trial: Trial) -> StandaloneAgent:
     if run.kind != "search":
         raise InputError(
             f"Design {trial.design_id} was scored elsewhere, and is not trusted. Score it here first: "
@@ -64,8 +70,8 @@ def agent_for(archive: Archive, run: Run, trial: Trial) -> Agent:
     if rows and run.embeddings:
         vectors = [vector for (vector,) in archive.snapshot(run.embeddings["snapshot"])]
         embeddings = Embeddings(_model(run.settings["embedder"], run.embeddings["wire"]), vectors)
-    tools = tuple(run.task.get("tools", ())) if used & {"call", "tools"} else ()
-    return Agent(
+    tools = tuple(run.task.get("tools", ())) if used & {"call", "tools", "tool_specs", "offer"} else ()
+    return StandaloneAgent(
         design=trial.source,
         instructions=run.task["instructions"],
         inputs=tuple(run.task["inputs"]),
@@ -116,17 +122,19 @@ def design_in(text: str) -> str:
     return text
 
 
-def _models(run: Run, used: set[str]) -> dict[str, Model]:
+def _models(run: Run, used: set[str]) -> dict[str, ScoredModel]:
     """A design that never asks for another model needs only the executor."""
-    options, own = dict(run.settings.get("roles", ())), _model(run.settings["model"], run.wire)
-    roles = run.roles if used & {"models", "model"} else []
-    return {role: own if role == EXECUTOR else _model(options[role], wire) for role, wire in roles} or {EXECUTOR: own}
+    if not (run.roles and used & {"models", "model"}):
+        return {EXECUTOR: _model(run.settings["model"], run.wire)}
+    options = dict(run.settings["roles"]) | {EXECUTOR: run.settings["model"]}
+    return {role: _model(options[role], config) for role, config in run.roles}
 
 
-def _model(options: dict[str, Any], wire: dict[str, Any]) -> Model:
+def _model(options: dict[str, Any], stored_config: dict[str, Any]) -> ScoredModel:
+    config = ModelConfig(**stored_config)
     if ModelOptions(options["name"]).embedded:
-        return Model(replace(Wire(**wire), api_base=None), options["name"])  # its port was the search's own
-    return Model(Wire(**wire), None)
+        return ScoredModel(replace(config, api_base=None), options["name"])  # its port was the search's own
+    return ScoredModel(config, None)
 
 
 def _imported_ancestor(archive: Archive, run: Run, trial: Trial) -> str | None:
@@ -142,9 +150,9 @@ def _imported_ancestor(archive: Archive, run: Run, trial: Trial) -> str | None:
     return None
 
 
-def _module(header: str, agent: Agent) -> str:
+def _module(header: str, agent: StandaloneAgent) -> str:
     """Text from users and models enters only through `repr` and `_literal`."""
-    setup = f"""AGENT = Agent(
+    setup = f"""AGENT = StandaloneAgent(
     design=DESIGN,
     instructions=INSTRUCTIONS,
     inputs={agent.inputs!r},
@@ -199,7 +207,7 @@ def _runtime(using: str) -> list[str]:
     return render([part for part in parts if id(part) in needed]).split("\n\n\n", 1)
 
 
-def _header(run: Run, trial: Trial, agent: Agent, imported: str | None) -> str:
+def _header(run: Run, trial: Trial, agent: StandaloneAgent, imported: str | None) -> str:
     tested, direct = run.test_score(trial.design_id), run.result.get("baseline", {}).get("test_score")
     origin = " from ".join(filter(None, [trial.operator, " and ".join(trial.parents)]))
     validation = f"{percent(trial.score)} on {count(trial.rows, 'validation row')}, which chose it and so flatter it"
@@ -218,7 +226,7 @@ def _header(run: Run, trial: Trial, agent: Agent, imported: str | None) -> str:
     ]
     for role, model in agent.models.items():
         if role != EXECUTOR:
-            lines.append(f"Its role {role!r} is {model.embedded or model.wire.model!r}, which needs {_needs(model)}.")
+            lines.append(f"Its role {role!r} is {model.embedded or model.config.model!r}, which needs {_needs(model)}.")
     if rows := len(agent.memory.examples):
         lines.append(f"It holds {rows:,} training rows with their answers (snapshot {run.snapshot_id}).")
     if trial.copied_rows:
@@ -246,8 +254,11 @@ def _header(run: Run, trial: Trial, agent: Agent, imported: str | None) -> str:
     return "\n".join([f"{MARK} {__version__}.", *(f"# {line}".rstrip() for line in wrapped)])
 
 
-def _needs(model: Model) -> str:
-    return "`metasearch serve` running" if model.embedded else "the provider's key in the environment"
+def _needs(model: ScoredModel) -> str:
+    if model.embedded:
+        return "`metasearch serve` running"
+    variables = ["the provider's key", *map(header_variable, model.config.headers)]
+    return f"{' and '.join(variables)} in the environment"
 
 
 def _literal(text: str) -> str:

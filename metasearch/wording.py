@@ -58,7 +58,7 @@ def score_table(result: dict[str, Any]) -> tuple[list[str], list[Line]]:
     return ["test", *measures, "per 1,000 inputs" if priced else "tokens per input", "latency"], lines
 
 
-def league_table(comparison: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+def leaderboard_table(comparison: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     """The columns of a comparison, and a line for each strategy."""
     priced, first, lines = comparison["priced"], comparison["strategies"][0], []
     for entry in comparison["strategies"]:
@@ -73,7 +73,7 @@ def league_table(comparison: dict[str, Any]) -> tuple[list[str], list[list[str]]
     return ["strategy", "test", "rows", "gain", f"against {first['strategy']}", "designs", "unusable", *units], lines
 
 
-def league_headline(comparison: dict[str, Any]) -> str:
+def leaderboard_headline(comparison: dict[str, Any]) -> str:
     first, *others = comparison["strategies"]
     better, worse = (
         [e["strategy"] for e in others if sign * (e["difference"][end] or 0) > 0]
@@ -87,7 +87,7 @@ def league_headline(comparison: dict[str, Any]) -> str:
     return " ".join(found) or f"No strategy differs clearly from {first['strategy']}."
 
 
-def league_notes(comparison: dict[str, Any]) -> list[str]:
+def leaderboard_notes(comparison: dict[str, Any]) -> list[str]:
     seeds = comparison["seeds"]
     covered = f"the test rows and {seeds} seeds" if seeds > 1 else "the test rows, and not the one seed's luck"
     return [
@@ -134,6 +134,8 @@ def caveats(result: dict[str, Any]) -> list[str]:
     for role, tested in {each["id"]: (role, each) for role, each in roles.items() if each}.values():
         if rows := tested["truncated"]:
             found.append(f"The {role} lost {count(rows, 'test row')} to cut-off replies. Raise --max-reply-tokens.")
+        if rows := tested.get("refused"):
+            found.append(f"The model refused {count(rows, 'test row')} for the {role}, scored as zero.")
         if rows := tested["failed"]:
             found.append(f"The {role} crashed or overran on {count(rows, 'test row')}, scored as zero.")
         if tested.get("measures", {}).get("unjudged"):

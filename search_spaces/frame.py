@@ -125,3 +125,32 @@ def use_tools(ctx: Any, messages: Messages, llm: Callable[[Messages], str], call
     if calls and (longer := observe(ctx, messages, reply)):
         return use_tools(ctx, longer, llm, calls - 1)
     return reply
+
+
+def with_tool_results(ctx: Any, messages: Messages, reply: str) -> Messages | None:
+    """The conversation after the native tool calls in `reply` have been made; None if it holds none."""
+    response = getattr(reply, "response", None)
+    if response is None:
+        return None
+    longer = [*messages, response.message]
+    for call in response.tool_calls:
+        result = f"Error: {call.error}" if call.error else ctx.call(call.name, **call.arguments)
+        longer.append({"role": "tool", "tool_call_id": call.id, "content": result})
+    return longer
+
+
+def answer_with_tools(
+    ctx: Any, messages: Messages, llm: Callable[[Messages], str], names: Iterable[str], turns: int
+) -> str:
+    """The model's reply after up to `turns` turns of calling the named tools: natively if it can, or else in text."""
+    if not ctx.native_tools:
+        return use_tools(ctx, with_tools(ctx, messages, names), llm, turns)
+    with ctx.offer(names):
+        reply = llm(messages)
+        for _ in range(turns):
+            longer = with_tool_results(ctx, messages, reply)
+            if longer is None:
+                break
+            messages = longer
+            reply = llm(messages)
+    return reply

@@ -1,8 +1,10 @@
 import contextlib
+import functools
 import gc
 import itertools
 import json
 import os
+import socket
 import sys
 import time
 import uuid
@@ -12,18 +14,21 @@ from types import SimpleNamespace
 
 import psycopg
 import pytest
+import typer
 from hypothesis import settings
 
 from metasearch.cli import main
-from metasearch.evaluation import maths
-from metasearch.models import gateway
+from metasearch.evaluation import episode_runner, maths
+from metasearch.models import client, retries
 from metasearch.models.budget import Budget, Limits
-from metasearch.models.endpoint import ModelOptions, hosted_endpoint
 from metasearch.models.gateway import Gateway
-from metasearch.sandbox.host import Sandbox
+from metasearch.models.hosted import hosted_endpoint
+from metasearch.models.options import ModelOptions
+from metasearch.runtime.messages import Request, read_messages
 from metasearch.sandbox.launch import ForkServer
+from metasearch.sandbox.sandbox import Sandbox
 from metasearch.store import Archive, Run
-from tests import letters
+from tests import in_memory, letters
 from tests.loopback import Loopback
 
 ROOT = Path(__file__).parents[1]
@@ -33,6 +38,7 @@ NO_POSTGRES = "METASEARCH_TEST_DB names no server; `.ci/with-postgres make test`
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")
+typer.main.get_command = functools.cache(typer.main.get_command)  # or each command would build every parser anew
 
 
 @pytest.fixture(autouse=True)
@@ -42,9 +48,31 @@ def _own_surroundings(monkeypatch, tmp_path):
         if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")) or name in ("FORCE_COLOR", "COLUMNS", "METASEARCH_DB"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(gateway, "RETRY_SECONDS", (0.01, 0.01, 0.01))
+    monkeypatch.setattr(retries, "RETRY_SECONDS", (0.01, 0.01, 0.01))
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _quick_stand_ins(request, monkeypatch):
+    if not any(map(request.node.get_closest_marker, ("end_to_end", "embedded", "slow"))):
+        use_stand_ins(monkeypatch, request.getfixturevalue("shared_sandbox"))
+
+
+def use_stand_ins(monkeypatch, real_sandbox):
+    monkeypatch.setattr(client, "send", in_memory.send)
+    monkeypatch.setattr(episode_runner, "open_sandbox", lambda *_: in_memory.InProcessSandbox(real_sandbox))
+
+
+@pytest.fixture(autouse=True)
+def _one_core(request):
+    """A test whose threads are all in one interpreter takes a third less time when they share a core."""
+    cores = sorted(os.sched_getaffinity(0))
+    if not any(map(request.node.get_closest_marker, ("end_to_end", "embedded", "slow", "lengthy"))):
+        worker_number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+        os.sched_setaffinity(0, [cores[worker_number % len(cores)]])
+    yield
+    os.sched_setaffinity(0, cores)
 
 
 def pytest_collection_finish():
@@ -109,20 +137,21 @@ def connect(server):
         archive.add_snapshot("none", [])
         names = itertools.count()
 
-        def connected(usd=5.0, seed=0, model="openai/worker", price=(1, 2), url=server.url):
+        def connected(usd=5.0, seed=0, model="openai/worker", price=(1, 2), url=server.url, **options):
             run = Run(id=str(next(names)), kind="search", created=0, settings={}, task={}, wire={}, snapshot_id="none")
             archive.save(run)
             purse, notices = Budget(Limits(usd), time.monotonic()), []
             gateway = Gateway(archive, run.id, purse, seed=seed, concurrency=16, notify=notices.append)
-            endpoint = hosted_endpoint(ModelOptions(model, url, price))
+            endpoint = hosted_endpoint(ModelOptions(model, url, price, **options))
 
-            def ask(text="Hello", temperature=0.0, position="#1", max_tokens=100):
-                messages = [{"role": "user", "content": text}]
-                request = {"messages": messages, "temperature": temperature, "max_tokens": max_tokens, "model": None}
+            def ask(text="Hello", temperature=0.0, position="#1", max_tokens=100, **fields):
+                messages = [{"role": "user", "content": text}] if isinstance(text, str) else text
+                request = Request(read_messages(messages), temperature, max_tokens, **fields)
                 return gateway.complete(endpoint, request, position, "episode")
 
             return SimpleNamespace(
                 ask=ask,
+                endpoint=endpoint,
                 embed=lambda texts: gateway.embed(endpoint, texts),
                 budget=purse,
                 charges=lambda: archive.charges(run.id),
@@ -133,10 +162,39 @@ def connect(server):
         yield connected
 
 
+@pytest.fixture
+def provider(server, connect, monkeypatch):
+    """A gateway to the scripted server in a provider's own format. The test fails if any other host is looked up."""
+    monkeypatch.setenv("OLLAMA_API_BASE", server.url)  # or litellm would ask about the model at Ollama's usual port
+    for name in ("ANTHROPIC", "AZURE", "GEMINI", "GROQ", "MISTRAL", "OPENROUTER"):
+        monkeypatch.setenv(f"{name}_API_KEY", KEY)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", KEY)
+    monkeypatch.setenv("AWS_REGION_NAME", "us-east-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    resolve = socket.getaddrinfo
+    strays = []
+
+    def only_the_server(host, port, *args, **options):
+        if (host, port) != server.server_address:
+            strays.append((host, port))
+            raise socket.gaierror
+        return resolve(host, port, *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_the_server)
+    yield lambda name, **options: connect(model=name if "/" in name else f"{name}/some-model", **options)
+    assert not strays
+
+
 @pytest.fixture(scope="session")
-def sandbox():
+def shared_sandbox():
     with Sandbox(ForkServer()) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def sandbox(shared_sandbox):
+    return shared_sandbox
 
 
 @pytest.fixture(scope="session")

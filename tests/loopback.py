@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PRICES = {"worker": (1.0, 2.0), "writer": (10.0, 30.0), "embedder": (0.5, 0)}  # USD per million tokens, in and out
+RUNNING = {}  # each server of this process, by its address
 
 
 @dataclass
@@ -46,14 +47,17 @@ class Loopback(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
         self.keys = set()
+        self.headers = []
         self.bill = 0.0
         self.lock = threading.Lock()
+        RUNNING[self.url] = self
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def to(self, model):
         return [request for request in self.requests if request["model"] == model]
 
     def stop(self):
+        RUNNING.pop(self.url, None)
         self.shutdown()
         self.server_close()
 
@@ -71,7 +75,7 @@ class Loopback(ThreadingHTTPServer):
         return 200, {}, {"object": "list", "model": request["model"], "data": data, "usage": usage}, 0
 
     def respond(self, request):
-        if "input" in request:
+        if "input" in request and "max_output_tokens" not in request:  # the Responses API has an input too
             return self.embed(request)
         with self.lock:
             self.requests.append(request)
@@ -112,6 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.keys.add(self.headers.get("Authorization", "").removeprefix("Bearer "))
+        self.server.headers.append(self.headers)
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path.endswith("/api/show"):  # litellm asks Ollama about its model
             status, headers, body, blanks = 200, {}, {}, 0

@@ -15,6 +15,7 @@ from metasearch.home import Home
 from metasearch.store import Trial
 from metasearch.web.server import Site
 from tests import letters
+from tests.conftest import use_stand_ins
 from tests.loopback import Loopback, text_of
 
 FORMULA = '=HYPERLINK("x") [bold red]\x1b[2J'
@@ -22,11 +23,13 @@ ROWS = [row | {"question": f"{FORMULA} {row['question']}"} for row in letters.ro
 
 
 @pytest.fixture(scope="module")
-def searched(tmp_path_factory):
+def searched(tmp_path_factory, shared_sandbox):
     folder = tmp_path_factory.mktemp("archive")
     server = Loopback(letters.world(lambda _: f"{FORMULA}\n{letters.SPELLING_REPLY}"))
     flags = {"model": "openai/worker", "api_base": server.url, "price": (1, 2), "meta_model": "openai/writer"}
-    result = metasearch.search(ROWS, runs_dir=folder, max_designs=4, warmup=0, progress=False, **flags)
+    with pytest.MonkeyPatch.context() as patch:
+        use_stand_ins(patch, shared_sandbox)
+        result = metasearch.search(ROWS, runs_dir=folder, max_designs=4, warmup=0, progress=False, **flags)
     server.stop()
     return folder, result
 
@@ -187,7 +190,7 @@ def edited(change):
     [
         (lambda text: text[:900], "is not a file of"),
         (lambda text: "[]", "is not a file of"),
-        (edited(lambda whole, run: whole.update(metasearch_archive=2)), "newer metasearch"),
+        (edited(lambda whole, run: whole.update(metasearch_archive=3)), "newer metasearch"),
         (edited(lambda whole, run: run.update(id="../../x")), "runs.0.id"),
         (edited(lambda whole, run: run["trials"][0].update(source="def workflow(ctx): ...")), "not what that id"),
         (edited(lambda whole, run: run["trials"][0].update(score=float("nan"))), "score"),

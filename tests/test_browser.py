@@ -19,6 +19,8 @@ from metasearch.store import Archive
 from tests import letters
 from tests.loopback import Loopback
 
+pytestmark = pytest.mark.lengthy
+
 MARKUP = "</script></pre><img src=x onerror=\"document.title='owned'\"><b id=planted>{{7*7}}' \"\x1b[31m"
 REPLY = f"""{MARKUP} is my reason.
 ```python

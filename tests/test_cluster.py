@@ -14,12 +14,14 @@ import pytest
 from distributed import Security
 
 import metasearch
-from metasearch.cluster import connection, crew
+from metasearch.cluster import connection, pool
 from metasearch.store import Archive
 from tests import letters, vault
 from tests.conftest import KEY
 from tests.dask_cluster import DaskCluster
 from tests.loopback import text_of
+
+pytestmark = pytest.mark.end_to_end
 
 OLD = "import metasearch; metasearch.__version__ = '0.0.1'"
 UNCONFINED = """
@@ -76,9 +78,11 @@ def test_a_cluster_finds_the_same_designs_and_winner_for_the_same_bill_and_never
     assert not any(secret in story + shared.logs for secret in (KEY, "Count each r"))
 
 
-def test_a_kit_holds_only_the_modules_that_the_task_imports_and_no_key(cli, worker, data, shared, monkeypatch, server):
-    kits, packed = [], connection.packed
-    monkeypatch.setattr(connection, "packed", lambda *given: kits.append(packed(*given)) or kits[-1])
+def test_a_task_package_holds_only_the_modules_that_the_task_imports_and_no_key(
+    cli, worker, data, shared, monkeypatch, server
+):
+    packages, packed = [], connection.packed
+    monkeypatch.setattr(connection, "packed", lambda *given: packages.append(packed(*given)) or packages[-1])
     Path("marks").mkdir()
     files = {
         "d.py": "def workflow(ctx): return ctx.llm(ctx.task)",
@@ -105,8 +109,8 @@ def test_a_kit_holds_only_the_modules_that_the_task_imports_and_no_key(cli, work
     ]
 
     assert cli(*evaluate, "--json").json["score"] == 0.5
-    assert set(kits[0].modules) == {"marks/half.py", "marks/one.py"}
-    assert not any(secret.encode() in pickle.dumps(kits[0]) for secret in (KEY, server.url))
+    assert set(packages[0].modules) == {"marks/half.py", "marks/one.py"}
+    assert not any(secret.encode() in pickle.dumps(packages[0]) for secret in (KEY, server.url))
     Path("marks/one.py").write_text("import own_config")
     assert "holds the value of OPENAI_API_KEY" in cli(*evaluate, status=2).err
 
@@ -220,7 +224,7 @@ def test_workers_prove_their_version_and_sandbox_over_tls(cli, server, worker, d
         assert "No Dask scheduler answers" in cli(*evaluate, "--cluster", cluster.address[6:], status=2).err
         with dask.config.set({f"distributed.comm.tls.{name}": path for name, path in files.items()}):
             with monkeypatch.context() as patch:
-                patch.setattr(crew, "SILENT_SECONDS", 0.1)
+                patch.setattr(pool, "SILENT_SECONDS", 0.1)
                 assert "no worker" in cli(*evaluate, status=3).json["stop_reason"]
             cluster.add_worker(preload=OLD, wait=False)
             cluster.add_worker(preload=UNCONFINED)

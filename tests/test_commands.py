@@ -84,10 +84,12 @@ def test_memory_is_the_other_rows_or_the_training_file_and_never_the_row_itself(
         "ctx.llm('p', model='openai/dearer')",
         "ctx.llm('p', max_tokens=10**9)",
         "ctx.llm([{'role': 'user', 'content': [{'type': 'image_url'}]}])",
-        "ctx._host.llm({'messages': [{'role': 'user', 'content': 'p'}], 'temperature': 0.0, 'max_tokens': 1,"
-        " 'model': None, 'api_key': 'mine'}, '')",
+        "ctx.llm([{'role': 'user', 'content': [{'type': 'image_url', 'image_url': 'file:///etc/hostname'}]}])",
+        "ctx._ask('llm', {'order': [1], 'position': '', 'request': {'messages': [{'role': 'user', 'content': 'p'}],"
+        " 'api_key': 'mine'}})",
     ],
 )
+@pytest.mark.end_to_end
 def test_only_the_contracts_arguments_cross_from_a_design(cli, server, worker, call):
     data = letters.write_csv("t.csv", letters.rows(1))
 
@@ -95,6 +97,7 @@ def test_only_the_contracts_arguments_cross_from_a_design(cli, server, worker, c
     assert not server.requests
 
 
+@pytest.mark.end_to_end
 def test_a_target_is_nowhere_in_an_episodes_memory(cli, server, worker):
     data = letters.write_csv("t.csv", [{"q": "input-marker", "a": "target-marker"}])
     server.script = lambda request: "done"

@@ -8,6 +8,7 @@ import pytest
 
 import metasearch
 from metasearch.evaluation.statistics import paired_interval, seeded_interval
+from metasearch.store import Archive
 from metasearch.strategies import STRATEGIES
 from tests import letters, vault
 from tests.loopback import Failure
@@ -89,6 +90,19 @@ def test_cached_calls_are_charged_so_the_order_of_strategies_favours_none(server
     assert (first.designs, first.runs[0].winner) == (second.designs, second.runs[0].winner)
     assert "budget" in second.runs[0].stop_reason
     assert metasearch.Archive().result().cached_usd > 0.9 * second.spent_usd
+
+
+def test_a_comparison_is_found_again_when_its_runs_lack_a_newer_setting(cli, server, worker):
+    data = letters.write_csv("t.csv", letters.rows(12))
+    compare = ["compare", data, *worker, "--strategy", "random", "--seeds", 1, "--budget", 1, "--json"]
+    first = cli(*compare, "--max-designs", 2).json
+    with Archive() as archive:
+        (run,) = archive.searches()
+        del run.settings["hold"], run.settings["model"]["params"]
+        archive.save(run)
+
+    assert cli(*compare, "--max-designs", 2).json == first
+    assert cli(*compare, "--max-designs", 1).json["strategies"][0]["runs"] != first["strategies"][0]["runs"]
 
 
 def test_intervals_cover_the_luck_of_seeds_as_well_as_of_rows():

@@ -29,13 +29,14 @@ def commands(block):
 
 def router(request):
     """It knows the teams' names only from examples."""
-    if request["model"] == "gpt-4o" or "You design LLM agents" in text_of(request):
+    if request["model"] == "gpt-6-sol" or "You design LLM agents" in text_of(request):
         return "No code."
     team = next((team for word, team in TOPICS.items() if word in request["messages"][-1]["content"]), "none")
     return f"Answer: {team if f'Answer: {team}' in text_of(request) else 'cards'}"
 
 
 @pytest.mark.parametrize("names", [("tutorial", "exports", "browsing"), ("python",)], ids=lambda names: names[0])
+@pytest.mark.lengthy
 def test_the_examples_run(cli, server, monkeypatch, capsys, names):
     monkeypatch.setenv("OPENAI_API_BASE", server.url)
     monkeypatch.syspath_prepend(Path.cwd())

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from metasearch.api.keywords import settings_from
+from metasearch.api.settings import settings_from
 from metasearch.evaluation import economy
 from metasearch.evaluation.latency import longest_path
 from metasearch.loop import stopping
@@ -51,6 +51,7 @@ def test_a_design_over_the_cost_ceiling_cannot_win_and_the_meta_model_is_told(cl
     assert "at most $0.2 per 1,000 inputs" in text_of(server.to("writer")[0])
 
 
+@pytest.mark.lengthy
 def test_a_slow_design_cannot_win_even_when_its_calls_are_cached(cli, server, models, data):
     script = server.script
     server.script = lambda request: Answer(script(request), seconds=1.6 * ("Spelled: " in text_of(request)[-60:]))
@@ -111,16 +112,16 @@ def test_a_search_stalls_after_forty_designs_without_a_gain_and_later_if_gains_c
     def reason(gain_at, designs):
         trials = [trial(step, 0.5) for step in range(designs)]
         trials[gain_at], trials[-2] = trial(gain_at, 0.7, status="led"), trial(designs - 2, 0.705, status="led")
-        return stopping.reason(trials, [SimpleNamespace(score=0)])
+        return stopping.no_gain_expected(trials, [SimpleNamespace(score=0)])
 
-    assert [reason(5, 45), reason(5, 46), reason(30, 90), reason(30, 91)] == ["", stopping.STALLED] * 2
+    assert [reason(5, 45), reason(5, 46), reason(30, 90), reason(30, 91)] == [None, stopping.STALLED] * 2
 
 
 def test_a_stalled_search_keeps_its_money_and_a_design_limit_takes_it_up_again(cli, worker, data, monkeypatch):
     monkeypatch.setattr(stopping, "STALL", 2)
     result = cli("search", data, *worker, "--strategy", "random", "--space", "one_call", "--json").json
 
-    assert (result["stop_reason"], result["designs"]) == (stopping.STALLED, 3)
+    assert (result["stop_reason"], result["designs"]) == (stopping.STALLED.text, 3)
     assert cli("resume", "--max-designs", 4, "--json").json["designs"] == 4
 
 

@@ -9,16 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.context import Context, run_design
 from metasearch.runtime.environment import Playthrough, Step, recent_turns
 from metasearch.space import SLOTS, load_space
 from tests import vault
 from tests.loopback import Failure, text_of
+from tests.scripted_host import ScriptedHost
 from tests.test_outside import documented, save
 
 SPACE = load_space("full", "success")
 
 
+@pytest.mark.lengthy
 def test_a_search_recalls_successful_trajectories_and_its_export_plays_the_same_way(cli, server, worker):
     server.script = vault.player
 
@@ -54,27 +55,19 @@ def test_only_the_environment_says_how_an_episode_went(cli, worker, body, succes
     assert not feedback or result["misses"][0]["feedback"].startswith(feedback)
 
 
-class Host:
-    models = ("default",)
-
+class VaultHost(ScriptedHost):
     def __init__(self):
-        self.tools, self.play, self.prompts = {}, Playthrough(vault.Vault(), 5, 0), []
+        super().__init__(lambda *_: f"Answer: {vault.ORDER[len(self.play.steps)]}")
+        self.play = Playthrough(vault.Vault(), 5, 0)
 
-    def llm(self, request, *_):
-        self.prompts.append(text_of(request))
-        return f"Answer: {vault.ORDER[len(self.play.steps)]}"
-
-    def recall(self, *_):
-        return []
-
-    def act(self, action, _):
-        return self.play.act(action), self.play.done
+    def act(self, action):
+        return self.play.act(action.action), self.play.done
 
 
 @pytest.mark.parametrize(("slot", "name"), [(slot, name) for slot in SLOTS for name in SPACE.modules[slot]])
 def test_every_module_can_play_and_plans_once(slot, name):
-    host = Host()
-    run_design(SPACE.compose({slot: name}).source, Context("Open.", "Play.", AnswerFormat("action"), host))
+    host = VaultHost()
+    host.run(SPACE.compose({slot: name}).source, "Open.", "Play.", "action")
     assert host.play.success and "Clicks: 2." in host.prompts[-1]
     assert name != "steps" or sum("Do not carry them out" in prompt for prompt in host.prompts) == 1
 

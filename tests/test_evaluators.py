@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from metasearch.evaluation.examiner import Examiner
+from metasearch.evaluation.grader import Grader
 from metasearch.tasks import TaskOptions, read_task, split
 from metasearch.tasks.published import Published
 from metasearch.tasks.task_files import named_tasks
@@ -80,32 +80,30 @@ def stride(request):
 
 def test_maths_references(shared_data, maths_sandbox, stride):  # F20
     task, rows = every_row("math", shared_data)
-    examiner = Examiner(task, maths_sandbox)
-    assert len(rows) == 500 and all(examiner.mark(row.solution, row).score == 1 for row in rows)
+    grader = Grader(task, maths_sandbox)
+    assert len(rows) == 500 and all(grader.grade(row.solution, row).score == 1 for row in rows)
     # Dollar signs take each answer past the comparison of texts, to math-verify.
-    assert [row.target for row in rows[::stride] if examiner.mark(f"Answer: ${row.target}$", row).score != 1] == []
+    assert [row.target for row in rows[::stride] if grader.grade(f"Answer: ${row.target}$", row).score != 1] == []
     pairs = list(with_wrong_targets(rows))[::stride]
-    same_value = {(row.target, other) for row, other in pairs if examiner.mark(f"\\boxed{{{other}}}", row).score}
+    same_value = {(row.target, other) for row, other in pairs if grader.grade(f"\\boxed{{{other}}}", row).score}
     assert same_value <= {("5", "x=5")}
 
 
 @pytest.mark.parametrize(("name", "size"), [("humaneval", 164), ("mbpp", 427)])
 def test_code_references(shared_data, sandbox, stride, name, size):
     task, rows = every_row(name, shared_data)
-    examiner = Examiner(task, sandbox)
+    grader = Grader(task, sandbox)
     assert len(rows) == size
-    assert [row.input for row in rows[::stride] if examiner.mark(row.solution, row).score != 1] == []
+    assert [row.input for row in rows[::stride] if grader.grade(row.solution, row).score != 1] == []
     for row in rows[::stride]:
         names = [line[4:].partition("(")[0].strip() for line in row.solution.splitlines() if line.startswith("def ")]
-        assert not examiner.mark("\n".join(f"def {name}(*args): return 'wrong'" for name in names), row).score, (
-            row.input
-        )
+        assert not grader.grade("\n".join(f"def {name}(*args): return 'wrong'" for name in names), row).score, row.input
 
 
 def test_a_function_body_completes_its_prompt(shared_data, sandbox):
     task, rows = every_row("humaneval", shared_data)
     row = next(row for row in rows if "def strlen(" in row.input)
-    assert Examiner(task, sandbox).mark("```python\n    return len(string)\n```", row).score == 1
+    assert Grader(task, sandbox).grade("```python\n    return len(string)\n```", row).score == 1
 
 
 def test_publishers_splits_are_kept_and_translations_stay_together(cli, worker, shared_data):

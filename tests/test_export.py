@@ -17,7 +17,8 @@ from metasearch.design import Design
 from metasearch.export import write_module
 from metasearch.home import Home
 from metasearch.loop.observer import Observer
-from metasearch.loop.opening import open_search, stored_settings
+from metasearch.loop.opening import open_search
+from metasearch.loop.records import stored_settings
 from metasearch.runtime.tools import functions_in
 from metasearch.space import SLOTS, load_space
 from metasearch.store import Archive, Trial
@@ -53,6 +54,7 @@ def search_with(cli, server, models, data, reply, *flags):
     return result
 
 
+@pytest.mark.end_to_end
 def test_the_export_sends_the_same_requests_and_gives_the_same_answers(cli, server, models, tmp_path):  # F28
     rows = [row | {"solution": AWKWARD} for row in letters.rows()]
     data = letters.write_csv(tmp_path / "it's\nhere.csv", rows)
@@ -76,6 +78,7 @@ def test_the_export_sends_the_same_requests_and_gives_the_same_answers(cli, serv
     assert text_of(scored[0]).count(AWKWARD) == 4
 
 
+@pytest.mark.lengthy
 def test_an_export_runs_as_a_script_and_can_be_evaluated(cli, server, models, worker, data):
     result = search_with(cli, server, models, data, letters.SPELLING_REPLY)
 
@@ -132,6 +135,7 @@ def test_a_design_that_two_tasks_tried_is_not_exported_with_a_guess_at_which(cli
     assert runpy.run_path("agent.py")["INSTRUCTIONS"].startswith("FIRST")
 
 
+@pytest.mark.end_to_end
 def test_every_starting_design_sends_the_same_requests_once_exported(cli, server, worker):
     """Each shipped module and each shipped design is scored in one run, and exported from it."""
     space, tools = load_space("full"), save("tools.py", "def spell(word: str): return '-'.join(word)")
@@ -148,11 +152,10 @@ def test_every_starting_design_sends_the_same_requests_once_exported(cli, server
         return sorted(json.dumps([c["messages"], c.get("temperature"), c["max_tokens"] or 1024]) for c in calls)
 
     with open_search(run, stored_settings(run), Home.of(), Observer(), None, proposing=False) as search:
-        evaluator = search.session.evaluator
         for design in designs:
-            (scored,) = evaluator.episodes(design, "test", 1)
+            (scored,) = search.session.test.run_first_rows([design], 1)
             trial = Trial(design_id=design.id, source=design.source, operator="swap")
-            write_module(evaluator.archive, run, trial, Path("agent.py").absolute())
+            write_module(search.session.archive, run, trial, Path("agent.py").absolute())
             server.requests.clear()
             answer = runpy.run_path("agent.py")["run"](scored.input, tools=functions_in(tools), allow_code=True)
             assert (answer, scored.status) == (scored.answer, "ok"), space.factors(design)
@@ -172,6 +175,7 @@ def test_no_file_and_no_output_holds_the_key(cli, server, models, data):  # F29
     assert [path for path in Path().rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()] == []
 
 
+@pytest.mark.lengthy
 def test_an_export_is_lint_free_says_where_it_came_from_and_serves_many_inputs_at_once(cli, server, models, data):
     result = search_with(cli, server, models, data, WITH_MEMORY_AND_VOTES)
     text, agent = Path(result["export"]).read_text(), runpy.run_path(result["export"])

@@ -10,13 +10,22 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from metasearch.api.model_flags import covered_by
 from metasearch.errors import LimitReached, Paused
-from metasearch.loop.settings import model_pair
-from metasearch.models import budget, kinds
-from metasearch.models.endpoint import ModelOptions, hosted_endpoint, parse_price
-from metasearch.models.gateway import RequestRefused
+from metasearch.models import budget, client
+from metasearch.models.hosted import hosted_endpoint
+from metasearch.models.options import ModelOptions, parse_price
+from metasearch.models.retries import RequestRefused
 from tests.conftest import KEY
 from tests.loopback import Answer, Failure, Loopback, text_of
+
+pytestmark = pytest.mark.end_to_end
+
+CODE = """Drop <think></think> blocks.
+```python
+def clean(reply):
+    return reply.rpartition("</think>")[2].partition("<think>")[0]
+```"""
 
 
 def test_calls_in_flight_cannot_pass_the_budget_together(server, connect):
@@ -76,7 +85,7 @@ def test_no_mix_of_calls_and_lost_replies_passes_the_budget(connect, monkeypatch
     """The provider bills a token a byte, and bills for the replies that are lost too."""
     run, bill, tried, salt = connect(usd=usd), [], set(), uuid.uuid4().hex
 
-    def send(self, arguments):
+    def send(arguments):
         text = arguments["messages"][0]["content"]
         _, limit, share, fate = calls[int(text.split()[0])]
         usage = SimpleNamespace(
@@ -90,13 +99,14 @@ def test_no_mix_of_calls_and_lost_replies_passes_the_budget(connect, monkeypatch
         if fate == "lost" and text not in tried:
             tried.add(text)
             raise TimeoutError
-        return SimpleNamespace(usage=usage), "ok", False
+        message = SimpleNamespace(content="ok", tool_calls=None)
+        return SimpleNamespace(usage=usage, choices=[SimpleNamespace(message=message, finish_reason="stop")])
 
     def attempt(number):
         with contextlib.suppress(LimitReached, Paused):
             run.ask(f"{number} {salt} {'é' * calls[number][0]}", max_tokens=calls[number][1])
 
-    monkeypatch.setattr(kinds.Chat, "send", send)
+    monkeypatch.setattr(client, "send", send)
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(attempt, range(len(calls))))
 
@@ -160,7 +170,8 @@ def test_a_rate_limit_is_waited_out_as_told_and_costs_nothing(server, connect, m
         (Failure(401, f"Incorrect API key provided: {KEY}"), 1, "the key was refused"),
         (Failure(404, "No such model."), 1, "check the model's name"),
         (Failure(429, "You exceeded your current quota: insufficient_quota"), 1, "no quota or credit left"),
-        (Failure(400, "You have reached your specified API usage limits."), 2, "usage limits"),
+        (Failure(400, "You have reached your specified API usage limits."), 1, "usage limits"),
+        (Failure(400, "Something is amiss."), 5, "Something is amiss"),
         (Failure(503, "Overloaded."), 4, "Overloaded"),
     ],
 )
@@ -219,7 +230,7 @@ def test_lost_calls_pause_the_run_and_do_not_finish_it_by_spending_its_budget(se
 
 def test_a_listed_meta_model_does_not_take_a_free_executors_price(server):
     def price(name, address=None):
-        return hosted_endpoint(model_pair(ModelOptions("openai/mine", address, (0, 0)), ModelOptions(name))[1]).price
+        return hosted_endpoint(covered_by(ModelOptions("openai/mine", address, (0, 0)), ModelOptions(name))).price
 
     assert price("openai/gpt-4o") == (2.5, 10)
     assert price("openai/unlisted") == price("openai/gpt-4o", server.url) == (0, 0)
@@ -258,6 +269,13 @@ def test_refused_parameters_are_adapted_once_and_the_output_limit_stays(server, 
         (Answer("<think>maybe 12</think>15"), "15", False),
         (Answer("<think>maybe 12", "length"), "", True),
         (Answer(None, "length"), "", True),
+        (Answer("maybe 12</think>15"), "15", False),
+        (Answer("<think>skip <think></think> tags</think>15"), "15", False),
+        (Answer("<think>the tag <think> opens</think>15"), "15", False),
+        (Answer(f"<think>a\n```</think>{CODE}"), CODE, False),
+        (Answer(CODE), CODE, False),  # F45
+        (Answer(f"It ends at `</think>`.\n{CODE}"), f"It ends at `</think>`.\n{CODE}", False),
+        (Answer("```python\n# up to </think> only\n```"), "```python\n# up to </think> only\n```", False),
         (Answer("half a pair \ud83d"), "half a pair ?", False),
     ],
 )

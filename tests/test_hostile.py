@@ -14,10 +14,12 @@ from pathlib import Path
 
 import pytest
 
-from metasearch.sandbox.host import Sandbox
 from metasearch.sandbox.launch import ForkServer, Spawner
+from metasearch.sandbox.sandbox import Sandbox
 from tests.conftest import KEY
 from tests.test_sandbox import run
+
+pytestmark = pytest.mark.end_to_end
 
 LIBC = "import ctypes; libc = ctypes.CDLL(None); "
 ATTACKS = {
@@ -125,12 +127,18 @@ def test_a_designs_memory_holds_nothing_of_the_trusted_process():
 
 @pytest.mark.parametrize("field", ["api_base", "api_key", "model"])
 def test_a_design_cannot_redirect_its_calls(cli, server, worker, field):
-    request = {"messages": [{"role": "user", "content": "Hi"}], "temperature": None, "max_tokens": None, "model": None}
-    Path("d.py").write_text(f"def workflow(ctx): return ctx._host.llm({request | {field: server.url}!r}, '', [1])")
+    request = {"messages": [{"role": "user", "content": "Hi"}]}
+    call = {"order": [1], "position": "", "request": request}
     Path("t.csv").write_text("question,answer\nwhy,1\n")
 
-    result = cli("evaluate", "d.py", "t.csv", *worker, "--json").json
-    assert (result["failed"], server.requests) == (1, [])
+    def failed(body):
+        Path("d.py").write_text(f"def workflow(ctx): return ctx._ask('llm', {body!r})['text']")
+        return cli("evaluate", "d.py", "t.csv", *worker, "--json").json["failed"]
+
+    server.script = lambda request: "1"
+    assert failed(call | {field: server.url}) == failed(call | {"request": request | {field: server.url}}) == 1
+    assert not server.requests
+    assert not failed(call)
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="the other tests are then those of an ordinary user")

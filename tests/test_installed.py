@@ -8,13 +8,16 @@ import sys
 import urllib.error
 import urllib.request
 import zipfile
+from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from metasearch.runtime.wire import served_file
+from metasearch.runtime.serving import served_file
 from tests import letters
 from tests.conftest import ROOT
+
+pytestmark = pytest.mark.end_to_end
 
 
 def test_the_wheel_has_one_package_and_searches_without_the_checkout(server, worker, tmp_path):
@@ -30,6 +33,18 @@ def test_the_wheel_has_one_package_and_searches_without_the_checkout(server, wor
 
     assert finished.returncode == 0, finished.stderr
     assert json.loads(finished.stdout)["designs"] == 2
+
+
+@pytest.mark.embedded
+def test_the_embedded_model_follows_a_schema(cli, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # llama.cpp's threads spin while another test holds a core
+    schema = {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}
+    Path("d.py").write_text(
+        f"import json\ndef workflow(ctx): return json.loads(ctx.llm(ctx.task, schema={schema!r}, temperature=0))['city']"
+    )
+    rows = [{"question": "Write a poem about the capital of France.", "answer": "Paris"}]
+
+    assert cli("evaluate", "d.py", letters.write_csv("t.csv", rows), "--json").json["score"] == 1
 
 
 def chat(address, text):

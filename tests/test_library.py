@@ -12,7 +12,7 @@ import pandas
 import pytest
 
 import metasearch
-from metasearch.api.keywords import task_options
+from metasearch.api.settings import task_options
 from metasearch.home import Home
 from tests import letters
 from tests.loopback import Failure

@@ -8,12 +8,12 @@ import pytest
 
 from metasearch.api import searches
 from metasearch.home import Home
-from metasearch.loop import search, sizing
+from metasearch.loop import sizing, stopping
 from metasearch.loop.observer import Observer
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits, Usage
-from metasearch.models.endpoint import ModelOptions
-from metasearch.runtime.wire import load_litellm
+from metasearch.models.options import ModelOptions
+from metasearch.runtime.litellm_setup import load_litellm
 from metasearch.store import Archive
 from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
@@ -60,6 +60,7 @@ def test_the_token_limit_holds(cli, models, data):
     assert result["test_rows"] >= 15
 
 
+@pytest.mark.lengthy
 def test_time_ends_a_search_and_a_call_that_hangs_costs_only_its_own_test_row(cli, server, worker, data):
     stuck = split(read_task(TaskOptions(str(data)))).test[0].input
     server.script = lambda request: Answer(letters.worker(request), seconds=60 * (stuck in text_of(request)))
@@ -94,7 +95,7 @@ def test_a_design_whose_calls_cannot_fit_does_not_end_the_search(cli, server, mo
 
 def test_a_budget_that_only_a_useless_meta_model_could_spend_does_not_run_for_ever(cli, server, monkeypatch):
     server.script = letters.world(lambda request: "No code here.")
-    monkeypatch.setattr(search, "IDLE_STEPS", 8)
+    monkeypatch.setattr(stopping, "IDLE_STEPS", 8)
     flags = ["--model", "openai/worker", "--api-base", server.url, "--price", "0,0"]
     flags += ["--meta-model", "openai/writer", "--meta-price", "10,30", "--budget", 5]
 

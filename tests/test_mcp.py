@@ -1,5 +1,6 @@
 """An MCP server's tools, from the search to the export."""
 
+import json
 import re
 import shlex
 import socket
@@ -8,8 +9,11 @@ import sys
 import time
 from pathlib import Path
 
+import mcp
 import pytest
 
+from metasearch.runtime import mcp_tools
+from metasearch.runtime.tools import Toolbox
 from tests import letters
 from tests.conftest import ROOT
 from tests.loopback import text_of
@@ -27,6 +31,7 @@ def tool_user(request):
     return letters.worker(request)
 
 
+@pytest.mark.lengthy
 def test_a_search_finds_a_design_that_uses_a_server_and_its_export_works_with_it(cli, server, models):
     server.script = lambda request: "No code." if request["model"] == "writer" else tool_user(request)
     data = letters.write_csv("letters.csv", letters.rows(48))
@@ -97,3 +102,40 @@ def test_a_server_that_dies_pauses_the_run_and_is_no_score(cli, worker):
 def test_a_server_that_cannot_be_reached_is_refused(cli, worker, data, address, named):
     said = cli("search", data, *worker, "--mcp", address, status=2).err
     assert named in said and "secret" not in said
+
+
+def remote(schema, content=()):
+    """A tool with this schema, whose server returns `content`, or else its arguments."""
+
+    def send(args):
+        return mcp.types.CallToolResult(content=list(content), structured_content=args)
+
+    return Toolbox([mcp_tools._remote_tool(mcp.types.Tool(name="t", input_schema=schema), send)], [{"allow": "t"}])
+
+
+BY_ID = {"properties": {"id": {"type": "integer"}}, "required": ["id"]}
+BY_NAME = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "valid", "invalid"),
+    [
+        ({"properties": {"value": True, "old": False}}, {"value": [1]}, {"old": 1}),
+        ({"oneOf": [BY_ID, BY_NAME]}, {"name": "Ada"}, {"id": "Ada"}),
+        ({"properties": {"page": {}}, "anyOf": [BY_ID, BY_NAME]}, {"id": 1, "page": 2}, {"page": 2}),
+        ({"maxProperties": 1}, {"anything": 1}, {"a": 1, "b": 2}),
+        (BY_ID, {"id": 1}, {"id": 1, "idd": 2}),
+    ],
+)
+def test_any_valid_schema_lets_valid_arguments_pass(schema, valid, invalid):  # F42
+    toolbox = remote({"type": "object"} | schema)
+
+    assert json.loads(toolbox.call("t", valid)) == valid
+    assert toolbox.call("t", invalid).startswith("Error: ValueError")
+    assert not toolbox.specs["t"]["parameters"].keys() & {"oneOf", "anyOf"}
+    assert "maxProperties" in schema or all(name in toolbox.descriptions["t"] for name in valid)
+
+
+def test_a_resource_link_keeps_its_address():  # F42
+    link = mcp.types.ResourceLink(type="resource_link", name="report", uri="file:///reports/q3.pdf")
+    assert "file:///reports/q3.pdf" in remote({"type": "object"}, [link]).call("t", {})

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from metasearch.models.budget import Budget, Limits
-from metasearch.models.embedded import embedded_endpoint
-from metasearch.models.endpoint import ModelOptions
+from metasearch.models.embedded import embedded_endpoint, embedded_server
 from metasearch.models.gateway import Gateway
+from metasearch.models.options import ModelOptions
 from metasearch.models.weights import DEFAULT_EMBEDDER
 from metasearch.runtime.vectors import unpacked
 from metasearch.store import Archive, Run
@@ -87,7 +87,8 @@ def test_recall_by_embeddings_is_paid_for_and_exported(cli, server, worker):
 @pytest.mark.embedded
 def test_the_local_embedder_gives_the_similarities_that_sentence_transformers_publishes():
     texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium.", "é" * 5000]
-    with Archive() as archive, embedded_endpoint(ModelOptions(f"local:{DEFAULT_EMBEDDER}"), print) as endpoint:
+    with Archive() as archive, embedded_server(f"local:{DEFAULT_EMBEDDER}", print) as server:
+        endpoint = embedded_endpoint(ModelOptions(), server)
         archive.add_snapshot("none", [])
         archive.save(Run(id="r", kind="search", created=0, settings={}, task={}, wire={}, snapshot_id="none"))
         gateway = Gateway(archive, "r", Budget(Limits(), time.monotonic()), seed=0, concurrency=1, notify=print)

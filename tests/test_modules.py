@@ -10,7 +10,8 @@ import pytest
 
 from metasearch.design import Design, set_knob
 from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.context import Context, run_design
+from metasearch.runtime.context import Context
+from metasearch.runtime.protocol import Job
 from metasearch.runtime.recall import Example
 from metasearch.space.space import assigned, constant
 from metasearch.store import Archive
@@ -19,23 +20,26 @@ from search_spaces.planning import halo
 from search_spaces.workflows import flow
 from tests import letters
 from tests.loopback import text_of
-from tests.test_space import SPACE, ScriptedHost, run
+from tests.scripted_host import ScriptedHost
+from tests.test_space import SPACE, host_with_shop, run
 
 
 def context(script, task="A task.", kind="number"):
-    host = ScriptedHost(script)
-    return Context(task, "INSTRUCTIONS", AnswerFormat(kind), host), host
+    host = host_with_shop(script)
+    return Context(Job("", task, "INSTRUCTIONS", AnswerFormat(kind), host.tools), host.handle, {}), host
 
 
 def attempt(text, score, reply="Answer: 0", target="1"):
     return {"input": text, "score": score, "reply": reply, "answer": "0", "target": target, "feedback": ""}
 
 
-def lesson(design, learner, attempts, script):
+def after_learning(design, learner, attempts, script):
     """The design after one round of learning, and the host that it used."""
     source = f"{design.source}\nimport json\ndef workflow(ctx): return json.dumps({learner}(ctx, {attempts!r}))"
-    ctx, host = context(script)
-    return assigned(design, "LEARNT", {learner: json.loads(run_design(source, ctx))}), host
+    host = host_with_shop(script)
+    return assigned(
+        design, "LEARNT", {learner: json.loads(host.run(source, "A task.", "INSTRUCTIONS", "number"))}
+    ), host
 
 
 def test_halos_roles_differ_by_subtask():
@@ -168,19 +172,16 @@ class Corridor(ScriptedHost):
     """An environment of so many steps."""
 
     def __init__(self, script, steps, solved=()):
-        super().__init__(script)
-        self.left, self.solved, self.tools = steps, solved, {}
+        super().__init__(script, solved, asked="Leave.")
+        self.left = steps
 
-    def act(self, action, order):
+    def act(self, action):
         self.left -= 1
         return f"Room {self.left:02d}. " + "Dust. " * 30, not self.left
 
-    def recall(self, query, k, worked):
-        return list(self.solved)
-
 
 def play(design, host):
-    run_design(design.source, Context("Leave.", "INSTRUCTIONS", AnswerFormat("action"), host))
+    host.run(design.source, "Leave.", "INSTRUCTIONS", "action")
     return [prompt for prompt in host.prompts if prompt.startswith("INSTRUCTIONS")]
 
 
@@ -211,7 +212,7 @@ def test_trad_finds_a_matching_step_inside_an_unrelated_task_and_its_examples_ch
         return next((thought for sign, thought in thoughts.items() if sign in prompt), "make a start")
 
     source = f"{design.source}\nimport json\ndef workflow(ctx): return json.dumps(learn_thoughts(ctx, []))"
-    known = json.loads(run_design(source, Context("", "", AnswerFormat(), Corridor(script, 0, solved))))
+    known = json.loads(Corridor(script, 0, solved).run(source, ""))
     design = Design(set_knob(assigned(design, "LEARNT", {"learn_thoughts": known}).source, "memory.k", 1))
     prompts = play(design, Corridor(script, 3))
 
@@ -226,10 +227,10 @@ def test_tulips_prompt_stays_flat_from_10_tools_to_1000_and_it_splits_again_what
         return "1. Look up what mugs cost" if prompt.startswith("Ponder") else "1. Ponder everything"
 
     def prompts(count):
-        host = ScriptedHost(script)
+        host = host_with_shop(script)
         host.tools = {f"tool{n:04d}": f"tool{n:04d}(): Gauge {n:04d}." for n in range(count)}
         host.tools["price"] = "price(item): What mugs cost."
-        run_design(SPACE.compose({"tools": "tulip"}).source, Context("A task.", "", AnswerFormat(), host))
+        host.run(SPACE.compose({"tools": "tulip"}).source, "A task.")
         return host.prompts
 
     assert prompts(10) == prompts(1000)
@@ -244,8 +245,8 @@ def test_alita_makes_a_tool_once_reuses_it_and_never_keeps_one_that_fails():
     tool = "Pricing\n```python\ndef tool(text):\n    return {} * int(text.split()[2])\n```"
     replies = iter([tool.format("price"), tool.format(3)])
 
-    trained, host = lesson(design, "learn_tools", rows, lambda *_: next(replies))
-    untrained, failing = lesson(design, "learn_tools", rows[:1], lambda *_: tool.format(4))
+    trained, host = after_learning(design, "learn_tools", rows, lambda *_: next(replies))
+    untrained, failing = after_learning(design, "learn_tools", rows[:1], lambda *_: tool.format(4))
 
     assert len(host.prompts) == 2 and "NameError" in host.prompts[1]
     assert [

@@ -2,7 +2,6 @@
 
 import email.utils
 import itertools
-import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,42 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from metasearch.errors import Paused
-from metasearch.models.endpoint import THINKING_TOKENS
-from metasearch.models.gateway import RequestRefused
+from metasearch.models.retries import RequestRefused
 from metasearch.models.throttle import Throttle
+from metasearch.runtime.model_config import THINKING_TOKENS
 from tests.conftest import KEY
-from tests.loopback import Answer, Failure, Raw
+from tests.loopback import Answer, Failure, Raw, text_of
+from tests.wire_formats import anthropic, gemini, ollama, openai
 
-
-def openai(text, cut):
-    choice = {
-        "index": 0,
-        "message": {"role": "assistant", "content": text},
-        "finish_reason": "length" if cut else "stop",
-    }
-    usage = {"prompt_tokens": 30, "completion_tokens": 100 if cut else 50, "total_tokens": 130 if cut else 80}
-    return {"id": "1", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
-
-
-def anthropic(text, cut):
-    content = [{"type": "thinking", "thinking": "Hmm.", "signature": "s"}, {"type": "text", "text": text}]
-    usage = {"input_tokens": 10, "cache_read_input_tokens": 20, "output_tokens": 100 if cut else 50}
-    reason = "max_tokens" if cut else "end_turn"
-    return {"id": "1", "role": "assistant", "model": "m", "content": content, "stop_reason": reason, "usage": usage}
-
-
-def gemini(text, cut):
-    parts = [{"text": "Hmm.", "thought": True}, {"text": text}]
-    thoughts = 90 if cut else 40
-    usage = {"promptTokenCount": 30, "candidatesTokenCount": 10, "thoughtsTokenCount": thoughts}
-    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "MAX_TOKENS" if cut else "STOP"}
-    return {"candidates": [candidate], "usageMetadata": usage | {"totalTokenCount": 40 + thoughts}}
-
-
-def ollama(text, cut):
-    message = {"role": "assistant", "content": text, "thinking": "Hmm."}
-    counts = {"prompt_eval_count": 30, "eval_count": 100 if cut else 50}
-    return dict(model="m", message=message, response=text, done=True, done_reason="length" if cut else "stop", **counts)
+pytestmark = pytest.mark.end_to_end
 
 
 FORMATS = {
@@ -55,24 +26,6 @@ FORMATS = {
     "ollama_chat": (ollama, lambda request: request["options"]["num_predict"]),
     "ollama": (ollama, lambda request: request["options"]["num_predict"]),
 }
-
-
-@pytest.fixture
-def provider(server, connect, monkeypatch):
-    monkeypatch.setenv("OLLAMA_API_BASE", server.url)  # or litellm would ask about the model at Ollama's usual port
-    for name in ("ANTHROPIC", "GEMINI"):
-        monkeypatch.setenv(f"{name}_API_KEY", KEY)
-    resolve, strays = socket.getaddrinfo, []
-
-    def only_the_server(host, port, *args, **options):
-        if (host, port) != server.server_address:
-            strays.append((host, port))
-            raise socket.gaierror
-        return resolve(host, port, *args, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", only_the_server)
-    yield lambda name: connect(model=f"{name}/some-model")
-    assert not strays
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -190,7 +143,7 @@ def test_what_may_pass_is_waited_out_at_no_cost(server, provider, monkeypatch, e
     ],
 )
 def test_an_oversized_prompt_is_the_designs_fault(server, provider, error):
-    server.script = lambda request: error[1]
+    server.script = lambda request: error[1] if "Hello" in str(request) else "OK"
     with pytest.raises(RequestRefused):
         provider(error[0]).ask()
 
@@ -250,8 +203,8 @@ def test_reasoning_that_only_the_total_shows_is_charged_and_then_reserved_for(se
 
 def test_a_reply_that_is_all_reasoning_is_counted_as_cut_off_with_advice(cli, server, worker):
     usage = {"prompt_tokens": 10, "completion_tokens": 4000, "completion_tokens_details": {"reasoning_tokens": 4000}}
-    replies = iter([Answer(None, "length", usage), Answer("<think>maybe 12", "length"), "<think>maybe 7</think>12"])
-    server.script = lambda request: next(replies)
+    replies = {"a": Answer(None, "length", usage), "b": Answer("<think>maybe 12", "length")}
+    server.script = lambda request: replies.get(text_of(request), "<think>maybe 7</think>12")
     with open("t.csv", "w") as data, open("d.py", "w") as design:
         data.write("question,answer\na,12\nb,12\nc,12\n")
         design.write("def workflow(ctx): return ctx.llm(ctx.task)")
@@ -260,5 +213,5 @@ def test_a_reply_that_is_all_reasoning_is_counted_as_cut_off_with_advice(cli, se
 
     assert (finished.json["score"], finished.json["truncated"], finished.json["failed"]) == (1 / 3, 2, 0)
     assert finished.json["spent_usd"] == pytest.approx(server.bill)
-    assert {request["max_tokens"] for request in server.requests} == {4000}
+    assert {request["max_tokens"] for request in server.requests} == {4000, 4000 + THINKING_TOKENS}
     assert "raise --max-reply-tokens" in finished.err

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import matrices
-from metasearch.evaluation.racing import FIRST_ROWS, Entrant, FullEvaluation, Standings
+from metasearch.evaluation.racing import FIRST_ROWS, Candidate, FullEvaluation, Standings
 
 
 def outcomes(rates, rows=60, seed=0):
@@ -16,17 +16,17 @@ def race(table, costs=None, rules=Standings):
     met, costs = [], costs or [1] * len(table)
 
     def standings():
-        return rules(list(map(Entrant, met, costs)), table.shape[1])
+        return rules(list(map(Candidate, met, costs)), table.shape[1])
 
     def run(batch):
-        met[batch.entrant] |= {row: table[batch.entrant, row] for row in batch.rows}
+        met[batch.candidate] |= {row: table[batch.candidate, row] for row in batch.rows}
 
     for challenger in range(len(table)):
         met.append({})
-        while batch := standings().heat(challenger):
+        while batch := standings().race_batch(challenger):
             run(batch)
     heats = list(map(set, met))
-    while batches := standings().final():
+    while batches := standings().finals_batches():
         run(batches[0])
     return standings().winner(), heats, list(map(set, met))
 
@@ -40,10 +40,10 @@ def test_clear_losers_stop_early_and_clear_winners_win():
 
 def test_a_design_that_met_only_hard_rows_is_not_judged_by_its_raw_mean():
     easy, hard = range(10), range(10, 20)
-    field = [Entrant(dict.fromkeys(easy, 1.0) | dict.fromkeys(hard, 0.0))] * 6
+    field = [Candidate(dict.fromkeys(easy, 1.0) | dict.fromkeys(hard, 0.0))] * 6
     on_easy, on_hard = ({row: float(row % 10 < right) for row in rows} for rows, right in ((easy, 8), (hard, 6)))
 
-    standings = Standings([*field, Entrant(on_easy), Entrant(on_hard)], 20)
+    standings = Standings([*field, Candidate(on_easy), Candidate(on_hard)], 20)
 
     assert standings.leader() == 7
     assert standings.scores()[0] == 0.5
@@ -54,8 +54,8 @@ def test_rows_that_divide_designs_go_before_those_that_all_or_none_get():
     def scores(design):
         return {row: 1.0 if row < 4 else 0.0 if row < 8 else float((row + design) % 2) for row in range(12)}
 
-    batch = Standings([*(Entrant(scores(design)) for design in range(8)), Entrant({})], 12).heat(8)
-    assert (batch.entrant, sorted(batch.rows)) == (8, [8, 9, 10, 11])
+    batch = Standings([*(Candidate(scores(design)) for design in range(8)), Candidate({})], 12).race_batch(8)
+    assert (batch.candidate, sorted(batch.rows)) == (8, [8, 9, 10, 11])
 
 
 def test_finalists_meet_rows_that_no_heat_used():
@@ -84,16 +84,16 @@ def test_a_lead_within_the_noise_does_not_pay_for_four_times_the_cost_but_a_real
     noisy, better = [1 - x for x in cheap[:40]] + [1.0] * 8 + cheap[48:], [1.0] * 40 + cheap[40:]
 
     def winner(scores, cost):
-        return Standings([Entrant(dict(enumerate(cheap))), Entrant(dict(enumerate(scores)), cost)], 100).winner()
+        return Standings([Candidate(dict(enumerate(cheap))), Candidate(dict(enumerate(scores)), cost)], 100).winner()
 
     assert (winner(noisy, 1), winner(noisy, 4), winner(better, 4)) == (1, 0, 1)
 
 
 def test_a_forecast_is_where_a_race_starts_and_rows_overrule_it():
-    leader = Entrant({row: float(row % 3 > 0) for row in range(40)})
+    leader = Candidate({row: float(row % 3 > 0) for row in range(40)})
 
     def leads(rows, forecast):
-        return Standings([leader, Entrant(dict.fromkeys(range(rows), 1.0), 1, forecast)], 40).leader() == 1
+        return Standings([leader, Candidate(dict.fromkeys(range(rows), 1.0), 1, forecast)], 40).leader() == 1
 
     assert (leads(4, (0.8, 0.1)), leads(4, (0.2, 0.1)), leads(40, (0.2, 0.1))) == (True, False, True)
 

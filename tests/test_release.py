@@ -306,6 +306,7 @@ def test_the_script_prints_what_it_did(release, capsys):
 
 
 @pytest.mark.parametrize("task", ["stock.py", "doors.py"])
+@pytest.mark.lengthy
 def test_the_shipped_modules_send_the_requests_that_they_did(release, cli, server, task):
     pinned = release.json("designs.json")[task]
     found = pins.behaviour(lambda: cli(*shlex.split(pinned["command"])), server, pinned["modules"])

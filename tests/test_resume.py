@@ -16,8 +16,8 @@ from metasearch.home import Home
 from metasearch.loop.observer import Observer
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
-from metasearch.models.endpoint import ModelOptions
-from metasearch.runtime.wire import load_litellm
+from metasearch.models.options import ModelOptions
+from metasearch.runtime.litellm_setup import load_litellm
 from metasearch.store import Archive, databases
 from metasearch.tasks import TaskOptions
 from tests import letters
@@ -62,6 +62,7 @@ def test_an_outage_pauses_the_run_and_is_never_a_score(cli, server, models, data
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 3), (signal.SIGKILL, -9)])
+@pytest.mark.lengthy
 def test_a_search_that_is_stopped_resumes_to_the_same_result(cli, server, models, data, unbroken, number, status):
     working, midway, go_on = server.script, threading.Event(), threading.Event()
 

@@ -12,35 +12,35 @@ from rich.console import Console
 import metasearch
 from metasearch.design import Design, set_knob
 from metasearch.display.results import show_search
-from metasearch.evaluation.evaluator import Evaluator
+from metasearch.evaluation.totals import mean_cost
 from metasearch.home import Home
-from metasearch.models.embedded import unstarted_endpoint
-from metasearch.models.endpoint import ModelOptions
+from metasearch.models.embedded import embedded_endpoint
+from metasearch.models.options import ModelOptions
 from metasearch.models.roles import Roles
-from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.context import Context, run_design
+from metasearch.runtime.messages import Response
 from metasearch.space import load_space
 from metasearch.space.space import assigned
 from metasearch.strategies import History
 from metasearch.strategies.warmup import warm_up
 from tests import letters
 from tests.loopback import Failure
-from tests.test_space import SPACE, ScriptedHost
+from tests.scripted_host import ScriptedHost
+from tests.test_space import SPACE
 from tests.test_strategies import trial
 
 
 class TwoModels(ScriptedHost):
     models = ("small", "default")
 
-    def llm(self, request, position, order):
-        self.called.append(request["model"] or "default")
-        return "Answer: 1" if request["model"] == "small" else "Answer: 2"
+    def complete(self, call):
+        self.called.append(call.model)
+        return Response("Answer: 1" if call.model == "small" else "Answer: 2")
 
 
 def asked(workflow, knob, value, task, learnt):
     design = assigned(SPACE.compose({"workflow": workflow}), "LEARNT", learnt)
     host = TwoModels(None)
-    run_design(set_knob(design.source, f"workflow.{knob}", value), Context(task, "", AnswerFormat("number"), host))
+    host.run(set_knob(design.source, f"workflow.{knob}", value), task, kind="number")
     return host.called
 
 
@@ -72,13 +72,13 @@ def test_extreme_thresholds_are_the_single_models_and_a_cascade_stops_at_a_trust
 
 
 def test_a_free_models_tokens_are_weighted_by_its_size():
-    big = replace(unstarted_endpoint(ModelOptions()), size=300)
+    big = replace(embedded_endpoint(ModelOptions()), size=300)
     roles = Roles(big, {"small": replace(big, size=100)})
     trace = [{"model": "small", "tokens": 90}, {"model": None, "tokens": 100}]
     episode = SimpleNamespace(usd=0, tokens=190, seconds=0, judge_usd=0, judge_tokens=0, trace=trace)
 
     assert list(roles.endpoints) == ["small", "default"]
-    assert Evaluator.cost(SimpleNamespace(roles=roles), [episode]) == pytest.approx(130)
+    assert mean_cost([episode], roles) == pytest.approx(130)
 
 
 @pytest.fixture

@@ -13,17 +13,23 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from metasearch.evaluation.services import Services
+from metasearch.evaluation.episode_host import EpisodeHost
+from metasearch.evaluation.tool_monitor import ToolMonitor
 from metasearch.models.budget import Usage
+from metasearch.models.calls import input_bound
 from metasearch.models.gateway import Reply
-from metasearch.models.meter import input_bound
+from metasearch.runtime.messages import Request, Response
+from metasearch.runtime.pipe import EpisodeLimits
+from metasearch.runtime.protocol import Denied, Job
 from metasearch.runtime.recall import Example, Memory
 from metasearch.runtime.tools import Toolbox
 from metasearch.sandbox import checks, launch
-from metasearch.sandbox.host import EpisodeLimits, Refusal, Sandbox, plain_job
 from metasearch.sandbox.launch import ForkServer
+from metasearch.sandbox.sandbox import Sandbox
 from tests import letters
 from tests.conftest import KEY
+
+pytestmark = pytest.mark.end_to_end
 
 LIMITS = EpisodeLimits(seconds=3, memory=2**29, calls=5, threads=40, traffic=2**24)
 
@@ -36,9 +42,9 @@ def sandbox():
             yield started
 
 
-def run(sandbox, body, handler=lambda kind, body: "reply" if kind == "llm" else []):
+def run(sandbox, body, handler=lambda kind, body: {"text": "reply"} if kind == "llm" else []):
     source = "import os, sys\ndef workflow(ctx):\n" + textwrap.indent(textwrap.dedent(body), "    ")
-    return sandbox.run(plain_job(source, "t"), handler)
+    return sandbox.run(Job(source, "t"), handler)
 
 
 def test_an_ordinary_design_works(sandbox):
@@ -111,7 +117,7 @@ def test_a_refusal_is_raised_in_the_design_and_any_other_error_outside(sandbox):
         return handler
 
     body = "try:\n    ctx.llm('p')\nexcept Exception as error:\n    return str(error)"
-    assert run(sandbox, body, raising(Refusal("too long"))).answer == "too long"
+    assert run(sandbox, body, raising(Denied("too long"))).answer == "too long"
     with pytest.raises(ConnectionError):
         run(sandbox, body, raising(ConnectionError()))
 
@@ -131,11 +137,16 @@ def nearly(**valid):
 
 
 TURNS = st.lists(nearly(role=st.just("user"), content=TEXT), max_size=2)
-REQUESTS = nearly(messages=TURNS, temperature=st.just(0.5), max_tokens=st.integers(), model=st.none())
+SCHEMAS = st.dictionaries(TEXT, VALUES, max_size=2)
+REQUESTS = nearly(messages=TURNS, temperature=st.just(0.5), max_tokens=st.integers(1, 99), schema=SCHEMAS)
 MESSAGES = st.one_of(
     nearly(kind=st.just("llm"), id=st.integers(), body=nearly(request=REQUESTS, position=TEXT, order=st.just([1]))),
     nearly(kind=st.just("recall"), id=st.integers(), body=nearly(query=TEXT, k=st.integers(), worked=st.booleans())),
-    nearly(kind=st.just("call"), id=st.integers(), body=nearly(name=st.just("echo"), args=nearly(text=TEXT))),
+    nearly(
+        kind=st.just("call"),
+        id=st.integers(),
+        body=nearly(name=st.just("echo"), args=nearly(text=TEXT), order=st.just([1])),
+    ),
     nearly(kind=st.sampled_from(["answer", "error"]), body=TEXT),
 )
 LINES = st.lists(MESSAGES.map(lambda message: json.dumps(message).encode()) | st.binary(max_size=20), max_size=3)
@@ -148,19 +159,21 @@ LINES = st.lists(MESSAGES.map(lambda message: json.dumps(message).encode()) | st
 @example([b'{"kind": "call", "id": 1, "body": {"name": "echo", "args": {"text": ' + b"[" * 900 + b"]" * 900 + b"}}}"])
 def test_no_bytes_on_the_pipe_harm_the_trusted_process(sandbox, lines):
     def complete(endpoint, request, position, purpose):
-        assert request.keys() == {"messages", "temperature", "max_tokens", "model"}
-        return Reply("reply", False, Usage(tokens=input_bound([m["content"] for m in request["messages"]])), False)
+        assert isinstance(request, Request)
+        return Reply(Response("reply"), Usage(tokens=input_bound(each.text for each in request.messages)), False)
 
-    gateway = SimpleNamespace(complete=complete, budget=SimpleNamespace(call_timeout=5))
-    services = Services(gateway, None, Memory([Example("a", "b")]), None, Toolbox({"echo": lambda text: text}), "t")
+    gateway = SimpleNamespace(complete=complete, call_timeout=lambda: 5)
+    toolbox = Toolbox({"echo": lambda text: text})
+    memory = Memory([Example("a", "b")])
+    host = EpisodeHost(Job("", "t"), "t", gateway, {"default": None}, memory, toolbox, ToolMonitor(True))
     sent = b"".join(line + b"\n" for line in lines)
 
     outcome = run(
-        sandbox, f"open(3, 'wb', closefd=False).write({sent!r})\nimport time; time.sleep(0.01)\nreturn 'x'", services
+        sandbox, f"open(3, 'wb', closefd=False).write({sent!r})\nimport time; time.sleep(0.01)\nreturn 'x'", host.handle
     )
 
     assert outcome.status in ("ok", "crashed")
-    json.dumps([outcome.answer, outcome.error, services.trace], ensure_ascii=False, allow_nan=False).encode()
+    json.dumps([outcome.answer, outcome.error, host.trace.entries], ensure_ascii=False, allow_nan=False).encode()
 
 
 def children(pid):
@@ -177,10 +190,11 @@ def is_running(pid):
 
 @pytest.mark.parametrize("launcher", ["ForkServer", "Spawner"])
 def test_no_child_outlives_a_search_that_is_killed(launcher):
-    job = plain_job("def workflow(ctx):\n ctx.llm('')\n while True: pass", "")
+    job = Job("def workflow(ctx):\n ctx.llm('')\n while True: pass", "")
     program = (
-        f"from metasearch.sandbox import host, launch; job = {job!r};"
-        f"host.Sandbox(launch.{launcher}()).run(job, lambda *_: print(flush=True))"
+        "from metasearch.sandbox import launch, sandbox;"
+        f"job = sandbox.Job.from_json({job.to_json()!r});"
+        f"sandbox.Sandbox(launch.{launcher}()).run(job, lambda *_: print(flush=True) or {{'text': ''}})"
     )
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as search:
         search.stdout.readline()

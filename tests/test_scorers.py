@@ -6,8 +6,8 @@ import pytest
 
 from metasearch.errors import InputError
 from metasearch.evaluation import code_tests, maths
-from metasearch.evaluation.examiner import Examiner
-from metasearch.sandbox.host import EpisodeLimits
+from metasearch.evaluation.grader import Grader
+from metasearch.runtime.pipe import EpisodeLimits
 from metasearch.store import Archive
 from metasearch.tasks import TaskOptions, read_task
 from tests import letters
@@ -22,7 +22,7 @@ def task_with(metric, *targets):
 
 def score(sandbox, metric, target, reply):
     task = task_with(metric, target)
-    return Examiner(task, sandbox).mark(reply, task.rows[0]).score
+    return Grader(task, sandbox).grade(reply, task.rows[0]).score
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_tests_pass_right_code_and_fail_wrong_code(sandbox, tests, right, wrong)
 )
 def test_code_is_found_in_a_reply_and_completes_its_prompt(sandbox, reply):
     task = task_with("tests", "assert f() == 1")
-    assert Examiner(task, sandbox).mark(reply, task.rows[0]._replace(input='def f():\n    """One."""')).score == 1
+    assert Grader(task, sandbox).grade(reply, task.rows[0]._replace(input='def f():\n    """One."""')).score == 1
 
 
 def test_an_object_with_one_field_is_a_json_target():
@@ -205,9 +205,9 @@ def test_an_object_with_one_field_is_a_json_target():
 
 def test_a_failed_test_is_named_and_tests_that_test_nothing_are_refused(sandbox):
     task = task_with("tests", SECRET, "def check(candidate):\n    assert candidate(1)")
-    assert "assert double(-1) == -2" in Examiner(task, sandbox).mark("def double(n): return 42", task.rows[0]).feedback
+    assert "assert double(-1) == -2" in Grader(task, sandbox).grade("def double(n): return 42", task.rows[0]).feedback
     with pytest.raises(InputError, match="never call"):
-        Examiner(task, sandbox).mark("def double(n): return 42", task.rows[1])
+        Grader(task, sandbox).grade("def double(n): return 42", task.rows[1])
 
 
 def test_memory_holds_passing_code_and_never_the_tests(cli, server, worker):

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from metasearch.design import Design
-from metasearch.loop.opening import stored_settings
-from metasearch.loop.warm_start import warmed
+from metasearch.loop.records import stored_settings
+from metasearch.loop.warm_start import warm_start
 from metasearch.space import load_space
 from metasearch.store import Archive
 from metasearch.strategies.transfer import from_rows
@@ -27,6 +27,7 @@ def data(tmp_path):
     return letters.write_csv(tmp_path / "letters.csv", letters.rows(56))
 
 
+@pytest.mark.end_to_end
 def test_a_design_that_only_the_meta_model_can_write_wins_and_the_spend_is_the_servers_bill(cli, server, models, data):
     result = cli("search", data, *models, "--max-designs", 8, "--json").json
 
@@ -66,6 +67,7 @@ def test_the_design_limit_is_filled_with_distinct_designs(cli, server, models, d
 
 
 @pytest.mark.parametrize("strategy", ["mcts", "agentswift"])
+@pytest.mark.lengthy
 def test_one_seed_gives_one_search_in_another_process_with_another_hash_seed(cli, server, models, strategy):
     data = letters.write_csv("small.csv", letters.rows(16))
     search = ["search", data, *models, "--strategy", strategy, "--max-designs", "5", "--runs-dir"]
@@ -146,7 +148,7 @@ def test_the_prior_follows_the_likeness_of_the_task(cli, models, data):
         task = read_task(TaskOptions(str(path)))
         with Archive() as archive:
             settings = stored_settings(archive.searches()[0])
-            taught = from_rows(archive.snapshot(warmed(settings, archive, task, split(task).train, space)[1]))
+            taught = from_rows(archive.snapshot(warm_start(settings, archive, task, split(task).train, space)[1]))
             baseline, spelling = archive.trials(archive.searches()[0].id)
         predicted = ValueModel(space, [baseline], taught).screen([Design(spelling.source), space.baseline])
         return predicted[0].score - predicted[1].score
@@ -186,6 +188,7 @@ def test_labels_are_listed_to_the_baseline_and_a_no_model_baseline_is_shown(cli,
     assert "did at least as well as the winner" in finished.err
 
 
+@pytest.mark.end_to_end
 def test_the_key_is_sent_and_written_nowhere(cli, server, models, data, tmp_path):
     finished = [cli("search", data, *models, "--max-designs", 4), cli("export"), cli("archive", "show")]
 

@@ -10,12 +10,13 @@ from metasearch.design import Design, check, knobs, runs_code, set_knob
 from metasearch.design.checks import _imported, parse
 from metasearch.design.source import definitions
 from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.context import Context, run_design
-from metasearch.runtime.recall import Example, Memory
+from metasearch.runtime.messages import Response, ToolCall
+from metasearch.runtime.pipe import EpisodeLimits
+from metasearch.runtime.recall import Example
 from metasearch.runtime.tools import Toolbox
-from metasearch.sandbox.host import EpisodeLimits
 from metasearch.space import SLOTS, load_space
 from tests.conftest import ROOT
+from tests.scripted_host import ScriptedHost
 
 SPACE = load_space("full", roles=True)
 TASK = "What do 12 red mugs cost?"
@@ -53,29 +54,14 @@ TOOLS = Toolbox([price, stock, weather, translate, zone])
 PRICE = 'Action: price {"item": "mug"}'
 
 
-class ScriptedHost:
-    models = ("default",)
-
-    def __init__(self, script):
-        self.tools, self.script, self.prompts, self.positions, self.called = TOOLS.descriptions, script, [], [], []
-
-    def call(self, name, args, order):
-        self.called.append((name, args))
-        return TOOLS.call(name, args)
-
-    def llm(self, request, position, order):
-        self.prompts.append("\n".join(message["content"] for message in request["messages"]))
-        self.positions.append((repr(request), position))
-        return self.script(self.prompts[-1], position)
-
-    def recall(self, query, k, worked):
-        return Memory(EXAMPLES).recall(query, k, asked=TASK, worked=worked)
+def host_with_shop(script):
+    return ScriptedHost(script, EXAMPLES, TOOLS, TASK)
 
 
 def run(design, script):
-    host, answers = ScriptedHost(script), AnswerFormat("number")
+    host = host_with_shop(script)
     design = SPACE.compose(design) if isinstance(design, dict) else design
-    return answers.extract(run_design(design.source, Context(TASK, "INSTRUCTIONS", answers, host))), host
+    return AnswerFormat("number").extract(host.run(design.source, TASK, "INSTRUCTIONS", "number")), host
 
 
 @pytest.mark.parametrize("workflow", SPACE.modules["workflow"])
@@ -346,3 +332,50 @@ def test_modules_of_different_slots_share_no_helpers_name():
         for modules in SPACE.modules.values()
     ]
     assert sum(map(len, helpers)) == len(set().union(*helpers))
+
+
+@pytest.mark.parametrize(
+    ("code", "loop"),
+    [
+        ("def planning(ctx):\n    return ctx.llm(opening(ctx))", "'plan' -> 'plan'"),
+        ("def planning(ctx):\n    return ctx.map(lambda _: opening(ctx), 'ab')[0]", "'plan' -> 'plan'"),
+        ("def planning(ctx):\n    return ctx.once('outline', lambda: opening(ctx))", "'plan' -> 'outline' -> 'plan'"),
+    ],
+)
+def test_a_value_that_waits_for_itself_is_an_error_that_names_the_loop(code, loop):  # F44
+    with pytest.raises(RuntimeError, match=loop):
+        run(SPACE.edit(SPACE.baseline, code), lambda *_: "")
+
+
+def test_two_branches_that_wait_for_each_other_are_an_error():  # F44
+    source = """import threading
+both_begun = threading.Barrier(2)
+
+def workflow(ctx):
+    def value(names):
+        return ctx.once(names[0], lambda: (both_begun.wait(), ctx.once(names[1], str)))
+    return str(ctx.map(value, ["ab", "ba"]))
+"""
+    with pytest.raises(RuntimeError, match="would wait for its own result"):
+        run(Design(source), lambda *_: "")
+
+
+@pytest.mark.parametrize("memory", ["none", "retrieved", "adapted"])
+@pytest.mark.parametrize("choice", ["react", "listed", "shortlisted", "grouped", "tulip", "voted"])
+def test_each_tool_module_calls_natively_where_the_model_can(choice, memory):
+    def script(prompt, _):
+        request = host.requests[-1]
+        if any(message.role == "tool" for message in request.messages):
+            return f"Answer: {12 * int(request.messages[-1].text)}"
+        if request.tools:
+            return Response("", (ToolCall("1", "price", {"item": "mug"}),), "tool_calls")
+        return "1. What one of an item costs: price"
+
+    host = host_with_shop(script)
+    host.native_tools = True
+    design = SPACE.compose({"workflow" if choice == "react" else "tools": choice, "memory": memory})
+
+    assert host.run(design.source, TASK, "INSTRUCTIONS") == "Answer: 36"
+    assert host.called == [("price", {"item": "mug"})]
+    assert not any("Action" in prompt for prompt in host.prompts)
+    assert not any(request.tools for request in host.requests if len(request.messages) == 1)

@@ -12,7 +12,7 @@ from metasearch.design import Design, set_knob
 from metasearch.space import SLOTS, load_space
 from metasearch.store import Trial
 from metasearch.strategies import STRATEGIES, History, Options, Proposal, operators
-from metasearch.strategies.transfer import Earlier, as_rows, from_rows, lessons
+from metasearch.strategies.transfer import Earlier, as_rows, from_rows, priors
 from metasearch.strategies.tree import build_tree, select
 from metasearch.strategies.value_model import Prediction, ValueModel
 from metasearch.strategies.warmup import pairs, warm_up
@@ -77,7 +77,7 @@ def test_the_value_model_expects_what_helped_on_the_most_similar_task_until_its_
     def lead(likeness, scored):
         runs = ((run("retrieved"), likeness), (run("fixed"), 1 - likeness))
         prior = from_rows(
-            as_rows(lessons([Earlier(ValueModel(SPACE, each).effects, like, True) for each, like in runs]))
+            as_rows(priors([Earlier(ValueModel(SPACE, each).effects, like, True) for each, like in runs]))
         )
         designs = [SPACE.compose({"memory": name, "tools": "python"}) for name in ("retrieved", "fixed")]
         retrieved, fixed = ValueModel(SPACE, scored, prior).screen(designs)

@@ -2,10 +2,14 @@
 
 import re
 import runpy
+from pathlib import Path
+from typing import Literal
 
 import pytest
 
-from metasearch.evaluation import services
+from metasearch.errors import Paused
+from metasearch.evaluation import episode_host
+from metasearch.evaluation.tool_monitor import ToolMonitor
 from metasearch.runtime.tools import Toolbox, functions_in
 from tests import letters
 from tests.loopback import text_of
@@ -70,17 +74,59 @@ def test_a_bad_tools_file_is_refused_before_any_call(cli, server, worker, data, 
     [
         ([0, 9], 0, "no result in time"),
         ([9], 3, "does not answer"),
-        ([0, 9, 9], 3, "does not answer"),
+        ([0, 9, 9], 0, "2 tool calls have timed out"),
         ([-1], 3, "lost"),
     ],
 )
 def test_a_slow_call_is_abandoned_and_a_tool_that_is_down_pauses_the_run(
     cli, worker, monkeypatch, calls, status, named
 ):
-    monkeypatch.setattr(services, "TOOL_SECONDS", 0.5)
+    monkeypatch.setattr(episode_host, "TOOL_SECONDS", 0.5)
     tools = save("tools.py", "import time\ndef wait(s):\n    if s < 0: raise ConnectionError\n    time.sleep(s)")
     design = save("waiter.py", f"def workflow(ctx): return [ctx.call('wait', s=s) for s in {calls}][-1]")
     data = letters.write_csv("one.csv", letters.rows(1))
 
     finished = cli("evaluate", design, data, *worker, "--tools", tools, "--json", status=status)
     assert named in finished.out and finished.json["rows"] == (not status)
+
+
+WAITER = "import time\ndef wait(s):\n    time.sleep(s)\n    return 'done'"
+
+
+@pytest.mark.parametrize("calls", [[0, 9, 9], [9, 9]])
+def test_a_design_that_makes_a_tool_time_out_fails_and_the_search_goes_on(cli, worker, monkeypatch, calls):  # F43
+    monkeypatch.setattr(episode_host, "TOOL_SECONDS", 0.2)
+    design = save("waiter.py", f"def workflow(ctx): return [ctx.call('wait', s=s) for s in {calls}][-1]")
+    flags = ["--tools", save("tools.py", WAITER), "--start", design, "--max-designs", 3, "--json"]
+
+    result = cli("search", letters.write_csv("t.csv", letters.rows(12)), *worker, *flags).json
+
+    assert (result["status"], result["designs"]) == ("finished", 3)
+    assert result["start"]["failed"] == result["test_rows"]
+
+
+def test_a_tool_that_keeps_a_second_design_waiting_is_taken_to_be_down():  # F43
+    monitor = ToolMonitor(single_design=False)
+    monitor.timed_out("wait", "first", 60)
+    monitor.answered("wait")
+    monitor.timed_out("wait", "second", 60)
+    monitor.timed_out("wait", "second", 60)
+
+    with pytest.raises(Paused, match="does not answer"):
+        monitor.timed_out("wait", "third", 60)
+
+
+def test_a_functions_signature_becomes_its_schema():
+    def book(city: str, nights: int = 1, *, room: Literal["single", "double"], agent: Path | object = None):
+        """Book a hotel."""
+
+    spec = Toolbox([book]).specs["book"]
+    properties = spec["parameters"]["properties"]
+
+    assert (spec["name"], spec["description"], spec["parameters"]["required"]) == (
+        "book",
+        "Book a hotel.",
+        ["city", "room"],
+    )
+    assert (properties["city"], properties["nights"]) == ({"type": "string"}, {"type": "integer", "default": 1})
+    assert (properties["room"]["enum"], "agent" in properties) == (["single", "double"], True)

@@ -1,7 +1,6 @@
 """Read, report on and share what past runs found."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,15 +9,14 @@ from typing import Any
 
 from metasearch import store
 from metasearch.api.durations import latency_from
+from metasearch.api.flags import File
 from metasearch.api.results import Agent, ChangedRow, Design, Difference, Episode, Recommendation, Result, RunInfo
 from metasearch.errors import InputError
 from metasearch.evaluation import economy
-from metasearch.evaluation.comparison import compare, source_diff
+from metasearch.evaluation.differences import row_differences, source_diff
 from metasearch.home import Home
 from metasearch.store import queries
 from metasearch.store.copying import copy_archive
-
-File = str | os.PathLike[str]
 
 
 class Archive:
@@ -102,7 +100,7 @@ class Archive:
             1000 * max_tokens if max_tokens else max_cost or own.usd, ceilings.seconds or own.seconds
         )
         on_front = {trial.step for trial in economy.front(trials)}
-        pool = [self._design(found, trial, trial.step in on_front) for trial in economy.pool(trials, ceilings)]
+        pool = [self._design(found, trial, trial.step in on_front) for trial in economy.undominated(trials, ceilings)]
         return Recommendation(run=found.id, design=next(iter(pool), None), pool=pool)
 
     def episodes(self, design: str | Agent | None = None, run: str | None = None) -> list[Episode]:
@@ -119,7 +117,7 @@ class Archive:
             if not (second or new.parents):
                 raise InputError(f"Design {new.design_id} has no parent. Name two designs.")
             old = _find(archive, first if second else new.parents[0], run)[1]
-            rows = compare(archive, found, str(old.design_id), str(new.design_id))
+            rows = row_differences(archive, found, str(old.design_id), str(new.design_id))
         fixed, broken = ([ChangedRow(**row._mapping) for row in each] for each in (rows.fixed, rows.broken))
         names = {"run": found.id, "first": str(old.design_id), "second": str(new.design_id)}
         return Difference(**names, diff=source_diff(old, new), shared_rows=rows.shared, fixed=fixed, broken=broken)

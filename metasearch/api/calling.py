@@ -12,18 +12,14 @@ from typing import Any
 from metasearch.errors import InputError
 from metasearch.export import agent_for
 from metasearch.home import Home
-from metasearch.loop.opening import stored_settings
-from metasearch.models.embedded import embedded_endpoint
-from metasearch.models.endpoint import Endpoint, ModelOptions
-from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.child import answer_request
-from metasearch.runtime.context import Host
+from metasearch.loop.records import stored_settings
+from metasearch.models.embedded import EmbeddedServer, embedded_server
 from metasearch.runtime.environment import Environment
-from metasearch.runtime.guest import design_job
-from metasearch.runtime.standalone import Model
+from metasearch.runtime.protocol import Handler, Job
+from metasearch.runtime.standalone import ScoredModel
 from metasearch.runtime.tools import Tools
 from metasearch.sandbox.checks import open_sandbox
-from metasearch.sandbox.host import Refusal, Sandbox
+from metasearch.sandbox.sandbox import Sandbox
 from metasearch.store import Archive
 from metasearch.tasks.task_files import open_source
 from metasearch.tasks.tooling import open_toolbox
@@ -39,11 +35,11 @@ class Caller:
         with Archive(home, create=False) as archive:
             run, trial = archive.find_design(design_id, run_id)
             agent = agent_for(archive, run, trial)
-        self._settings, self._objects = stored_settings(run), objects
+        self._settings = stored_settings(run)
+        self._objects = objects
         self._tools: Tools | None = None if agent.tools else ()
         with _STARTING:
-            shared = _sandbox(self._settings.allow_unconfined)
-            self._sandbox = Sandbox(shared.launcher, shared.limits.for_steps(agent.max_steps or 0))
+            self._sandbox = _sandbox(self._settings.allow_unconfined)
             embeddings = agent.embeddings and replace(agent.embeddings, model=_served(agent.embeddings.model))
             models = {role: _served(model) for role, model in agent.models.items()}
             self._agent = replace(agent, models=models, embeddings=embeddings, runner=self._confined)
@@ -61,14 +57,9 @@ class Caller:
                 self._tools = list(toolbox.offered.values())
             return self._tools
 
-    def _confined(self, source: str, task: str, instructions: str, answers: AnswerFormat, host: Host) -> str:
-        def handler(kind: str, body: Any) -> Any:
-            try:
-                return answer_request(host, kind, body)
-            except RuntimeError as refusal:
-                raise Refusal(str(refusal)) from None
-
-        outcome = self._sandbox.run(design_job(source, task, instructions, answers, host.tools, host.models), handler)
+    def _confined(self, job: Job, handler: Handler, max_steps: int) -> str:
+        sandbox = Sandbox(self._sandbox.launcher, self._sandbox.limits.for_steps(max_steps))
+        outcome = sandbox.run(job, handler)
         if outcome.status != "ok":
             raise RuntimeError(f"The design failed: {outcome.error}")
         return outcome.answer
@@ -80,12 +71,12 @@ def _sandbox(allow_unconfined: bool) -> Sandbox:
 
 
 @cache
-def _endpoint(name: str) -> Endpoint:
-    return _RUNNING.enter_context(embedded_endpoint(ModelOptions(name), lambda _: None))
+def _server(name: str) -> EmbeddedServer:
+    return _RUNNING.enter_context(embedded_server(name, lambda _: None))
 
 
-def _served(model: Model) -> Model:
+def _served(model: ScoredModel) -> ScoredModel:
     if not model.embedded:
         return model
-    endpoint = _endpoint(model.embedded)
-    return Model(replace(model.wire, api_base=endpoint.wire.api_base), model.embedded, endpoint.api_key)
+    server = _server(model.embedded)
+    return ScoredModel(replace(model.config, api_base=server.api_base), model.embedded, server.key)

@@ -1,31 +1,36 @@
 """Search with several strategies and seeds, on one task under the same limits."""
 
+import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from metasearch.api import searches
 from metasearch.errors import InputError
-from metasearch.evaluation.league import Played, league
+from metasearch.evaluation.leaderboard import SearchScores, leaderboard
 from metasearch.home import Home
-from metasearch.loop.models import chosen_models
 from metasearch.loop.observer import Observer
 from metasearch.loop.opening import check_fit, open_problem
-from metasearch.loop.session import task_record
+from metasearch.loop.records import read_settings, stored_settings, task_record
+from metasearch.loop.run_models import chosen_models
 from metasearch.loop.settings import Settings
-from metasearch.models.budget import Limits
 from metasearch.output import check_writable
+from metasearch.space.loading import own_modules_hash
 from metasearch.store import Archive, Run, leader, total_usd
 from metasearch.strategies.plugins import catalogue, code_of
-from metasearch.tasks.task import fingerprint
-from metasearch.web.league import write_league
+from metasearch.web.leaderboard import write_leaderboard
 from metasearch.web.report import MARK
 from metasearch.wording import dollars
 
 MOST_SEEDS = 100
+
+
+class _PlannedSearch(NamedTuple):
+    strategy: str  # as the user named it
+    settings: Settings
+    earlier: Run | None  # the same search, if the archive holds it
 
 
 def compare(
@@ -39,107 +44,144 @@ def compare(
     """Searches that the archive already holds for the same task and settings are used, or resumed."""
     if not (isinstance(seeds, int) and 1 <= seeds <= MOST_SEEDS):
         raise InputError(f"--seeds must be a whole number from 1 to {MOST_SEEDS}.")
-    names = _names(strategies)
+    names = _strategy_names(strategies)
     if plot:
         check_writable(plot, MARK, "a report")
-    mark, plans = _planned(settings, names, seeds, observer)
-    ended: dict[str, list[str]] = {name: [] for name, _ in plans}
-    for place, (name, plan) in enumerate(plans, 1):
-        observer.entering(name, plan.seed, place, len(plans))
-        result = _searched(plan, home, observer)
+    planned = _plan(settings, names, seeds, home, observer)
+    earlier_names = (each.earlier.settings["comparison"].partition(" ")[0] for each in planned if each.earlier)
+    name = next(earlier_names, secrets.token_hex(8))
+    run_ids: dict[str, list[str]] = {each.strategy: [] for each in planned}
+    for place, each in enumerate(planned, 1):
+        observer.entering(each.strategy, each.settings.seed, place, len(planned))
+        result = _search_or_resume(each, name, home, observer)
         if result["status"] == "paused":
             return _report({}, seeds, home) | {"status": "paused", "stop_reason": result["stop_reason"]}
-        ended[name].append(result["run"])
-    return _report(ended, seeds, home, plot or home.folder / f"comparison-{mark[:6]}.html")
+        run_ids[each.strategy].append(result["run"])
+    return _report(run_ids, seeds, home, plot or home.folder / f"comparison-{name[:6]}.html")
 
 
-def _names(given: str | Sequence[str]) -> list[str]:
-    listed = [name.strip() for text in ([given] if isinstance(given, str) else given) for name in str(text).split(",")]
-    if not (names := dict.fromkeys(filter(None, listed))):
+def _strategy_names(given: str | Sequence[str]) -> list[str]:
+    texts = [given] if isinstance(given, str) else given
+    names = [name.strip() for text in texts for name in str(text).split(",") if name.strip()]
+    if not names:
         raise InputError("--strategy names none. Pass some of `metasearch strategies`, or all.")
-    return list(names)
+    return list(dict.fromkeys(names))
 
 
-def _planned(settings: Settings, names: list[str], seeds: int, observer: Observer) -> tuple[str, list[Any]]:
-    """The comparison's name, and each search with its strategy. All that can be refused is refused before the first."""
+def _plan(settings: Settings, names: list[str], seeds: int, home: Home, observer: Observer) -> list[_PlannedSearch]:
+    """All that can be refused is refused before the first search."""
     settings = replace(settings, warm_start=False, comparison="unnamed")
-    every = (each for name in names for each in (catalogue() if name == "all" else [name]))
-    entries = {name: replace(settings, strategy=name).checked_strategy() for name in every}
-    with open_problem(None, settings, observer) as (task, rows, space):
+    expanded = (each for name in names for each in (catalogue() if name == "all" else [name]))
+    entries = {name: replace(settings, strategy=name).checked_strategy() for name in expanded}
+    with open_problem(None, settings, observer) as (task, rows, _):
+        # `all` leaves out the strategies that cannot act in an environment.
         names = [name for name, entry in entries.items() if name in names or entry.acts or not task.environment]
         for name in names:
             check_fit(entries[name], replace(settings, strategy=name), task)
-        uses_meta = any(entry.uses_meta for entry in entries.values())
-        most = chosen_models(settings, task, rows, uses_meta, searching=True, check=True).limits.usd
-        same = (
-            asdict(replace(settings.anchored(), seed=0, concurrency=None, cluster=None, challengers=None)),
-            task_record(task, rows),
-        )
-        mark = fingerprint([[repr(same), *(m.source for slot in space.modules.values() for m in slot.values())]])
-    if most and settings.limits.usd is None:
-        raise InputError(f"A comparison makes {len(names) * seeds} searches. Pass --budget, the most for each of them.")
-    if most:
-        observer.notice(
-            f"{len(names) * seeds} searches of {dollars(most)} each may spend {dollars(len(names) * seeds * most)}."
-        )
-    return mark, [
-        (name, replace(settings, strategy=name, seed=settings.seed + n, comparison=f"{mark} {code_of(name)}"))
-        for n, name in product(range(seeds), names)
-    ]
+        limits = {
+            uses_meta: chosen_models(settings, task, rows, uses_meta, searching=True, check=True).limits
+            for uses_meta in {entries[name].uses_meta for name in names}
+        }
+        record = task_record(task, rows)
+    _check_cost(settings, max(each.usd or 0 for each in limits.values()), len(names) * seeds, observer)
+    stored = _compared_runs(home, record)
+    planned = []
+    for seed in range(settings.seed, settings.seed + seeds):
+        for name in names:
+            own = replace(settings, strategy=name, seed=seed, limits=limits[entries[name].uses_meta])
+            planned.append(_PlannedSearch(name, own, next((run for run in stored if _is_same(run, own)), None)))
+    return planned
 
 
-def _searched(settings: Settings, home: Home, observer: Observer) -> dict[str, Any]:
+def _check_cost(settings: Settings, budget: float, count: int, observer: Observer) -> None:
+    if budget and settings.limits.usd is None:
+        raise InputError(f"A comparison makes {count} searches. Pass --budget, the most for each of them.")
+    if budget:
+        observer.notice(f"{count} searches of {dollars(budget)} each may spend {dollars(count * budget)}.")
+
+
+def _compared_runs(home: Home, task: dict[str, Any]) -> list[Run]:
     with Archive(home) as archive:
-        wanted = settings.comparison, settings.seed
-        earlier = [
-            run for run in archive.searches() if (run.settings.get("comparison"), run.settings["seed"]) == wanted
-        ]
-    if earlier:
-        return searches.resume(
-            earlier[0].id,
-            home,
-            observer,
-            Limits(),
-            {"concurrency": settings.concurrency, "cluster": settings.cluster or "none"},
-            settings.task.objects,
+        return [run for run in archive.searches() if run.settings.get("comparison") and run.task == task]
+
+
+def _is_same(run: Run, settings: Settings) -> bool:
+    """Settings are compared as they are read today, so one that a later version adds changes nothing."""
+
+    def essentials(each: Settings) -> Settings:
+        return replace(each, strategy="", comparison=None, concurrency=None, cluster=None, challengers=None)
+
+    wanted = read_settings(asdict(settings.for_storage()))
+    stored_code = run.settings["comparison"].partition(" ")[2]
+    return stored_code == _code(settings) and essentials(stored_settings(run)) == essentials(wanted)
+
+
+def _code(settings: Settings) -> str:
+    """Text that changes with the strategy, and with the user's own files behind it and behind the space."""
+    return f"{code_of(settings.strategy)}{own_modules_hash(settings.space)}"
+
+
+def _search_or_resume(planned: _PlannedSearch, comparison: str, home: Home, observer: Observer) -> dict[str, Any]:
+    settings = planned.settings
+    if planned.earlier:
+        changes = searches.Changes(
+            concurrency=settings.concurrency,
+            cluster=settings.cluster or "none",
+            objects=settings.task.objects,
+            given=settings,
         )
-    return searches.search(settings, home, observer, time.monotonic())
+        return searches.resume(planned.earlier.id, home, observer, changes)
+    named = replace(settings, comparison=f"{comparison} {_code(settings)}")
+    return searches.search(named, home, observer, time.monotonic())
 
 
-def _report(ended: dict[str, list[str]], seeds: int, home: Home, plot: Path | None = None) -> dict[str, Any]:
+def _report(run_ids: dict[str, list[str]], seeds: int, home: Home, plot: Path | None = None) -> dict[str, Any]:
     with Archive(home) as archive:
-        runs = {name: [archive.find(each)[0] for each in ids] for name, ids in ended.items()}
-        table = league({name: [_played(archive, run) for run in each] for name, each in runs.items()}) if runs else []
-        every = [run for each in runs.values() for run in each]
-        paid = total_usd(charge for run in every for charge in archive.charges(run.id) if not charge.cached)
-        found = {
+        runs = {name: [archive.find(each)[0] for each in ids] for name, ids in run_ids.items()}
+        scores = {name: [_scores(archive, run) for run in own] for name, own in runs.items()}
+        table = leaderboard(scores) if scores else []
+        all_runs = [run for own in runs.values() for run in own]
+        charges = (charge for run in all_runs for charge in archive.charges(run.id))
+        report = {
             "status": "finished",
             "stop_reason": "",
             "seeds": seeds,
-            "priced": any(run.priced for run in every),
-            "paid_usd": paid,
+            "priced": any(run.priced for run in all_runs),
+            "paid_usd": total_usd(charge for charge in charges if not charge.cached),
             "strategies": [entry | {"runs": list(map(_listed, runs[entry["strategy"]]))} for entry in table],
-            "plot": plot and str(plot),
+            "plot": str(plot) if plot else None,
         }
         if plot:
-            write_league(archive, found, every[0], plot)
-    return found
+            write_leaderboard(archive, report, all_runs[0], plot)
+    return report
 
 
-def _played(archive: Archive, run: Run) -> Played:
-    trials, result = archive.trials(run.id), run.result
-    tests = (
-        [e for e in archive.episodes(run.id, result[role]["id"]) if e.split == "test"]
-        for role in ("winner", "baseline")
-    )
-    ours, theirs = ({episode.position: episode.score for episode in test} for test in tests)
-    rows = range(next(row for row in range(len(ours) + 1) if row not in ours or row not in theirs))
-    figures = {name: result[name] for name in ("designs", "tokens", "spent_usd")} | {"cost": leader(trials).cost}
+def _scores(archive: Archive, run: Run) -> SearchScores:
+    """Its test rows are counted up to the first that the winner or the baseline did not answer."""
+
+    def test_scores(role: str) -> dict[int, float]:
+        episodes = archive.episodes(run.id, run.result[role]["id"])
+        return {episode.position: episode.score for episode in episodes if episode.split == "test"}
+
+    winner = test_scores("winner")
+    baseline = test_scores("baseline")
+    rows = 0
+    while rows in winner and rows in baseline:
+        rows += 1
+    trials = archive.trials(run.id)
+    figures = {name: run.result[name] for name in ("designs", "tokens", "spent_usd")}
+    figures["cost"] = leader(trials).cost
     figures["unusable"] = sum(trial.status == "rejected" and not trial.declined for trial in trials)
-    return Played([ours[row] for row in rows], [theirs[row] for row in rows], figures)
+    return SearchScores([winner[row] for row in range(rows)], [baseline[row] for row in range(rows)], figures)
 
 
 def _listed(run: Run) -> dict[str, Any]:
     winner = run.result["winner"]
-    about = {"run": run.id, "seed": run.settings["seed"], "stop_reason": run.stop_reason, "winner": winner["id"]}
-    return about | {"description": winner["description"], "test_score": winner["test_score"]}
+    return {
+        "run": run.id,
+        "seed": run.settings["seed"],
+        "stop_reason": run.stop_reason,
+        "winner": winner["id"],
+        "description": winner["description"],
+        "test_score": winner["test_score"],
+    }

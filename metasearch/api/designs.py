@@ -6,13 +6,15 @@ from statistics import fmean
 from typing import Any
 
 from metasearch.design import Design, DesignError, check
-from metasearch.errors import InputError, Paused, Stop
-from metasearch.evaluation.evaluator import Evaluator, mean_measures
+from metasearch.errors import InputError, LimitReached, Paused
+from metasearch.evaluation.totals import mean_measures
 from metasearch.export import design_in, write_module
 from metasearch.home import Home
 from metasearch.loop.observer import Observer
-from metasearch.loop.session import new_run, open_session
+from metasearch.loop.records import new_run
+from metasearch.loop.session import Session
 from metasearch.loop.settings import Settings
+from metasearch.loop.startup import open_session
 from metasearch.store import Archive, leader, total_usd
 from metasearch.tasks import open_task
 from metasearch.tasks.splits import mixed
@@ -41,29 +43,35 @@ def evaluate(
         run = new_run("evaluate", settings, task, rows)
         with open_session(run, settings, task, rows, home, observer, started) as session:
             observer.working(f"Scoring {design.id}")
-            run.result = _score_all(session.evaluator, design)
-            run.status = run.result["status"]
-            session.save()
+            _score_all(session, design)
     return run.result
 
 
-def _score_all(evaluator: Evaluator, design: Design) -> dict[str, Any]:
-    rows, stopped = len(evaluator.rows["all"]), None
+def _score_all(session: Session, design: Design) -> None:
+    evaluator = session.evaluators["all"]
     try:
-        evaluator.complete([design], "all", rows)
-    except Stop as stop:
-        stopped = stop
-    episodes, charges = evaluator.archive.episodes(evaluator.run.id), evaluator.archive.charges(evaluator.run.id)
+        evaluator.run_first_rows([design], len(evaluator.rows))
+    except Paused as pause:
+        session.state.pause(_evaluation(session, design), str(pause))
+    except LimitReached as reached:
+        session.state.finish(_evaluation(session, design) | {"stop_reason": str(reached)})
+    else:
+        session.state.finish(_evaluation(session, design))
+
+
+def _evaluation(session: Session, design: Design) -> dict[str, Any]:
+    episodes = session.archive.episodes(session.run.id)
+    charges = session.archive.charges(session.run.id)
     return {
         "design": design.id,
-        "status": "paused" if isinstance(stopped, Paused) else "finished",
         "score": fmean(episode.score for episode in episodes) if episodes else None,
         "measures": mean_measures(episodes),
         "rows": len(episodes),
         "failed": sum(episode.failed for episode in episodes),
         "truncated": sum(episode.status == "truncated" for episode in episodes),
-        "unscored": rows - len(episodes),
-        "stop_reason": str(stopped or ""),
+        "refused": sum(episode.status == "refused" for episode in episodes),
+        "unscored": len(session.rows["all"]) - len(episodes),
+        "stop_reason": "",
         "errors": dict(Counter(episode.error for episode in episodes if episode.failed).most_common(3)),
         "misses": [episode.model_dump(include=_MISS) for episode in episodes if episode.score < 1],
         "calls": len(charges),

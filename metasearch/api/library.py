@@ -7,9 +7,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from metasearch.api import comparing, designs, keywords, searches
-from metasearch.api.keywords import CompareKeywords, EvaluateKeywords, File, ResumeKeywords, Rows, SearchKeywords
+from metasearch.api import comparing, designs, searches
+from metasearch.api.flags import (
+    CompareKeywords,
+    EvaluateKeywords,
+    File,
+    FinishKeywords,
+    ResumeKeywords,
+    Rows,
+    SearchKeywords,
+)
+from metasearch.api.keyword_checks import check_keywords
 from metasearch.api.results import Agent, Comparison, Evaluation, Result
+from metasearch.api.settings import limits_from, python_objects, settings_from
 from metasearch.design import Design
 from metasearch.display.progress import Progress, Tally
 from metasearch.errors import InputError
@@ -30,10 +40,10 @@ def search(
     `data` is a path, a built-in task's name, a list of dicts or a DataFrame. `metric` may be a function, and `tools`
     a list of them. Bad input raises `InputError`. After an outage or Ctrl-C the result's status is "paused".
     """
-    keywords.check_keywords(flags, SearchKeywords)
+    check_keywords(flags, SearchKeywords)
     home = Home.of(runs_dir, db)
     with _watching(progress) as (observer, started):
-        settings = keywords.settings_from(data, home, flags)
+        settings = settings_from(data, home, flags)
         found = searches.search(settings, home, observer, started)
     return Result.of(found, home, settings.task.objects)
 
@@ -47,13 +57,12 @@ def resume(
     **flags: Unpack[ResumeKeywords],
 ) -> Result:
     """Go on with a search, the latest by default. Limits are new totals. Pass a Python `metric` or `tools` again."""
-    keywords.check_keywords(flags, ResumeKeywords)
+    check_keywords(flags, ResumeKeywords)
     home = Home.of(runs_dir, db)
-    limits, objects = keywords.limits_from(flags), keywords.python_objects(flags)
+    objects = python_objects(flags)
+    changes = searches.Changes(limits_from(flags), flags.get("concurrency"), flags.get("cluster"), objects)
     with _watching(progress) as (observer, _):
-        found = searches.resume(
-            run, home, observer, limits, {name: flags.get(name) for name in ("concurrency", "cluster")}, objects
-        )
+        found = searches.resume(run, home, observer, changes)
     return Result.of(found, home, objects)
 
 
@@ -63,14 +72,15 @@ def finish(
     runs_dir: File = "runs",
     db: str | None = None,
     progress: bool | Observer = True,
-    **flags: Unpack[keywords.FinishKeywords],
+    **flags: Unpack[FinishKeywords],
 ) -> Result:
     """Open the test rows of a run that is held open or paused, and give the verdict."""
-    keywords.check_keywords(flags, keywords.FinishKeywords)
+    check_keywords(flags, FinishKeywords)
     home = Home.of(runs_dir, db)
-    objects = keywords.python_objects(flags)
+    objects = python_objects(flags)
     with _watching(progress) as (observer, _):
-        return Result.of(searches.finish(run, home, observer, flags.get("cluster"), objects), home, objects)
+        found = searches.finish(run, home, observer, searches.Changes(cluster=flags.get("cluster"), objects=objects))
+    return Result.of(found, home, objects)
 
 
 def compare(
@@ -85,10 +95,10 @@ def compare(
     **flags: Unpack[CompareKeywords],
 ) -> Comparison:
     """Search once with each strategy and seed. Limits are for each search. Called again, it goes on where it was."""
-    keywords.check_keywords(flags, CompareKeywords)
+    check_keywords(flags, CompareKeywords)
     home = Home.of(runs_dir, db)
     with _watching(progress, Tally) as (observer, _):
-        settings = keywords.settings_from(data, home, flags)
+        settings = settings_from(data, home, flags)
         found = comparing.compare(settings, strategies, seeds, home, Path(plot) if plot else None, observer)
     return Comparison.model_validate(found)
 
@@ -104,12 +114,12 @@ def evaluate(
     **flags: Unpack[EvaluateKeywords],
 ) -> Evaluation:
     """Score one design on every row, or on `limit` of them. `design` is an id, a file, or one that the API returned."""
-    keywords.check_keywords(flags, EvaluateKeywords)
+    check_keywords(flags, EvaluateKeywords)
     home = Home.of(runs_dir, db)
     if not isinstance(design, str | os.PathLike | Agent):
         raise InputError(f"The design must be an id, a file or a design such as `result.winner`, not {type(design)}.")
     with _watching(progress) as (observer, started):
-        settings = keywords.settings_from(data, home, flags)
+        settings = settings_from(data, home, flags)
         code = Design(design.source) if isinstance(design, Agent) else designs.read_design(os.fspath(design), home)
         return Evaluation.model_validate(designs.evaluate(code, settings, home, observer, started, limit))
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from metasearch import __version__
 from metasearch.models.weights import DEFAULT_REPO, cached_file
+from metasearch.runtime.pipe import EpisodeLimits
 from metasearch.sandbox.checks import confined_sandbox, cure
-from metasearch.sandbox.host import EpisodeLimits
 from metasearch.sandbox.launch import Unavailable
 
 

@@ -11,12 +11,13 @@ from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError, LimitReached
 from metasearch.export import design_in
 from metasearch.home import Home
-from metasearch.loop import verdict
 from metasearch.loop.observer import Observer
-from metasearch.loop.opening import open_search, stored_settings
+from metasearch.loop.opening import open_search
 from metasearch.loop.ownership import owned_run
+from metasearch.loop.records import stored_settings
+from metasearch.loop.result import search_result
 from metasearch.loop.search import Search
-from metasearch.store import Trial, total_usd
+from metasearch.store import Run, Trial, total_usd
 from metasearch.strategies import Proposal, prompts
 from metasearch.strategies.copying import check_no_held_out_rows
 from metasearch.strategies.mcts import next_parent
@@ -28,11 +29,11 @@ from metasearch.tasks.tables import read_text
 def brief(name: str | None, parent_id: str | None, home: Home, observer: Observer) -> dict[str, Any]:
     """What the meta-model would be sent next. Tracing the parent on training rows may cost a few calls."""
     with _reopened(name, home, observer) as loop:
-        loop.settle()
+        loop.finish_races()
         parent = _parent(loop, parent_id)
         text = f"{loop.meta.brief(parent, loop.history, Random(len(loop.trials)))}{_room(loop, parent)}"
         return {
-            "run": loop.session.evaluator.run.id,
+            "run": loop.session.run.id,
             "parent": parent.design_id,
             "system": prompts.SYSTEM,
             "brief": text,
@@ -44,7 +45,7 @@ def add(path: Path, name: str | None, parent_id: str | None, home: Home, observe
     text = read_text(path)
     with _reopened(name, home, observer) as loop:
         interrupted = loop.trials[-1] if loop.trials[-1].status == "racing" else None
-        loop.settle()
+        loop.finish_races()
         parent = _parent(loop, parent_id or (interrupted.parents[0] if interrupted else None))
         try:
             design, rationale = _child(loop, parent, path, text)
@@ -52,22 +53,21 @@ def add(path: Path, name: str | None, parent_id: str | None, home: Home, observe
                 _enter(loop, Proposal(design, "outside", (str(parent.design_id),), rationale))
         except (DesignError, SyntaxError) as error:
             raise InputError(f"{path} cannot be used: {error}\nMend it and add it again.") from None
-        loop.confirm()
+        loop.hold_finals()
         trial = loop.trials[-1]
         return {
             "id": trial.design_id,
             "leader": loop.leader.design_id,
             **trial.model_dump(include={"description", "status", "score", "rows", "parents", "copied_rows"}),
             "run": trial.run_id,
-            "spent_usd": total_usd(loop.session.evaluator.archive.charges(trial.run_id)),
+            "spent_usd": total_usd(loop.session.archive.charges(trial.run_id)),
         }
 
 
 def _room(loop: Search, parent: Trial) -> str:
     """Only an outside agent is told. It would make the run's own briefs, and so its path, depend on the clock."""
-    evaluator = loop.session.evaluator
-    rows = loop.referee.reserves.episode(parent).fit_in(evaluator.budget.left)[0]
-    race = f"a whole race takes {evaluator.run.validation_rows}"
+    rows = loop.reserves.episode_usage(parent).times_in(loop.session.budget.left)
+    race = f"a whole race takes {loop.session.run.validation_rows}"
     return f" The run can pay for {rows:,.0f} more rows at the parent's cost; {race}." if rows < math.inf else ""
 
 
@@ -75,7 +75,7 @@ def _enter(loop: Search, proposal: Proposal) -> None:
     assert proposal.design
     if proposal.design.id in loop.history.seen:
         raise DesignError(f"it repeats design {proposal.design.id}")
-    check_no_held_out_rows(proposal.design, loop.session.evaluator.rows)
+    check_no_held_out_rows(proposal.design, loop.session.rows)
     loop.meta.tried(proposal.design, loop.history)
     with contextlib.suppress(LimitReached):  # its status says that it was cut
         loop.enter(proposal)
@@ -87,27 +87,31 @@ def _reopened(name: str | None, home: Home, observer: Observer) -> Iterator[Sear
         if run.status not in ("open", "finished"):
             raise InputError(f"{run.id} has not ended its own search. Run `metasearch resume {run.id}` first.")
         loop = stack.enter_context(open_search(run, stored_settings(run), home, observer, None, proposing=False))
+        if run.validation_rows is None:  # a limit ended it before its baseline was measured
+            raise _no_room(run, run.stop_reason)
         try:
-            if run.validation_rows is None:
-                raise LimitReached("budget or time")
             yield loop
         except LimitReached as reached:
-            cure = "The rest is kept for `metasearch finish`." if run.status == "open" else "Start a new search."
-            raise InputError(
-                f"{run.id} can afford nothing more: {reached}. {cure} "
-                "To leave room, end a search early with --max-designs and --hold, or raise a limit with `resume`."
-            ) from None
+            raise _no_room(run, str(reached)) from None
         finally:
-            if run.status == "open" or run.result["winner"]["id"] != loop.leader.design_id:
-                run.status = "open"
-                run.result = verdict.result(loop.session.evaluator, loop.trials)
-            loop.session.save()
+            if run.status == "open" or run.winner != loop.leader.design_id:
+                loop.session.state.hold(search_result(loop.session, loop.trials))
+            else:
+                loop.session.state.save()
+
+
+def _no_room(run: Run, why: str) -> InputError:
+    cure = "The rest is kept for `metasearch finish`." if run.status == "open" else "Start a new search."
+    return InputError(
+        f"{run.id} can afford nothing more: {why}. {cure} "
+        "To leave room, end a search early with --max-designs and --hold, or raise a limit with `resume`."
+    )
 
 
 def _parent(loop: Search, start: str | None) -> Trial:
     if not start:
         history = loop.history
-        return next_parent(history, ValueModel(loop.meta.space, history.scored, history.lessons))
+        return next_parent(history, ValueModel(loop.meta.space, history.scored, history.priors))
     found = [trial for trial in loop.history.scored if str(trial.design_id).startswith(start)]
     if len(found) != 1:
         raise InputError(f"--parent {start!r} is not one design of this run. `metasearch archive list` shows the ids.")

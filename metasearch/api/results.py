@@ -64,15 +64,15 @@ class Agent(_Archived):
         return Caller(self._home, self._run, self.id, self._objects)
 
 
-class Contender(Agent, summary.Contender):
+class Contender(Agent, summary.ContenderFigures):
     """A design that was, or will be, tested."""
 
 
-class Start(Agent, summary.Start):
+class Start(Agent, summary.StartFigures):
     """The user's own design."""
 
 
-class OnFront(Agent, summary.OnFront):
+class OnFront(Agent, summary.FrontFigures):
     """The best design at its cost."""
 
 
@@ -116,9 +116,11 @@ class Result(_Archived, summary.Summary):
 
     def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
         """Write the run as one HTML file."""
-        from metasearch.api.archive import Archive
+        from metasearch.web.report import write_report
 
-        return Archive(self._home.folder, self._home.db).report(self.run, path)
+        with Archive(self._home, create=False) as archive:
+            write_report(archive, archive.find(self.run)[0], Path(path), True)
+        return Path(path)
 
     def __str__(self) -> str:
         found = self.model_dump()
@@ -190,6 +192,7 @@ class Evaluation(summary.Record):
     rows: int
     failed: int
     truncated: int
+    refused: int = 0
     unscored: int
     stop_reason: str
     errors: dict[str, int]

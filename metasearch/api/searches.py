@@ -1,9 +1,8 @@
 """Plan, start, resume and finish a search."""
 
-import contextlib
 import json
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,40 @@ from metasearch.errors import InputError, Paused
 from metasearch.export import write_module
 from metasearch.home import Home
 from metasearch.loop import plan, stopping, verdict
-from metasearch.loop.models import chosen_models
 from metasearch.loop.observer import Observer
-from metasearch.loop.opening import check_fit, open_problem, open_search, stored_settings
+from metasearch.loop.opening import check_fit, open_problem, open_search
 from metasearch.loop.ownership import owned_run
+from metasearch.loop.records import stored_settings
+from metasearch.loop.result import search_result
+from metasearch.loop.run_models import chosen_models
 from metasearch.loop.search import Search
 from metasearch.loop.settings import Settings
+from metasearch.loop.state import stop_cause
+from metasearch.loop.stopping import StopCause
 from metasearch.models.budget import Budget, Limits
-from metasearch.store import Archive, total_usd
+from metasearch.store import Archive, Run, total_usd
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What may be given anew to a run that has begun."""
+
+    limits: Limits = field(default_factory=Limits)  # new totals
+    concurrency: int | None = None
+    cluster: str | None = None
+    objects: dict[str, Any] = field(default_factory=dict)  # the Python scorer and tools, which are not stored
+    given: Settings | None = None  # the same settings as they were given, with the values of their headers
+
+    def applied_to(self, settings: Settings) -> Settings:
+        if self.objects.keys() - settings.task.objects.keys():
+            raise InputError("This run did not begin with that metric or those tools. Leave them out, or search anew.")
+        return replace(
+            settings.with_headers_of(self.given) if self.given else settings,
+            limits=settings.limits.updated(self.limits),
+            concurrency=self.concurrency or settings.concurrency,
+            cluster=self.cluster or settings.cluster,
+            task=replace(settings.task, objects=settings.task.objects | self.objects),
+        )
 
 
 def dry_run(settings: Settings, observer: Observer) -> dict[str, Any]:
@@ -28,11 +53,13 @@ def dry_run(settings: Settings, observer: Observer) -> dict[str, Any]:
         check_fit(strategy, settings, task)
         models = chosen_models(settings, task, rows, strategy.uses_meta, searching=True, check=True)
     observer.started(settings, models, Budget(models.limits, time.monotonic()))
+    for note in models.notes:
+        observer.notice(note)
     return {
         "status": "dry_run",
         "limits": asdict(models.limits),
         "splits": {name: len(part) for name, part in rows.items()},
-        "least_usd": plan.least(task, rows, models.executor, models.embedder, models.judge).usd,
+        "least_usd": plan.least_usage(task, rows, models.executor, models.embedder, models.judge).usd,
         "estimate": plan.estimate(
             task, rows, models.executor, models.meta, models.judge, models.limits, settings.racing
         ),
@@ -47,101 +74,82 @@ def search(settings: Settings, home: Home, observer: Observer, started: float | 
         return _drive(loop, home, observer)
 
 
-def resume(
-    name: str | None,
-    home: Home,
-    observer: Observer,
-    limits: Limits,
-    placing: dict[str, Any],
-    objects: dict[str, Any],
-) -> dict[str, Any]:
-    """Go on with a search. `limits` are new totals; a search that one of them had ended is taken up again.
-
-    `placing` may give another concurrency and cluster.
-    """
+def resume(name: str | None, home: Home, observer: Observer, changes: Changes) -> dict[str, Any]:
+    """Go on with a search. One that a limit had ended is taken up again if that limit is raised."""
     with owned_run(name, home) as run:
         before = stored_settings(run)
-        after = replace(before, limits=before.limits.changed(limits), **{k: v for k, v in placing.items() if v})
-        early = run.stop_reason == stopping.STALLED and after.limits.designs is not None
-        extending = early or after.limits.lifts(before.limits, run.stop_reason)
+        after = changes.applied_to(before)
+        extending = _can_go_further(run, before.limits, after.limits)
         with Archive(home) as archive:
-            if limits and limits.usd is not None and limits.usd < (spent := total_usd(archive.charges(run.id))):
+            spent = total_usd(archive.charges(run.id))
+            if changes.limits.usd is not None and changes.limits.usd < spent:
                 raise InputError(f"--budget is the run's whole budget, and it has spent ${spent:.4f}. Pass more.")
             if run.status in ("finished", "open") and not extending:
                 if after.limits != before.limits:
                     observer.notice(f"The search ended because {run.stop_reason}, which these limits do not change.")
-                if run.status == "open":  # they do bind `add`
-                    archive.save(run.sqlmodel_update({"settings": asdict(after)}))
+                if run.status == "open":  # the new limits do bind `add`
+                    run.settings = asdict(after.for_storage())
+                    archive.save(run)
                 return run.result
-        if extending:  # its test rows will be opened again, and counted again
-            run.status, run.stop_reason, run.test_rows = "running", "", None
-        after = _with_objects(after, objects)
-        with open_search(run, after, home, observer, time.monotonic(), proposing=not run.stop_reason) as loop:
+        proposing = extending or stop_cause(run) is None
+        with open_search(run, after, home, observer, time.monotonic(), proposing=proposing) as loop:
             if extending:
                 loop.extend()
             return _drive(loop, home, observer)
 
 
-def finish(
-    name: str | None, home: Home, observer: Observer, cluster: str | None, objects: dict[str, Any]
-) -> dict[str, Any]:
+def finish(name: str | None, home: Home, observer: Observer, changes: Changes) -> dict[str, Any]:
     """Try no more designs, and open the test rows."""
     with owned_run(name, home) as run:
         if run.status == "finished":
             return run.result
-        settings = _with_objects(stored_settings(run), objects)
-        with open_search(
-            run, replace(settings, cluster=cluster or settings.cluster), home, observer, None, proposing=False
-        ) as loop:
+        settings = changes.applied_to(stored_settings(run))
+        with open_search(run, settings, home, observer, None, proposing=False) as loop:
             return _drive(loop, home, observer, finishing=True)
 
 
-def _with_objects(settings: Settings, objects: dict[str, Any]) -> Settings:
-    """A run takes again only the kinds of Python object that it began with."""
-    if objects.keys() - settings.task.objects.keys():
-        raise InputError("This run did not begin with that metric or those tools. Leave them out, or search anew.")
-    return replace(settings, task=replace(settings.task, objects=settings.task.objects | objects))
+def _can_go_further(run: Run, before: Limits, after: Limits) -> bool:
+    cause = stop_cause(run)
+    if cause is StopCause.STALLED:
+        return after.designs is not None
+    return bool(cause and cause.limit and after.raises(cause.limit, before))
 
 
 def _drive(loop: Search, home: Home, observer: Observer, finishing: bool = False) -> dict[str, Any]:
-    session, run = loop.session, loop.session.evaluator.run
-    run.test_openings += run.status == "open" and run.test_rows is not None  # the same rows, for a new winner
+    """Take a run as far as it can go: to its verdict, to being held open, or to a pause."""
+    session = loop.session
+    state = session.state
     try:
-        run.status = "running"
-        session.save()
-        loop.explore(stop="it was told to finish" if finishing else "")
-        testing = finishing or not loop.settings.hold or run.test_rows is not None
-        observer.stopped(run.stop_reason, testing)
+        state.start()
+        loop.explore(stop=stopping.FINISHED if finishing else None)
+        testing = finishing or not loop.settings.hold or state.test_is_open
+        observer.stopped(session.run.stop_reason, testing)
         if testing:
             observer.working("Testing the winner and the direct prompt")
-            _conclude(loop, home.folder / run.id)
+            _conclude(loop, home.folder / session.run.id)
         else:
-            run.status = "open"
-            run.result = verdict.result(session.evaluator, loop.trials)
-        session.save()
+            state.hold(search_result(session, loop.trials))
     except Paused as pause:
         if not loop.trials:
             raise
-        run.status = "paused"
-        run.result = verdict.result(session.evaluator, loop.trials) | {"stop_reason": str(pause)}
-        with contextlib.suppress(Paused):  # on a full disk the run stays as it was stored, which also resumes
-            session.save()
+        state.pause(search_result(session, loop.trials), str(pause))
     except InputError as fault:  # as of the user's scorer
-        run.status = "paused"
-        run.result = verdict.result(session.evaluator, loop.trials) | {"stop_reason": str(fault).partition("\n")[0]}
-        session.save()
+        state.pause(search_result(session, loop.trials), str(fault).partition("\n")[0])
         raise
-    return run.result
+    return session.run.result
 
 
 def _conclude(loop: Search, folder: Path) -> None:
-    """Test the winner and write its files. They come first, since a run that is stored as finished is not revisited."""
-    evaluator, run = loop.session.evaluator, loop.session.evaluator.run
-    yardsticks = loop.test()
-    run.status = "finished"
-    run.result = verdict.result(evaluator, loop.trials, yardsticks) | {"export": str(folder / "agent.py")}
-    try:
-        write_module(evaluator.archive, run, loop.leader, folder / "agent.py")
-        (folder / "result.json").write_text(json.dumps(run.result, indent=2) + "\n")
-    except (InputError, OSError) as error:
-        raise Paused(f"its files cannot be written to {folder}: {error}") from None
+    """Test the winner, and write its export and the result."""
+    session = loop.session
+
+    def write_files() -> None:
+        try:
+            write_module(session.archive, session.run, loop.leader, folder / "agent.py")
+            (folder / "result.json").write_text(json.dumps(session.run.result, indent=2) + "\n")
+        except (InputError, OSError) as error:
+            raise Paused(f"its files cannot be written to {folder}: {error}") from None
+
+    tested = verdict.run_test(session, loop.trials, loop.reserves)
+    result = search_result(session, loop.trials, tested) | {"export": str(folder / "agent.py")}
+    session.state.finish(result, write_files)

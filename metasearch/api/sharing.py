@@ -11,6 +11,8 @@ from metasearch import wording
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError
 from metasearch.home import Home
+from metasearch.loop.state import stop_cause
+from metasearch.loop.stopping import StopCause
 from metasearch.loop.summary import Record, Summary
 from metasearch.output import write_over
 from metasearch.runtime.recall import input_key
@@ -30,7 +32,7 @@ _Count = Annotated[int, Field(ge=0, le=10**15)]
 _Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8,64}$")]
 
 
-class _Trial(Record):
+class _SharedTrial(Record):
     design_id: _Id | None
     source: str
     parents: list[_Id]
@@ -47,13 +49,22 @@ class _Trial(Record):
     so_far: dict[Literal["usd", "tokens", "best"], _Amount]
 
 
-class _Turn(Record):
+class _SharedToolCall(Record):
+    id: str
+    name: str
+    arguments: dict[str, JsonValue]
+    error: str = ""
+
+
+class _SharedMessage(Record):
     role: str
     content: str
+    tool_calls: list[_SharedToolCall] = Field([])
+    tool_call_id: str | None = None
 
 
-class _ModelCall(Record):
-    messages: list[_Turn] = Field(min_length=1)
+class _SharedModelCall(Record):
+    messages: list[_SharedMessage] = Field(min_length=1)
     reply: str
     truncated: bool
     usd: _Amount
@@ -61,17 +72,22 @@ class _ModelCall(Record):
     latency: _Amount = 0
     temperature: _Amount | None = None
     model: str | None = None
+    tools: list[str] = Field([])
+    tool_calls: list[_SharedToolCall] = Field([])
+    reply_schema: dict[str, JsonValue] | None = Field(None, alias="schema")
+    effort: str | None = None
+    refused: bool = False
     order: list[_Count] = Field([], max_length=100)
 
 
-class _ToolCall(Record):
+class _SharedToolUse(Record):
     tool: str
     args: dict[str, JsonValue]
     reply: str
     order: list[_Count] = Field([], max_length=100)
 
 
-class _Episode(Record):
+class _SharedEpisode(Record):
     design_id: _Id
     split: Literal["train", "validation", "test"]
     position: _Count
@@ -80,7 +96,7 @@ class _Episode(Record):
     reply: str
     answer: str
     score: _Share
-    status: Literal["ok", "truncated", "crashed", "timeout", "overrun"]
+    status: Literal["ok", "truncated", "refused", "crashed", "timeout", "overrun"]
     error: str
     feedback: str
     measures: dict[str, _Amount]
@@ -88,35 +104,35 @@ class _Episode(Record):
     tokens: _Count
     seconds: _Amount
     latency: _Amount
-    trace: list[_ModelCall | _ToolCall]
+    trace: list[_SharedModelCall | _SharedToolUse]
 
 
-class _Task(Record):
+class _SharedTask(Record):
     name: str
     metric: str
     instructions: str
     splits: dict[str, str]  # their hashes
 
 
-class _Run(Record):
+class _SharedRun(Record):
     """No address, path or command travels, so a file cannot say where a key goes or what is started."""
 
     id: str = Field(pattern=r"^run-[0-9a-z]{1,32}$")
     created: float = Field(ge=0, le=2**33)
-    task: _Task
+    task: _SharedTask
     model: str
     strategy: str
     priced: bool
     result: Summary
-    trials: list[_Trial] = Field(min_length=1)
+    trials: list[_SharedTrial] = Field(min_length=1)
     memory: list[tuple[str, str, str]] = Field([])
     sources: list[str] = Field([])  # of designs that have episodes and are no trial, such as the vote
-    episodes: list[_Episode] = Field([])
+    episodes: list[_SharedEpisode] = Field([])
 
 
 class _Bundle(Record):
-    metasearch_archive: Literal[1]
-    runs: list[_Run]
+    metasearch_archive: Literal[1, 2]  # in version 2, an episode may be refused
+    runs: list[_SharedRun]
 
 
 def write_bundle(archive: Archive, names: Sequence[str], path: Path, with_rows: bool) -> dict[str, Any]:
@@ -125,7 +141,9 @@ def write_bundle(archive: Archive, names: Sequence[str], path: Path, with_rows: 
         raise InputError("Only finished searches can be shared. End one with `metasearch resume` or `finish`.")
     private = None if with_rows else _training_inputs(archive)
     runs = [_packed(archive, run, private) for run in {run.id: run for run in chosen}.values()]
-    write_over(path, json.dumps(_Bundle(metasearch_archive=1, runs=runs).model_dump()), MARK, "a shared archive")
+    has_refusals = any(episode.status == "refused" for run in runs for episode in run.episodes)
+    bundle = _Bundle(metasearch_archive=2 if has_refusals else 1, runs=runs)  # the oldest version that can hold it
+    write_over(path, json.dumps(bundle.model_dump(by_alias=True)), MARK, "a shared archive")
     withheld = sum(trial.design_id is None and trial.rationale == WITHHELD for run in runs for trial in run.trials)
     return {"path": str(path), **_counts(runs), "withheld": withheld}
 
@@ -155,7 +173,7 @@ def read_bundle(path: Path, home: Home) -> dict[str, Any]:
     return _counts(added) | {"skipped": len(runs) - len(added)}
 
 
-def _counts(runs: list[_Run]) -> dict[str, Any]:
+def _counts(runs: list[_SharedRun]) -> dict[str, Any]:
     return {
         "runs": [run.id for run in runs],
         "designs": sum(trial.score is not None for run in runs for trial in run.trials),
@@ -169,20 +187,20 @@ def _training_inputs(archive: Archive) -> set[str]:
     return {input_key(row[0])[:START] for rows in snapshots for row in rows if len(row[0]) >= SHORTEST_INPUT}
 
 
-def _packed(archive: Archive, run: Run, inputs: set[str] | None) -> _Run:
+def _packed(archive: Archive, run: Run, inputs: set[str] | None) -> _SharedRun:
     """With nothing that quotes one of `inputs`; or, if there are none to hide, with its rows and traces."""
-    trials = [_Trial.model_validate(trial, from_attributes=True) for trial in archive.trials(run.id)]
+    trials = [_SharedTrial.model_validate(trial, from_attributes=True) for trial in archive.trials(run.id)]
     memory, about = archive.snapshot(run.snapshot_id), {"model": run.settings["model"]["name"]}
     about |= {"model": Path(about["model"]).name} if about["model"].lower().endswith(".gguf") else {}
     about |= {"strategy": Path(run.settings["strategy"]).name, "trials": trials}
-    packed = _Run.model_validate(run.model_dump() | about)
-    if packed.result.stop_reason.count("unusable"):  # it ends with a design's own error
+    packed = _SharedRun.model_validate(run.model_dump() | about)
+    if stop_cause(run) in (StopCause.UNUSABLE, None):  # it may end with a design's own error
         packed.result.stop_reason = packed.result.stop_reason.partition(";")[0]
     if inputs is None:
         episodes = archive.episodes(run.id)
         others = {episode.design_id for episode in episodes} - {trial.design_id for trial in trials}
         packed.memory, packed.sources = [(row[0], row[1], row[2]) for row in memory], archive.sources(others)
-        packed.episodes = [_Episode.model_validate(episode, from_attributes=True) for episode in episodes]
+        packed.episodes = [_SharedEpisode.model_validate(episode, from_attributes=True) for episode in episodes]
         return packed
     tested = {each.id for each in (packed.result.winner, packed.result.baseline, packed.result.start) if each}
     for trial in trials:
@@ -204,7 +222,7 @@ def _quotes(text: str, inputs: set[str]) -> bool:
     return any(each in flat for each in inputs)
 
 
-def _unpacked(shared: _Run) -> tuple[list[Any], list[Any]]:
+def _unpacked(shared: _SharedRun) -> tuple[list[Any], list[Any]]:
     """The rows that are named by their content, and then the run's own. Ids and descriptions are worked out here."""
     space, trials = load_space("full"), []
     designs = {Design(source).id: source for source in shared.sources}
@@ -240,6 +258,9 @@ def _unpacked(shared: _Run) -> tuple[list[Any], list[Any]]:
         raise DesignError(f"the result of {run.id} lacks some of its figures") from None
     if any(episode.design_id not in designs for episode in shared.episodes):
         raise DesignError(f"{run.id} has an episode of a design that it does not hold")
-    episodes = [Episode(run_id=run.id, snapshot_id=run.snapshot_id, **each.model_dump()) for each in shared.episodes]
+    episodes = [
+        Episode(run_id=run.id, snapshot_id=run.snapshot_id, **each.model_dump(by_alias=True))
+        for each in shared.episodes
+    ]
     contents = [Snapshot(id=run.snapshot_id, rows=memory), *(StoredDesign(id=k, source=v) for k, v in designs.items())]
     return contents, [run, *trials, *episodes]

@@ -199,7 +199,7 @@ def report(
     db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
-    """Write a run as one HTML file, fit to send to a colleague."""
+    """Write a run as one HTML file, fit to send to a colleaderboard."""
     _archive(runs_dir, db).report(run, output, rows=rows)
     console(stderr=json).print(
         text(f"Wrote {output}." + " It holds some of your rows; --no-rows leaves them out." * rows)
@@ -209,8 +209,10 @@ def report(
 
 def recommend(
     run: flags.Run = None,
-    max_cost: flags.MaxCost = None,
-    max_latency: flags.MaxLatency = None,
+    max_cost: Annotated[
+        float | None, typer.Option(metavar="USD", help="The most it may cost per 1,000 inputs.")
+    ] = None,
+    max_latency: Annotated[str | None, typer.Option(metavar="2s", help="The longest it may take, on average.")] = None,
     max_tokens: Annotated[
         float | None, typer.Option(metavar="N", help="The most tokens an input, if it is free.")
     ] = None,

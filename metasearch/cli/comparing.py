@@ -5,14 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from metasearch.cli import flags, searches
+from metasearch.api.flags import CompareKeywords
+from metasearch.cli import flags
 from metasearch.cli.exits import conclude
 from metasearch.display.terminal import console
-from metasearch.home import Home
+from metasearch.home import RUNS, Home
 
 _STRATEGIES = "Names or files, by commas or repeated, or all. The rest are set against the first. Default: mcts,random."
 
 
+@flags.takes(CompareKeywords)
 def compare(
     data: flags.Data,
     strategy: Annotated[
@@ -22,18 +24,27 @@ def compare(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="Where the charts go.")
     ] = None,
-    **given: Any,
+    *,
+    runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
+    json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Search with several strategies on the same rows, and compare their winners. Limits are for each search."""
     from metasearch.api import library
-    from metasearch.display.league import show_league
+    from metasearch.display.leaderboard import show_leaderboard
     from metasearch.display.progress import Tally
 
     with Tally() as progress:
-        chosen, others = strategy or ["mcts", "random"], flags.keywords(given)
-        found = library.compare(data, chosen, seeds=seeds, plot=output, progress=progress, **others).model_dump()
-    show_league(console(stderr=given["json"]), found, Home.of(given["runs_dir"], given["db"]))
-    conclude(found, given["json"])
-
-
-flags.inherit(compare, searches.search, "dry_run", "warmup", "value_model", "warm_start", "hold")
+        comparison = library.compare(
+            data,
+            strategy or ["mcts", "random"],
+            seeds=seeds,
+            plot=output,
+            runs_dir=runs_dir,
+            db=db,
+            progress=progress,
+            **flags.given(options),
+        ).model_dump()
+    show_leaderboard(console(stderr=json), comparison, Home.of(runs_dir, db))
+    conclude(comparison, json)

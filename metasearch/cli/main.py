@@ -3,11 +3,12 @@
 import io
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from metasearch import __version__, cli
+from metasearch.api.flags import EvaluateKeywords, InspectKeywords
 from metasearch.cli import archive, comparing, flags, outside, searches
 from metasearch.cli.exits import EXIT_BAD_INPUT, EXIT_PAUSED, conclude
 from metasearch.display import results
@@ -44,33 +45,21 @@ for command in (
 
 
 @app.command()
+@flags.takes(InspectKeywords)
 def inspect(
     data: flags.Data,
-    table: flags.Table = None,
-    data_dir: flags.DataDir = None,
-    input: flags.Inputs = None,
-    target: flags.Target = None,
-    solution: flags.Solution = None,
-    metric: flags.Metric = None,
-    rubric: flags.Rubric = None,
-    instructions: flags.Instructions = None,
-    validation: flags.Validation = None,
-    test: flags.Test = None,
-    max_steps: flags.MaxSteps = None,
-    tools: flags.Tools = None,
-    mcp: flags.Mcp = None,
-    allow: flags.Allow = None,
-    policy: flags.Policy = None,
+    *,
     limit: Annotated[int, typer.Option(metavar="N", min=0, help="How many rows to show.")] = 5,
     json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Show how a file is read and split. Calls no model."""
-    given = flags.keywords(locals())
-    from metasearch.api.keywords import task_options
+    from metasearch.api.settings import task_options
     from metasearch.display import reading
     from metasearch.tasks import open_task, split
 
-    with open_task(task_options(data, Home(RUNS), given), lambda note: console(stderr=True).print(text(note))) as task:
+    wanted = task_options(data, Home(RUNS), flags.given(options))
+    with open_task(wanted, lambda note: console(stderr=True).print(text(note))) as task:
         pass  # its tools have been listed, and are not called
     try:
         splits, no_splits = split(task), ""
@@ -82,53 +71,25 @@ def inspect(
 
 
 @app.command()
+@flags.takes(EvaluateKeywords)
 def evaluate(
     design: Annotated[str, typer.Argument(metavar="DESIGN|AGENT.py", help="An id, a design file or an export.")],
     data: flags.Data,
-    train: flags.Train = None,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Score only a fixed sample of N rows.")] = None,
-    table: flags.Table = None,
-    data_dir: flags.DataDir = None,
-    input: flags.Inputs = None,
-    target: flags.Target = None,
-    solution: flags.Solution = None,
-    metric: flags.Metric = None,
-    rubric: flags.Rubric = None,
-    instructions: flags.Instructions = None,
-    max_steps: flags.MaxSteps = None,
-    tools: flags.Tools = None,
-    mcp: flags.Mcp = None,
-    allow: flags.Allow = None,
-    policy: flags.Policy = None,
-    model: flags.Model = "local",
-    api_base: flags.ApiBase = None,
-    price: flags.Price = None,
-    role: flags.Role = None,
-    judge_model: flags.JudgeModel = None,
-    judge_api_base: flags.JudgeApiBase = None,
-    judge_price: flags.JudgePrice = None,
-    embedding_model: flags.Embedder = None,
-    embedding_api_base: flags.EmbedderApiBase = None,
-    embedding_price: flags.EmbedderPrice = None,
-    max_reply_tokens: flags.ReplyTokens = None,
-    concurrency: flags.Concurrency = None,
-    cluster: flags.Cluster = None,
-    budget: flags.Budget = None,
-    time: flags.Time = None,
-    max_total_tokens: flags.MaxTokens = None,
-    seed: flags.Seed = 0,
-    allow_unconfined: flags.Unconfined = False,
+    *,
     runs_dir: flags.RunsDir = RUNS,
     db: flags.Db = None,
     json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Score one design on every row of a file."""
-    given = flags.keywords(locals())
     from metasearch.api import library
     from metasearch.display.progress import Progress
 
     with Progress(began=cli.STARTED) as progress:
-        result = library.evaluate(progress=progress, **given).model_dump()
+        result = library.evaluate(
+            design, data, limit=limit, runs_dir=runs_dir, db=db, progress=progress, **flags.given(options)
+        ).model_dump()
     results.show_evaluation(console(stderr=json), result)
     conclude(result, json)
 

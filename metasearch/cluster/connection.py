@@ -1,26 +1,24 @@
 """Connect to a Dask scheduler, or start a cluster on this machine."""
 
+import asyncio
 import contextlib
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from distributed import Client, Security
+from distributed.comm import connect
 
-from metasearch.cluster.crew import ClusterCrew
-from metasearch.cluster.kit import packed
+from metasearch.cluster.coordinator import Coordinator
 from metasearch.cluster.local import local_cluster
-from metasearch.cluster.switchboard import Switchboard
+from metasearch.cluster.pool import ClusterPool
+from metasearch.cluster.task_package import packed
 from metasearch.errors import InputError
-from metasearch.evaluation.stage import Stage
+from metasearch.evaluation.episode_runner import EpisodeRunner
+from metasearch.models.clock import within
 from metasearch.tasks import TaskOptions
 
 CONNECT_SECONDS = 10
-
-
-class _Client(Client):  # type: ignore[misc]
-    def __del__(self) -> None:
-        """It is closed in good time. Dask's own would wait, and print a traceback, if it had never connected."""
 
 
 @dataclass(frozen=True)
@@ -28,14 +26,14 @@ class Cluster:
     client: Client
 
     @contextlib.contextmanager
-    def crew(
-        self, stage: Stage, options: TaskOptions, allow_unconfined: bool, notify: Callable[[str], None]
-    ) -> Iterator[ClusterCrew]:
+    def pool(
+        self, runner: EpisodeRunner, options: TaskOptions, allow_unconfined: bool, notify: Callable[[str], None]
+    ) -> Iterator[ClusterPool]:
         if not self.client.nthreads():
             notify("The cluster has no worker yet. Start some with `dask worker`.")
-        kit = packed(stage, options, allow_unconfined)
-        with contextlib.closing(Switchboard(self.client, stage, kit, notify)) as board:
-            yield ClusterCrew(self.client, board, stage.line)
+        package = packed(runner, options, allow_unconfined)
+        with contextlib.closing(Coordinator(self.client, runner, package, notify)) as coordinator:
+            yield ClusterPool(self.client, coordinator, runner.gateway)
 
 
 @contextlib.contextmanager
@@ -45,14 +43,18 @@ def connected(address: str, episodes: int) -> Iterator[Cluster]:
         log = logging.getLogger("distributed")  # a lost scheduler is told as a pause, and not in tracebacks
         stack.callback(log.setLevel, log.level)
         log.setLevel(logging.CRITICAL)
-        address, security = stack.enter_context(local_cluster(episodes)) if address == "local" else (address, None)
-        if address.startswith("tls://") and not (security or Security()).tls_client_cert:
+        if address == "local":
+            address, security = stack.enter_context(local_cluster(episodes))
+        else:
+            security = Security()
+        if address.startswith("tls://") and not security.tls_client_cert:
             raise InputError(
                 f"{address} needs a certificate. Set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, and the same with "
                 "CLIENT__CERT and CLIENT__KEY in place of CA_FILE, to its files."
             )
         try:
-            client = _Client(address, timeout=CONNECT_SECONDS, security=security, set_as_default=False)
+            _check_that_it_answers(address, security)
+            client = Client(address, timeout=CONNECT_SECONDS, security=security, set_as_default=False)
         except Exception as error:
             raise InputError(
                 f"No Dask scheduler answers at {address}: {error.__cause__ or error}. "
@@ -61,6 +63,16 @@ def connected(address: str, episodes: int) -> Iterator[Cluster]:
             ) from None
         stack.callback(_close, client)
         yield Cluster(client)
+
+
+def _check_that_it_answers(address: str, security: Security) -> None:
+    """A client that never connected would wait, and print a traceback, when it is collected."""
+
+    async def greet() -> None:
+        connection = await connect(address, timeout=CONNECT_SECONDS, **security.get_connection_args("client"))
+        await connection.close()
+
+    within(2 * CONNECT_SECONDS, lambda: asyncio.run(greet()))  # on a thread, since this one may have an event loop
 
 
 def _close(client: Client) -> None:

@@ -1,4 +1,4 @@
-"""A worker's line to the coordinator: two of Dask's queues, which pass through the scheduler."""
+"""A worker's link to the coordinator: two of Dask's queues, which pass through the scheduler."""
 
 import contextlib
 import itertools
@@ -7,21 +7,36 @@ import threading
 import time
 import uuid
 from concurrent.futures import Future, wait
-from typing import Any
+from typing import Any, NamedTuple
 
 from distributed import Client, Queue, Security, Worker
 
 from metasearch.errors import Paused, Stop
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Reply
+from metasearch.runtime.messages import Request
 
 PING_SECONDS = 2.0  # of silence, while an episode runs
 LOST_SECONDS = 30.0
 BYE = b"bye"
 
 
-class Link:
-    """Every reply also says whether the run must stop, and how long a call may take."""
+class WorkerRequest(NamedTuple):
+    sender: str  # the name of the queue that its reply goes to
+    number: int
+    kind: str
+    arguments: tuple[Any, ...]
+
+
+class CoordinatorReply(NamedTuple):
+    number: int  # the request's
+    value: Any  # or an error to raise
+    stop: Stop | None  # why the run must stop, if it must
+    call_timeout: float
+
+
+class CoordinatorLink:
+    """On a worker, this stands in for the gateway."""
 
     def __init__(self, worker: Worker, channel: str) -> None:
         own = worker.security
@@ -33,10 +48,13 @@ class Link:
         )
         self._client = Client(worker.scheduler.address, security=security, set_as_default=False, name="metasearch")
         self._name = f"{channel} {uuid.uuid4().hex}"
-        self._outbox, self._inbox = Queue(channel, self._client), Queue(self._name, self._client)
-        self._numbers, self._waiting = itertools.count(), dict[int, Future[Any]]()
+        self._outbox = Queue(channel, self._client)
+        self._inbox = Queue(self._name, self._client)
+        self._numbers = itertools.count()
+        self._waiting: dict[int, Future[Any]] = {}
         self._stop: Stop | None = None
-        self._timeout, self._heard = 0.0, time.monotonic()
+        self._timeout = 0.0
+        self._last_heard = time.monotonic()
         self.closed = threading.Event()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -49,7 +67,7 @@ class Link:
                 return value
         raise Paused("a worker has lost the coordinator")
 
-    def complete(self, endpoint: Endpoint, request: dict[str, Any], position: str, purpose: str) -> Reply:
+    def complete(self, endpoint: Endpoint, request: Request, position: str, purpose: str) -> Reply:
         reply: Reply = self.ask("complete", endpoint.identity, request, position, purpose)
         return reply
 
@@ -58,15 +76,17 @@ class Link:
         return similarity, reply
 
     def check(self) -> None:
-        if stop := (Paused("a worker has lost the coordinator") if self.closed.is_set() else self._stop):
-            raise stop
+        if self.closed.is_set():
+            raise Paused("a worker has lost the coordinator")
+        if self._stop:
+            raise self._stop
 
     def call_timeout(self) -> float:
         return self._timeout
 
     def keep_alive(self, since: float) -> None:
-        """For as long as episodes have been running `since` then, each side must hear of the other."""
-        silence = time.monotonic() - max(self._heard, since)
+        """Each side must hear from the other while episodes run. `since` is when they began to."""
+        silence = time.monotonic() - max(self._last_heard, since)
         if silence > LOST_SECONDS:
             self.closed.set()
         elif silence > PING_SECONDS:
@@ -81,8 +101,9 @@ class Link:
 
     def _send(self, kind: str, arguments: tuple[Any, ...]) -> Future[Any]:
         number = next(self._numbers)
-        reply = self._waiting[number] = Future()
-        message = pickle.dumps((self._name, number, kind, arguments))
+        reply = Future[Any]()
+        self._waiting[number] = reply
+        message = pickle.dumps(WorkerRequest(self._name, number, kind, arguments))
         try:
             self._outbox.put(message)
         except Exception:
@@ -92,7 +113,9 @@ class Link:
     def _listen(self) -> None:
         with contextlib.suppress(Exception):
             for message in iter(self._inbox.get, BYE):
-                number, value, self._stop, self._timeout = pickle.loads(message)
-                self._heard = time.monotonic()
-                self._waiting.pop(number).set_result(value)
+                reply: CoordinatorReply = pickle.loads(message)
+                self._stop = reply.stop
+                self._timeout = reply.call_timeout
+                self._last_heard = time.monotonic()
+                self._waiting.pop(reply.number).set_result(reply.value)
         self.closed.set()

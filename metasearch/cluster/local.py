@@ -21,28 +21,36 @@ from metasearch.errors import Paused
 
 # Dask's own profiler and its check for a blocked loop are most of what a waiting worker costs.
 QUIET = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False", "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms"}
+_TLS_SETTINGS = (
+    "tls_ca_file",
+    *(f"tls_{role}_{part}" for role in ("client", "scheduler", "worker") for part in ("cert", "key")),
+)
 
 
 @contextlib.contextmanager
 def local_cluster(episodes: int) -> Iterator[tuple[str, Security]]:
     """Yields the scheduler's address, and what lets a client in."""
-    security, workers = Security.temporary(), min(cpu_count(), episodes)
-    settings = {name: getattr(security, name) for name in Security.__slots__ if name.startswith("tls_")}
+    security = Security.temporary()
+    worker_count = min(cpu_count(), episodes)
+    certificates = {name: getattr(security, name) for name in _TLS_SETTINGS}
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="metasearch-", ignore_cleanup_errors=True))
-        processes = [stack.enter_context(_process(folder)) for _ in range(1 + workers)]
-        _tell(processes[0], {"security": settings})
-        address = _address(processes[0])
-        for process in processes[1:]:
-            _tell(process, {"security": settings, "scheduler": address, "threads": math.ceil(episodes / workers)})
-        for process in processes[1:]:
-            _address(process)
+        scheduler = stack.enter_context(_process(folder))
+        workers = [stack.enter_context(_process(folder)) for _ in range(worker_count)]
+        _tell(scheduler, {"security": certificates})
+        address = _address(scheduler)
+        threads = math.ceil(episodes / worker_count)
+        for worker in workers:
+            _tell(worker, {"security": certificates, "scheduler": address, "threads": threads})
+        for worker in workers:
+            _address(worker)
         yield address, security
 
 
 @contextlib.contextmanager
 def _process(folder: str) -> Iterator["subprocess.Popen[bytes]"]:
-    command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+    command = [sys.executable, "-P", "-m", __name__]
+    pipe = subprocess.PIPE
     environment = QUIET | os.environ | {"DASK_TEMPORARY_DIRECTORY": folder, "TMPDIR": folder}
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment, start_new_session=True
@@ -69,7 +77,8 @@ def _address(process: "subprocess.Popen[bytes]") -> str:
 
 async def _serve() -> None:
     """Until standard input closes."""
-    settings, announce = json.loads(sys.stdin.readline()), os.dup(1)
+    settings = json.loads(sys.stdin.readline())
+    announce = os.dup(1)
     os.dup2(2, 1)  # the user's tools may print
     security = Security(require_encryption=True, **settings["security"])
     shared = {"host": "127.0.0.1", "protocol": "tls", "security": security, "dashboard_address": "127.0.0.1:0"}

@@ -23,43 +23,55 @@ def imported_by(paths: Iterable[str]) -> dict[str, bytes]:
     waiting = [(Path(path).absolute().parent, Path(path).absolute()) for path in paths]
     while waiting:
         folder, path = waiting.pop()
-        for parts in _imports(path, path.relative_to(folder).parts[:-1]):
-            stems = [folder.joinpath(*parts[:end]) for end in range(1, len(parts) + 1)]
-            for file in (each for stem in stems for each in (stem / "__init__.py", stem.with_name(f"{stem.name}.py"))):
-                if (
-                    (name := file.relative_to(folder).as_posix()) not in found
-                    and parts[0] != "metasearch"
-                    and file.is_file()
-                ):
+        for module in _imports(path, path.relative_to(folder).parts[:-1]):
+            if module[0] == "metasearch":
+                continue
+            for file in _files_of(module, folder):
+                name = file.relative_to(folder).as_posix()
+                if name not in found:
                     found[name] = file.read_bytes()
                     waiting.append((folder, file))
     return found
 
 
+def _files_of(module: list[str], folder: Path) -> Iterator[Path]:
+    """The files in `folder` of a module and of the packages above it."""
+    for end in range(1, len(module) + 1):
+        stem = folder.joinpath(*module[:end])
+        yield from (file for file in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")) if file.is_file())
+
+
 def _imports(path: Path, package: tuple[str, ...]) -> Iterator[list[str]]:
-    with contextlib.suppress(SyntaxError, ValueError):  # a module that is imported only in a branch may be broken
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
-                above = package[: len(package) + 1 - level] if level else ()
-                yield [*above, *filter(None, f"{module}.{alias.name}".split("."))]
+    """The parts of each dotted name that a file imports."""
+    try:
+        tree = ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError):  # a module that is imported only in a branch may be broken
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            above = package[: len(package) + 1 - node.level] if node.level else ()
+            module = node.module.split(".") if node.module else []
+            yield from ([*above, *module, alias.name] for alias in node.names)
 
 
 def pickled(value: object, functions: Iterable[object]) -> bytes:
     """What is defined beside `functions` travels by value, so only the names that they use go with them."""
-    files = filter(None, (getattr(inspect.getmodule(function), "__file__", None) for function in functions))
-    folders, installed = (
-        {Path(file).parent for file in files},
-        [sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])],
-    )
+    files = (getattr(inspect.getmodule(function), "__file__", None) for function in functions)
+    folders = {Path(file).parent for file in files if file}
     with _LOADING, contextlib.ExitStack() as stack:
         for name, module in list(sys.modules.items()):
             path = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-            beside = any(map(path.is_relative_to, folders)) and not any(map(path.is_relative_to, installed))
-            if beside and "site-packages" not in path.parts and module.__name__ == name:
+            if any(map(path.is_relative_to, folders)) and not _is_installed(path) and module.__name__ == name:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         return bytes(cloudpickle.dumps(value))
+
+
+def _is_installed(path: Path) -> bool:
+    roots = [sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])]
+    return "site-packages" in path.parts or any(map(path.is_relative_to, roots))
 
 
 @contextlib.contextmanager

@@ -7,89 +7,105 @@ from collections.abc import Iterator
 
 from distributed import get_worker
 
-from metasearch.cluster.kit import JUDGE, Kit, unpacked, version
-from metasearch.cluster.link import PING_SECONDS, Link
+from metasearch.cluster.link import PING_SECONDS, CoordinatorLink
+from metasearch.cluster.task_package import JUDGE, TaskPackage, unpacked, version
 from metasearch.errors import InputError, Paused, Stop
-from metasearch.evaluation.shifts import attempt
-from metasearch.evaluation.stage import Cast, Stage, open_sandboxes
+from metasearch.evaluation.episode_runner import EpisodeModels, EpisodeRunner, open_sandboxes
+from metasearch.evaluation.pool import result_or_error
 from metasearch.runtime.recall import Memory
 
 IDLE_SECONDS = 60  # after which a run is forgotten, since a killed one never says goodbye
 
-_JOINING = threading.Lock()
-_POSTS: dict[str, "Post"] = {}
+_SESSIONS_LOCK = threading.Lock()
+_SESSIONS: dict[str, "WorkerSession"] = {}  # by the run's channel
 
 
-def episode(channel: str, shift: int, index: int) -> None:
+def episode(index: int, channel: str, queue_number: int) -> None:
     """The whole of a Dask task. What it works on comes over the link, so no task graph holds anything of the user's."""
-    with _JOINING:
-        if channel not in _POSTS or _POSTS[channel].link.closed.is_set():
-            _POSTS[channel] = Post(channel)
-        post = _POSTS[channel]
-    with contextlib.suppress(Paused), post.busy():
-        post.perform(shift, index)
+    with _SESSIONS_LOCK:
+        if channel not in _SESSIONS or _SESSIONS[channel].link.closed.is_set():
+            _SESSIONS[channel] = WorkerSession(channel)
+        session = _SESSIONS[channel]
+    with contextlib.suppress(Paused), session.busy():
+        session.run_episode(queue_number, index)
 
 
-class Post:
+class WorkerSession:
     """All that one run holds on this worker."""
 
     def __init__(self, channel: str) -> None:
-        self._worker = worker = get_worker()
-        self.link, self._address, self._channel = Link(worker, channel), worker.address, channel
-        self._open, self._lock = contextlib.ExitStack(), threading.Lock()
-        self._stage: Stage | None = None
-        self._memories: dict[int, Memory] = {}
-        self._tried, self._since = False, time.monotonic()
-        self._episodes: set[str] = set()  # the keys of their tasks
+        self._worker = get_worker()
+        self.link = CoordinatorLink(self._worker, channel)
+        self._address = self._worker.address
+        self._channel = channel
+        self._resources = contextlib.ExitStack()
+        self._lock = threading.Lock()
+        self._has_set_up = False
+        self._runner: EpisodeRunner | None = None  # None if this worker is unfit
+        self._memories: dict[int, Memory] = {}  # only the latest, by its version
+        self._task_keys: set[str] = set()  # of the episodes under way
+        self._since = time.monotonic()  # when it last became busy, or idle
         threading.Thread(target=self._watch, daemon=True).start()
 
     @contextlib.contextmanager
     def busy(self) -> Iterator[None]:
-        if not self._episodes:
+        if not self._task_keys:
             self._since = time.monotonic()
-        self._episodes.add(key := self._worker.get_current_task())
+        key = self._worker.get_current_task()
+        self._task_keys.add(key)
         try:
             yield
         finally:
-            self._episodes.discard(key)
-            if not self._episodes:
+            self._task_keys.discard(key)
+            if not self._task_keys:
                 self._since = time.monotonic()
 
-    def perform(self, shift: int, index: int) -> None:
+    def run_episode(self, queue_number: int, index: int) -> None:
         with self._lock:
-            if not self._tried:
-                self._tried, self._stage = True, self._proven()
-        if self._stage and (found := self.link.ask("begin", shift, index)):
-            job, edition = found
-            with self._lock:
-                if edition not in self._memories:
-                    self._memories = {edition: Memory(self.link.ask("memory"))}
-                memory = self._memories[edition]
-            outcome = attempt(self._stage, job, memory)
-            if isinstance(outcome, Exception) and not isinstance(outcome, Stop | InputError):
-                outcome = Paused(f"the worker at {self._address} failed: {outcome!r}")
-            self.link.ask("end", shift, index, outcome)
+            if not self._has_set_up:
+                self._runner = self._set_up()
+                self._has_set_up = True
+        if not self._runner:
+            return
+        begun = self.link.ask("begin", queue_number, index)
+        if not begun:
+            return
+        queued, memory_version = begun
+        result = result_or_error(self._runner, queued, self._memory(memory_version))
+        if isinstance(result, Exception) and not isinstance(result, Stop | InputError):
+            result = Paused(f"the worker at {self._address} failed: {result!r}")
+        self.link.ask("end", queue_number, index, result)
 
-    def _proven(self) -> Stage | None:
-        kit: Kit | None = self.link.ask("hello", self._address, version())
-        if kit is None:
+    def _memory(self, memory_version: int) -> Memory:
+        with self._lock:
+            if memory_version not in self._memories:
+                self._memories = {memory_version: Memory(self.link.ask("memory"))}
+            return self._memories[memory_version]
+
+    def _set_up(self) -> EpisodeRunner | None:
+        package: TaskPackage | None = self.link.ask("hello", self._address, version())
+        if package is None:
             return None
         try:
-            task = self._open.enter_context(unpacked(kit))
-            opening = open_sandboxes(
-                task, kit.allow_unconfined, lambda note: self.link.ask("notice", self._address, note)
-            )
-            sandboxes = self._open.enter_context(opening)
+            task = self._resources.enter_context(unpacked(package))
+            sandboxes = self._resources.enter_context(open_sandboxes(task, package.allow_unconfined, self._notify))
         except (InputError, Paused, OSError) as error:
             self.link.ask("unfit", self._address, str(error))
             return None
-        roles = {role: endpoint for role, endpoint in kit.endpoints.items() if role != JUDGE}
-        cast = Cast(roles, kit.endpoints.get(JUDGE), self.link.similarity if kit.embeds else None)
-        return Stage(task, sandboxes, self.link, cast)
+        models = EpisodeModels(
+            roles={role: endpoint for role, endpoint in package.endpoints.items() if role != JUDGE},
+            judge=package.endpoints.get(JUDGE),
+            similarity=self.link.similarity if package.embeds else None,
+        )
+        return EpisodeRunner(task, sandboxes, self.link, models, package.single_design)
+
+    def _notify(self, note: str) -> None:
+        self.link.ask("notice", self._address, note)
 
     def _watch(self) -> None:
+        """Keep the link alive while there are episodes. Once the run has gone, free all that it held."""
         while not self.link.closed.wait(PING_SECONDS / 2):
-            tasks = [self._worker.state.tasks.get(key) for key in self._episodes.copy()]
+            tasks = [self._worker.state.tasks.get(key) for key in self._task_keys.copy()]
             if tasks and all(task and task.state == "cancelled" for task in tasks):  # as when the search is killed
                 break
             if tasks:
@@ -97,9 +113,9 @@ class Post:
             elif time.monotonic() - self._since > IDLE_SECONDS:
                 break
         self.link.close()
-        while self._episodes:
+        while self._task_keys:
             time.sleep(0.1)
-        self._open.close()
-        with _JOINING:
-            if _POSTS.get(self._channel) is self:
-                del _POSTS[self._channel]
+        self._resources.close()
+        with _SESSIONS_LOCK:
+            if _SESSIONS.get(self._channel) is self:
+                del _SESSIONS[self._channel]

@@ -4,6 +4,7 @@ import ast
 import builtins
 import inspect
 import sys
+from functools import lru_cache
 
 from metasearch.design.source import DesignError, definitions, global_symbols, parse
 
@@ -11,6 +12,7 @@ _EXECUTING_NAMES = {"exec", "eval", "compile", "__import__", "__builtins__"}
 _EXECUTING_MODULES = {"builtins", "code", "codeop", "ctypes", "doctest", "importlib", "runpy", "subprocess", "timeit"}
 
 
+@lru_cache(maxsize=2**12)
 def check(source: str) -> None:
     """Raise `DesignError` unless `source` could be a design."""
     tree = parse(source)

@@ -8,8 +8,8 @@ from rich.spinner import Spinner
 
 from metasearch.display.reading import show_task
 from metasearch.display.terminal import console, one_line, show_fields, text
-from metasearch.loop.models import Models
 from metasearch.loop.observer import Observer
+from metasearch.loop.run_models import Models
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Usage
 from metasearch.models.endpoint import Endpoint

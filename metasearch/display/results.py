@@ -101,7 +101,10 @@ def show_doctor(out: Console, report: dict[str, Any]) -> None:
 
 def show_evaluation(out: Console, result: dict[str, Any]) -> None:
     score = "No score" if result["score"] is None else f"Score {result['score']:.1%}"
-    line = f"{score} on {count(result['rows'], 'row')}: {result['failed']} failed, {result['truncated']} cut off."
+    faults = f"{result['failed']} failed, {result['truncated']} cut off"
+    if result["refused"]:
+        faults += f", {result['refused']} refused"
+    line = f"{score} on {count(result['rows'], 'row')}: {faults}."
     out.print(text(f"\n{line} Spent {dollars(result['spent_usd'])}.", "bold"))
     if "progress" in (measures := result["measures"]):
         out.print(f"Success {measures['success']:.1%}, progress {measures['progress']:.1%}.")

@@ -3,6 +3,7 @@
 import ast
 import json
 import queue
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -10,56 +11,61 @@ from importlib import resources
 from typing import Any
 
 from metasearch.errors import InputError
-from metasearch.sandbox.host import EpisodeLimits, Refusal, Sandbox, plain_job
+from metasearch.runtime.pipe import EpisodeLimits
+from metasearch.runtime.protocol import Denied, Job
 from metasearch.sandbox.launch import Launcher
+from metasearch.sandbox.sandbox import Sandbox
 from metasearch.tasks.scorers import MEND, Grade
 
 LIMITS = EpisodeLimits(seconds=10, requests=20_000, message_size=2**24, pending=2**25)
 
-_Box = queue.SimpleQueue[str | None]
+_Mailbox = queue.SimpleQueue[str | None]
 
 
 def run_tests(launcher: Launcher, code: str, tests: str, task: str, check: Callable[[], None]) -> Grade:
     """A `task` that defines a function is code to complete, and goes ahead of the answer."""
-    sandbox, source = Sandbox(launcher, LIMITS), _harness()
-    calls, results = _Box(), _Box()
-    from_answer, from_tests = partial(_relay, results, calls), partial(_relay, calls, results)
+    sandbox = Sandbox(launcher, LIMITS)
+    to_answer = _Mailbox()
+    to_tests = _Mailbox()
+    tests_ended = threading.Event()
 
     def check_answer() -> None:
-        if over:
-            raise _Over
+        if tests_ended.is_set():
+            raise _TestsEnded
         check()
 
-    over = False
-    program = {"start": task * _defines_a_function(task), "code": code}
+    answer_job = Job(_harness(), json.dumps({"start": task if _defines_a_function(task) else "", "code": code}))
+    tests_job = Job(_harness(), json.dumps({"tests": tests}))
     with ThreadPoolExecutor(1) as pool:
-        answering = pool.submit(sandbox.run, plain_job(source, json.dumps(program)), from_answer, check_answer)
-        answering.add_done_callback(lambda _: results.put(None))
+        answering = pool.submit(sandbox.run, answer_job, partial(_relay, to_tests, to_answer), check_answer)
+        answering.add_done_callback(lambda _: to_tests.put(None))
         try:
-            tested = sandbox.run(plain_job(source, json.dumps({"tests": tests})), from_tests, check)
+            tested = sandbox.run(tests_job, partial(_relay, to_answer, to_tests), check)
         finally:
-            over = True
-            calls.put(None)
-    stopped = "" if isinstance(answering.exception(), _Over) else answering.result().error
+            tests_ended.set()
+            to_answer.put(None)
+    answer_error = "" if isinstance(answering.exception(), _TestsEnded) else answering.result().error
     verdict = json.loads(tested.answer) if tested.status == "ok" else {"failure": tested.error}
     if "fault" in verdict:
         raise InputError(f"The tests for {task[:100]!r} {verdict['fault']}. {MEND}")
-    why = f" ({stopped.replace('the design', 'it')})" * bool(stopped)
-    return Grade(0.0, f"{verdict['failure']}{why}") if verdict["failure"] else Grade(1.0)
+    if not verdict["failure"]:
+        return Grade(1.0)
+    cause = f" ({answer_error.replace('the design', 'it')})" if answer_error else ""
+    return Grade(0.0, f"{verdict['failure']}{cause}")
 
 
-def _relay(outbox: _Box, inbox: _Box, _: str, body: Any) -> str:
+def _relay(outbox: _Mailbox, inbox: _Mailbox, _: str, body: Any) -> str:
     """Pass one end's message on, unread, and wait for the other's. None in the inbox means that no more will come."""
     match body:
         case {"args": {"text": str(text)}} if text:
             outbox.put(text)
     if (reply := inbox.get()) is None:
         inbox.put(None)
-        raise Refusal("the answer's process ended")
+        raise Denied("the answer's process ended")
     return reply
 
 
-class _Over(Exception):
+class _TestsEnded(Exception):
     """The tests have ended, and the answer's process with them."""
 
 

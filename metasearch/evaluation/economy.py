@@ -23,8 +23,12 @@ class Ceilings:
                 raise InputError(f"{flag} must be a number above zero, not {value}.")
 
     def in_words(self) -> str:
-        given = [self.usd and f"${self.usd:g} per 1,000 inputs", self.seconds and f"{self.seconds:g} s an input"]
-        return "at most " + " and ".join(map(str, filter(None, given))) if any(given) else ""
+        given = []
+        if self.usd:
+            given.append(f"${self.usd:g} per 1,000 inputs")
+        if self.seconds:
+            given.append(f"{self.seconds:g} s an input")
+        return f"at most {' and '.join(given)}" if given else ""
 
     def excess(self, usd: float, seconds: float) -> float:
         """An episode as a multiple of the ceiling that it comes closest to, or passes by most."""
@@ -36,27 +40,30 @@ def front(trials: Sequence[Trial]) -> list[Trial]:
     scored = [trial for trial in trials if trial.score is not None and trial.status != "failed"]
     ahead = leader(trials)
     found: list[Trial] = []
-    for trial in sorted(scored, key=lambda trial: (trial.cost, trial is not ahead, -_assured(trial))):
-        if trial is ahead or _assured(trial) > max(map(_assured, found), default=-math.inf):
+    for trial in sorted(scored, key=lambda trial: (trial.cost, trial is not ahead, -_lower_bound(trial))):
+        if trial is ahead or _lower_bound(trial) > max(map(_lower_bound, found), default=-math.inf):
             found.append(trial)
     return found
 
 
-def pool(trials: Sequence[Trial], ceilings: Ceilings) -> list[Trial]:
+def undominated(trials: Sequence[Trial], ceilings: Ceilings) -> list[Trial]:
     """The designs within `ceilings` that no other beats in score, cost and latency at once. The best is first."""
-    ahead, found = leader(trials), list[Trial]()
+    ahead = leader(trials)
+    found: list[Trial] = []
     within = [t for t in trials if t.rows and t.status != "failed" and ceilings.excess(t.cost, t.latency) <= 1]
-    over = [trial for trial in within if trial.status == "over" and _assured(trial) > _assured(ahead)]
-    for trial in sorted(within, key=lambda t: (t not in over, t is not ahead, -_assured(t), t.cost)):
+    over = [trial for trial in within if trial.status == "over" and _lower_bound(trial) > _lower_bound(ahead)]
+    for trial in sorted(within, key=lambda t: (t not in over, t is not ahead, -_lower_bound(t), t.cost)):
         if not any(other.cost <= trial.cost and other.latency <= trial.latency * SAME_LATENCY for other in found):
             found.append(trial)
     return found
 
 
-def _assured(trial: Trial) -> float:
-    score, rows = trial.score or 0, max(trial.rows, 1)
-    softened = (score * rows + 1) / (rows + 2)
-    return score - math.sqrt(softened * (1 - softened) / rows)
+def _lower_bound(trial: Trial) -> float:
+    """Its score, less one standard error."""
+    score = trial.score or 0
+    rows = max(trial.rows, 1)
+    smoothed = (score * rows + 1) / (rows + 2)
+    return score - math.sqrt(smoothed * (1 - smoothed) / rows)
 
 
 def break_even(spent: float, winner: tuple[float, float], other: tuple[float, float]) -> int | None:
@@ -64,7 +71,8 @@ def break_even(spent: float, winner: tuple[float, float], other: tuple[float, fl
 
     Each design is its score and its cost per input. None if that never happens.
     """
-    (score, cost), (other_score, other_cost) = winner, other
+    score, cost = winner
+    other_score, other_cost = other
     if not other_score:
         return 1 if score else None
     saved = other_cost * score / other_score - cost

@@ -10,7 +10,8 @@ from metasearch.space import SLOTS
 from metasearch.store import Trial
 
 ROW_VARIANCE = 0.25  # the most that a score from 0 to 1 can have
-UNEXPLAINED, PRIOR = 0.08, 0.3  # deviations: of what modules do only together, and of a module's effect before any data
+INTERACTION_STD = 0.08  # of what modules do only together
+PRIOR_STD = 0.3  # of a module's effect before any data
 MOST_MODULES = 200
 
 
@@ -25,13 +26,13 @@ class Effect(NamedTuple):
 def module_effects(trials: Sequence[Trial]) -> list[Effect]:
     """Best first."""
     scored = [trial for trial in trials if trial.score is not None and trial.rows and trial.status != "failed"]
-    if not scored[1:]:
+    if len(scored) < 2:
         return []
     parts = [{(slot, trial.factors.get(slot, "")) for slot in (*SLOTS, "guidance")} for trial in scored]
     uses = Counter(part for each in parts for part in sorted(each - parts[0])).most_common(MOST_MODULES)
     features = np.array([[1.0, *(part in each for part, _ in uses)] for each in parts])
-    weighted = features.T / np.array([ROW_VARIANCE / trial.rows + UNEXPLAINED**2 for trial in scored])
-    covariance = np.linalg.inv(weighted @ features + np.diag([0.0] + [PRIOR**-2] * len(uses)))
+    weighted = features.T / np.array([ROW_VARIANCE / trial.rows + INTERACTION_STD**2 for trial in scored])
+    covariance = np.linalg.inv(weighted @ features + np.diag([0.0] + [PRIOR_STD**-2] * len(uses)))
     means = covariance @ weighted @ np.array([trial.score for trial in scored])
     margins = 1.96 * np.sqrt(np.diag(covariance))
     found = (Effect(*part, count, float(means[n]), float(margins[n])) for n, (part, count) in enumerate(uses, 1))

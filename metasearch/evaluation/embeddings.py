@@ -9,8 +9,9 @@ import numpy as np
 
 from metasearch.errors import InputError
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.gateway import Gateway, Reply, RequestRefused
-from metasearch.runtime.vectors import unpacked
+from metasearch.models.gateway import Gateway, Reply
+from metasearch.models.retries import RequestRefused
+from metasearch.runtime.vectors import unpacked, zero_vector
 from metasearch.store import Archive, Run
 from metasearch.tasks import Row
 from metasearch.tasks.task import fingerprint
@@ -22,30 +23,42 @@ MOST_ROWS = 20_000
 
 class Embedder:
     def __init__(self, endpoint: Endpoint, gateway: Gateway, archive: Archive, run: Run) -> None:
-        self._endpoint, self._gateway, self._archive, self._run = endpoint, gateway, archive, run
+        self._endpoint = endpoint
+        self._gateway = gateway
+        self._archive = archive
+        self._run = run
+        self._refusal: RequestRefused | None = None
 
     def index(self, rows: Sequence[Row]) -> None:
-        """Embed the training rows, unless the run has done so."""
+        """Embed the training rows, unless the run has done so. A row that the model refuses is like no query."""
         if self._run.embeddings:
             return
         batches = [[row.input for row in rows[start : start + BATCH]] for start in range(0, len(rows), BATCH)]
-        try:
-            with ThreadPoolExecutor(BATCHES_IN_FLIGHT) as pool:
-                replies = list(pool.map(self._embed, batches))
-        except RequestRefused as refusal:
-            raise InputError(f"The training rows cannot be embedded: {refusal}. Check --embedding-model.") from None
-        vectors = [[vector] for reply in replies for vector in reply.text.split()]
+        with ThreadPoolExecutor(BATCHES_IN_FLIGHT) as pool:
+            found = [vector for vectors in pool.map(self._vectors, batches) for vector in vectors]
+        if found.count(None) > len(found) / 2:
+            raise InputError(f"The training rows cannot be embedded: {self._refusal}. Check --embedding-model.")
+        zero = zero_vector(like=next(filter(None, found)))
+        vectors = [[vector or zero] for vector in found]
         self._archive.add_snapshot(fingerprint(vectors), vectors)
-        self._run.embeddings = {"wire": asdict(self._endpoint.wire), "snapshot": fingerprint(vectors)}
+        self._run.set_embeddings(asdict(self._endpoint.config), fingerprint(vectors))
         self._archive.save(self._run)
 
     def similarity(self, query: str) -> tuple[list[float], Reply]:
         """How like `query` each training row is, and the call that it took."""
-        reply = self._embed([query])
+        reply = self._gateway.embed(self._endpoint, [query])
         return (self._matrix @ np.array(unpacked(reply.text), np.int32)).tolist(), reply
 
-    def _embed(self, texts: list[str]) -> Reply:
-        return self._gateway.embed(self._endpoint, texts)
+    def _vectors(self, texts: list[str]) -> list[str | None]:
+        """None for each text that is refused. One such text fails its whole batch, so a refused batch is halved."""
+        try:
+            return list(self._gateway.embed(self._endpoint, texts).text.split())
+        except RequestRefused as refusal:
+            self._refusal = refusal
+        if len(texts) == 1:
+            return [None]
+        middle = len(texts) // 2
+        return self._vectors(texts[:middle]) + self._vectors(texts[middle:])
 
     @cached_property
     def _matrix(self) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from metasearch.errors import Paused
-from metasearch.models.clock import Lane
+from metasearch.models.clock import WorkerThread
 from metasearch.runtime.environment import Playthrough
 from metasearch.tasks import Row, Task
 from metasearch.tasks.scorers import MEND
@@ -19,17 +19,25 @@ STEP_SECONDS = 600  # episodes may be waiting their turn at one engine
 class Interaction:
     """The environment lives on one thread, since what it holds, such as a database connection, may be bound to that."""
 
-    def __init__(self, task: Task, row: Row, lane: Lane, closing: contextlib.ExitStack) -> None:
-        example, make, doing = task.examples[row.input], task.environment, f"setting up {row.input[:100]!r}"
-        assert make and task.max_steps
-        self._lane, self._hung, steps = lane, False, task.max_steps
-        environment = self._guarded(doing, lambda: make(example))
-        closing.callback(lambda: self._hung or self._guarded("closing", getattr(environment, "close", lambda: None)))
-        self.play = self._guarded(doing, lambda: Playthrough(environment, steps, example.get("seed")))
+    def __init__(self, task: Task, row: Row, thread: WorkerThread, closing: contextlib.ExitStack) -> None:
+        make_environment = task.environment
+        max_steps = task.max_steps
+        assert make_environment and max_steps
+        self._thread = thread
+        self._hung = False
+        example = task.examples[row.input]
+        doing = f"setting up {row.input[:100]!r}"
+        self._environment = self._guarded(doing, lambda: make_environment(example))
+        closing.callback(self._close)
+        self.play = self._guarded(doing, lambda: Playthrough(self._environment, max_steps, example.get("seed")))
         self.task = self.play.task(example["input"].strip())  # without its case number, which could give it away
 
     def act(self, action: str) -> str:
         return self._guarded(f"taking the action {action[:200]!r}", lambda: self.play.act(action))
+
+    def _close(self) -> None:
+        if not self._hung and hasattr(self._environment, "close"):
+            self._guarded("closing", self._environment.close)
 
     def _guarded(self, doing: str, job: Callable[[], T]) -> T:
         def reported() -> T:
@@ -40,15 +48,17 @@ class Interaction:
                     raise Paused(f"the environment failed while {doing}: {error}") from None
 
         try:
-            return self._lane.within(STEP_SECONDS, reported)
+            return self._thread.within(STEP_SECONDS, reported)
         except TimeoutError:
             self._hung = True
             raise Paused(f"the environment hung for {STEP_SECONDS} s while {doing}") from None
 
 
 @contextlib.contextmanager
-def interaction(task: Task, row: Row) -> Iterator[Interaction | None]:
-    with contextlib.ExitStack() as stack:
-        yield (
-            Interaction(task, row, stack.enter_context(contextlib.closing(Lane())), stack) if task.environment else None
-        )
+def open_interaction(task: Task, row: Row) -> Iterator[Interaction | None]:
+    """Yields None for a task that has no environment."""
+    if not task.environment:
+        yield None
+        return
+    with contextlib.closing(WorkerThread()) as thread, contextlib.ExitStack() as closing:
+        yield Interaction(task, row, thread, closing)

@@ -24,11 +24,15 @@ class OwnTime:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._calls, self._counted, self._since = 0, 0.0, time.monotonic()
+        self._calls = 0
+        self._counted = 0.0
+        self._since = time.monotonic()
 
     @property
     def seconds(self) -> float:
-        return self._counted + (time.monotonic() - self._since) * (not self._calls)
+        if self._calls:
+            return self._counted
+        return self._counted + time.monotonic() - self._since
 
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:
@@ -40,5 +44,6 @@ class OwnTime:
 
     def _change(self, calls: int) -> None:
         with self._lock:
-            self._counted, self._since = self.seconds, time.monotonic()
+            self._counted = self.seconds
+            self._since = time.monotonic()
             self._calls += calls

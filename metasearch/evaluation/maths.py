@@ -3,8 +3,10 @@
 import json
 
 from metasearch.errors import Paused
-from metasearch.sandbox.host import EpisodeLimits, Sandbox, plain_job
+from metasearch.runtime.pipe import EpisodeLimits
+from metasearch.runtime.protocol import Job
 from metasearch.sandbox.launch import Launcher
+from metasearch.sandbox.sandbox import Sandbox
 from metasearch.tasks.scorers import Grade
 
 LIMITS = EpisodeLimits(seconds=10)
@@ -41,7 +43,7 @@ def equivalent(sandbox: Sandbox, answer: str, target: str) -> Grade:
         return Grade(1.0)
     if not answer or len(answer) > LONGEST_ANSWER:
         return Grade(0.0, "The reply states no answer.")
-    outcome = sandbox.run(plain_job(_COMPARE, json.dumps([answer, target])), lambda *_: None)
+    outcome = sandbox.run(Job(_COMPARE, json.dumps([answer, target])), lambda *_: None)
     if "ImportError" in outcome.error or "ModuleNotFoundError" in outcome.error:
         raise Paused(f"math-verify cannot be loaded in its sandbox: {outcome.error}")
     if outcome.status != "ok":

@@ -37,19 +37,22 @@ def paired_interval(first: Sequence[float], second: Sequence[float]) -> Interval
 def seeded_interval(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> Interval:
     """As `paired_interval`, for scores by seed and then by row. The margins for rows and for seeds add in squares."""
     rows = min(map(len, [*first, *second]))
-    ours, theirs = (np.array([scores[:rows] for scores in each]) for each in (first, second))
+    ours = np.array([scores[:rows] for scores in first])
+    theirs = np.array([scores[:rows] for scores in second])
     mean, low, high = paired_interval(ours.mean(axis=0).tolist(), theirs.mean(axis=0).tolist())
-    by_seed, margin = (ours - theirs).mean(axis=1), 0.0
+    by_seed = (ours - theirs).mean(axis=1)
+    margin = 0.0
     if len(by_seed) > 1:
         margin = _student_975(len(by_seed) - 1) * float(by_seed.std(ddof=1)) / math.sqrt(len(by_seed))
-    return Interval(
-        mean, max(mean - math.hypot(mean - low, margin), -1), min(mean + math.hypot(high - mean, margin), 1)
-    )
+    below = math.hypot(mean - low, margin)
+    above = math.hypot(high - mean, margin)
+    return Interval(mean, max(mean - below, -1), min(mean + above, 1))
 
 
 def expected_improvement(lead: float, deviation: float) -> float:
     """The mean of what lies above zero, for a normal variable whose own mean is `lead`."""
-    z, normal = lead / deviation, NormalDist()
+    z = lead / deviation
+    normal = NormalDist()
     return deviation * (z * normal.cdf(z) + normal.pdf(z))
 
 

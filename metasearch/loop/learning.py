@@ -5,18 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 from metasearch.design import Design, DesignError, check
-from metasearch.evaluation.evaluator import Evaluator
+from metasearch.evaluation.training import TrainingEvaluator
 from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.environment import clipped
+from metasearch.runtime.protocol import Job
+from metasearch.runtime.text import clipped
 from metasearch.space.space import LEARNT, assigned, learners
 from metasearch.store import Episode
 from metasearch.strategies import History, Proposal
 from metasearch.strategies.history import UNTRAINED
 
 TRAINING = "training"
-ROUNDS, ROUND_ROWS = 4, 6
+ROUNDS = 4
+ROUND_ROWS = 6
 CHARACTERS = 4000  # of each text in an attempt
-_LESSON = """
+_LEARNING_WORKFLOW = """
 
 def workflow(ctx):
     import json
@@ -25,7 +27,7 @@ def workflow(ctx):
 """
 
 
-def trained(proposal: Proposal, history: History, evaluator: Evaluator) -> Proposal:
+def trained(proposal: Proposal, history: History, evaluator: TrainingEvaluator) -> Proposal:
     """The proposal with its design trained afresh, if any of its modules learns."""
     if proposal.design is None or not (names := learners(proposal.design.source)):
         return proposal
@@ -39,27 +41,28 @@ def trained(proposal: Proposal, history: History, evaluator: Evaluator) -> Propo
     return replace(proposal, design=design, notes=notes)
 
 
-def train(design: Design, names: list[str], evaluator: Evaluator) -> Design:
-    """Each round is tried with what the earlier ones taught."""
-    task, known = evaluator.task, dict[str, Any]()
-    rows = min(ROUNDS * ROUND_ROWS, len(evaluator.rows["train"]))
+def train(design: Design, learner_names: list[str], evaluator: TrainingEvaluator) -> Design:
+    """In each round, the design tries some rows with what it has learnt so far, and then learns from its attempts."""
+    task = evaluator.task
+    answers = AnswerFormat() if task.interactive else task.answers
+    rows = min(ROUNDS * ROUND_ROWS, len(evaluator.training_rows))
+    learnt: dict[str, Any] = {}
     for first in range(0, rows, ROUND_ROWS):
-        pupil = assigned(design, LEARNT, known | {TRAINING: True})
-        episodes = evaluator.on_training([(pupil, row) for row in range(first, min(first + ROUND_ROWS, rows))])
+        current = assigned(design, LEARNT, learnt | {TRAINING: True})
+        episodes = evaluator.on_training([(current, row) for row in range(first, min(first + ROUND_ROWS, rows))])
         attempts = json.dumps([_attempt(episode, task.has_answers) for episode in episodes])
-        answers = AnswerFormat() if task.environment else task.answers
-        lesson = pupil.source + _LESSON.format(", ".join(names))
-        outcome = evaluator.consult(lesson, attempts, task.instructions, answers)[0]
+        source = current.source + _LEARNING_WORKFLOW.format(", ".join(learner_names))
+        outcome, _ = evaluator.run_unscored(Job(source, attempts, task.instructions, answers))
         try:
-            known = dict(json.loads(outcome.answer))
+            learnt = dict(json.loads(outcome.answer))
         except (ValueError, TypeError, RecursionError):
             raise DesignError(outcome.error or "what it learnt is not JSON") from None
-    finished = assigned(design, LEARNT, {name: known.get(name) for name in names})
+    finished = assigned(design, LEARNT, {name: learnt.get(name) for name in learner_names})
     check(finished.source)
     return finished
 
 
 def _attempt(episode: Episode, has_answers: bool) -> dict[str, Any]:
     texts = {name: getattr(episode, name) for name in ("input", "reply", "answer", "feedback")}
-    texts["target"] = episode.target * has_answers
+    texts["target"] = episode.target if has_answers else ""
     return {name: clipped(text, CHARACTERS) for name, text in texts.items()} | {"score": episode.score}

@@ -1,6 +1,6 @@
 """How a run reports on itself. The defaults ignore everything."""
 
-from metasearch.loop.models import Models
+from metasearch.loop.run_models import Models
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Usage
 from metasearch.store import Trial

@@ -2,17 +2,17 @@
 
 import contextlib
 from collections.abc import Iterator
-
-from pydantic import TypeAdapter
+from dataclasses import replace
 
 from metasearch.design import Design, DesignError
 from metasearch.errors import InputError
 from metasearch.home import Home
 from metasearch.loop.observer import Observer
+from metasearch.loop.records import new_run, task_record
 from metasearch.loop.search import Search
-from metasearch.loop.session import new_run, open_session, task_record
 from metasearch.loop.settings import Settings
-from metasearch.loop.warm_start import warmed
+from metasearch.loop.startup import open_session
+from metasearch.loop.warm_start import warm_start
 from metasearch.space import Space, load_space
 from metasearch.store import Archive, Run
 from metasearch.strategies import Entry
@@ -20,24 +20,24 @@ from metasearch.strategies.copying import check_no_held_out_rows
 from metasearch.tasks import Row, Task, open_task, split
 
 
-def stored_settings(run: Run) -> Settings:
-    return TypeAdapter(Settings).validate_python(run.settings)
-
-
 @contextlib.contextmanager
 def open_search(
     run: Run | None, settings: Settings, home: Home, observer: Observer, started: float | None, *, proposing: bool
 ) -> Iterator[Search]:
-    """Without `proposing`, the meta-model is not started and needs no key."""
+    """With no `run`, a new one is begun. Without `proposing`, the meta-model is not started and needs no key."""
     strategy = settings.checked_strategy() if proposing else None
     with open_problem(run, settings, observer) as (task, rows, space):
-        lessons_id = None
         if strategy:
             check_fit(strategy, settings, task)
-        if not run and strategy and strategy.learns and settings.warm_start and home.exists:
-            with Archive(home) as archive:
-                settings, lessons_id = warmed(settings, archive, task, rows["train"], space)
-        run = run or new_run("search", settings, task, rows).sqlmodel_update({"lessons_id": lessons_id})
+        if run is None:
+            priors_id = None
+            if strategy and strategy.learns and settings.warm_start and home.exists:
+                with Archive(home) as archive:
+                    start = warm_start(settings, archive, task, rows["train"], space)
+                settings = replace(settings, imported=start.winners)
+                priors_id = start.priors_id
+            run = new_run("search", settings, task, rows)
+            run.set_priors(priors_id)
         needs_meta = bool(strategy and strategy.uses_meta)
         with open_session(run, settings, task, rows, home, observer, started, needs_meta=needs_meta) as session:
             yield Search(session, space, settings, observer)

@@ -11,21 +11,28 @@ from metasearch.evaluation.judge import MAX_TOKENS, SYSTEM, requirements_of
 from metasearch.evaluation.racing import FIRST_ROWS
 from metasearch.loop import sizing
 from metasearch.models.budget import Limits, Usage
+from metasearch.models.calls import input_bound
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.meter import input_bound
+from metasearch.runtime.messages import TokenCounts
 from metasearch.tasks import Row, Task
 
 DEFAULT_BUDGET = 5.0
 DEFAULT_SECONDS = 600.0
 BYTES_PER_TOKEN = 4
 SAMPLE_ROWS = 200
-SHORTEST_REPLY, USUAL_REPLY, USUAL_THINKING = 16, 150, 1000  # tokens
-STEP_TOKENS = 50  # that each step in an environment adds to later prompts
-CHALLENGER = 3  # its cost, as a multiple of the baseline's
-RACED = 0.15  # the share of the validation sample that a challenger usually meets
-BRIEF, META_REPLY, META_SHARE = 4000, 1000, 1 / 3  # tokens; and the share of designs that the meta-model writes
+CHALLENGER_COST = 3  # as a multiple of the baseline's
+RACED_SHARE = 0.15  # of the validation sample, that a challenger usually answers
+META_SHARE = 1 / 3  # of the designs, that the meta-model writes
 
-Splits = Mapping[str, Sequence[Row]]
+# These are in tokens.
+SHORTEST_REPLY = 16
+USUAL_REPLY = 150
+USUAL_THINKING = 1000
+STEP_TOKENS = 50  # that each step in an environment adds to later prompts
+BRIEF_TOKENS = 4000
+META_REPLY = 1000
+
+RowsBySplit = Mapping[str, Sequence[Row]]
 
 
 def with_defaults(limits: Limits, executor: Endpoint, endpoints: Sequence[Endpoint], searching: bool) -> Limits:
@@ -37,27 +44,28 @@ def with_defaults(limits: Limits, executor: Endpoint, endpoints: Sequence[Endpoi
     return replace(limits, usd=DEFAULT_BUDGET) if priced and limits.usd is None else limits
 
 
-def least(task: Task, rows: Splits, executor: Endpoint, embedder: Endpoint | None, judge: Endpoint | None) -> Usage:
+def least_usage(
+    task: Task, rows: RowsBySplit, executor: Endpoint, embedder: Endpoint | None, judge: Endpoint | None
+) -> Usage:
     """For a search: one race and a small test, with short replies. For any run: the memory and one worst case."""
     scored = rows.get("validation", task.rows)
-    needed = executor.worst(input_bound([task.instructions, scored[0].input]), executor.wire.output_limit({}))
+    first_input = scored[0].input
+    needed = executor.worst(TokenCounts(input_bound([task.instructions, first_input]), executor.config.planned_limit()))
     if judge:
-        needed += judge.worst(
-            input_bound([SYSTEM, scored[0].input]), judge.wire.output_limit({"max_tokens": MAX_TOKENS})
-        )
+        needed += judge.worst(TokenCounts(input_bound([SYSTEM, first_input]), judge.config.planned_limit(MAX_TOKENS)))
     if embedder:
-        size = sum(min(len(row.input.encode()), embedder.wire.max_tokens) for row in rows["train"])
-        needed += embedder.worst(size // BYTES_PER_TOKEN, 0)
+        size = sum(min(len(row.input.encode()), embedder.config.max_tokens) for row in rows["train"])
+        needed += embedder.worst(TokenCounts(size // BYTES_PER_TOKEN, 0))
     if "test" in rows:
-        episode = _episode(task, scored, executor, SHORTEST_REPLY) + _judging(task, scored, judge, SHORTEST_REPLY)
+        episode = _call(task, scored, executor, SHORTEST_REPLY) + _judging(task, scored, judge, SHORTEST_REPLY)
         race = episode * 2 * min(sizing.FEWEST_TEST_ROWS, len(scored))
-        needed = (needed + race) * (1 / (1 - sizing.TEST_SHARE[1]))  # the test's share covers as many rows again
+        needed = (needed + race) * (1 / (1 - sizing.MOST_TEST_SHARE))  # the test's share covers as many rows again
     return needed
 
 
 def check_room(total: Usage, needed: Usage, searching: bool) -> None:
     what = "the smallest search that could show a gain" if searching else "the worst case of the first call"
-    advice = " `--dry-run` shows what a limit buys." * searching
+    advice = " `--dry-run` shows what a limit buys." if searching else ""
     if needed.usd > total.usd:
         raise InputError(f"--budget does not cover {what}. Raise it to ${_rounded_up(needed.usd)} or more.{advice}")
     if needed.tokens > total.tokens:
@@ -68,7 +76,7 @@ def check_room(total: Usage, needed: Usage, searching: bool) -> None:
 
 def estimate(
     task: Task,
-    rows: Splits,
+    rows: RowsBySplit,
     executor: Endpoint,
     meta: Endpoint | None,
     judge: Endpoint | None,
@@ -78,42 +86,50 @@ def estimate(
     """Nothing is known of speed, so a limit of time plays no part. An environment is taken to use all of its steps."""
     total = Usage(math.inf if limits.usd is None else limits.usd, limits.tokens or math.inf, math.inf)
     steps = task.max_steps or 1
-    own = _episode(task, rows["validation"], executor, _usual(executor, USUAL_REPLY)) * steps
-    own += executor.usual(STEP_TOKENS * steps * (steps - 1) // 2, 0)
-    episode = own + _judging(task, rows["validation"], judge, USUAL_REPLY)
-    validation = sizing.validation_rows(total, episode, len(rows["validation"]))
-    test, set_aside = sizing.planned_test(total, episode * (1 + CHALLENGER), len(rows["test"]))
-    design = episode * CHALLENGER * (max(validation * RACED, FIRST_ROWS) if racing else validation)
-    design += meta.usual(BRIEF, _usual(meta, META_REPLY)) * META_SHARE if meta else Usage()
-    finals = sizing.capped(total, sizing.FINALS_SHARE, episode * CHALLENGER, sizing.FINALS_SAMPLES * validation)
-    start = set_aside + (finals if racing else episode * validation)
-    start += sizing.capped(total, sizing.VOTING_SHARE, episode * CHALLENGER, test)
-    designs = min(1 + design.fit_in(total - start)[0], limits.designs or math.inf)
-    spend = start + design * (int(designs) - 1) if designs < math.inf else None
+    in_use = _call(task, rows["validation"], executor, _with_thinking(executor, USUAL_REPLY)) * steps
+    in_use += executor.usage(TokenCounts(STEP_TOKENS * steps * (steps - 1) // 2, 0))
+    episode = in_use + _judging(task, rows["validation"], judge, USUAL_REPLY)
+    challenger_episode = episode * CHALLENGER_COST
+    validation_rows = sizing.validation_rows(total, episode, len(rows["validation"]))
+    test = sizing.planned_test(total, episode + challenger_episode, len(rows["test"]))
+
+    fixed = test.usage + sizing.capped(total, sizing.VOTING_SHARE, challenger_episode, test.rows)
+    if racing:
+        fixed += sizing.capped(total, sizing.FINALS_SHARE, challenger_episode, sizing.FINALS_SAMPLES * validation_rows)
+        each_design = challenger_episode * max(validation_rows * RACED_SHARE, FIRST_ROWS)
+    else:
+        fixed += episode * validation_rows
+        each_design = challenger_episode * validation_rows
+    if meta:
+        each_design += meta.usage(TokenCounts(BRIEF_TOKENS, _with_thinking(meta, META_REPLY))) * META_SHARE
+
+    designs = min(1 + each_design.times_in(total - fixed), limits.designs or math.inf)
+    is_bounded = designs < math.inf
     return {
-        "usd_per_input": own.usd,
-        "tokens_per_input": own.tokens,
-        "validation_rows": validation,
-        "test_rows": test,
-        "designs": int(designs) if spend else None,
-        "usd": spend.usd if spend else None,
+        "usd_per_input": in_use.usd,
+        "tokens_per_input": in_use.tokens,
+        "validation_rows": validation_rows,
+        "test_rows": test.rows,
+        "designs": int(designs) if is_bounded else None,
+        "usd": (fixed + each_design * (int(designs) - 1)).usd if is_bounded else None,
     }
 
 
-def _episode(task: Task, rows: Sequence[Row], executor: Endpoint, reply: int) -> Usage:
+def _call(task: Task, rows: Sequence[Row], endpoint: Endpoint, reply_tokens: int) -> Usage:
     size = fmean(len((task.instructions + row.input).encode()) for row in rows[:SAMPLE_ROWS])
-    return executor.usual(math.ceil(size / BYTES_PER_TOKEN), reply)
+    return endpoint.usage(TokenCounts(math.ceil(size / BYTES_PER_TOKEN), reply_tokens))
 
 
-def _judging(task: Task, rows: Sequence[Row], judge: Endpoint | None, reply: int) -> Usage:
+def _judging(task: Task, rows: Sequence[Row], judge: Endpoint | None, reply_tokens: int) -> Usage:
     if not judge:
         return Usage()
-    call = _episode(task, rows, judge, reply) + judge.usual(len(SYSTEM) // BYTES_PER_TOKEN + reply, 0)
+    prompt_and_answer = TokenCounts(len(SYSTEM) // BYTES_PER_TOKEN + reply_tokens, 0)
+    call = _call(task, rows, judge, reply_tokens) + judge.usage(prompt_and_answer)
     return call * fmean(len(requirements_of(task, row)) for row in rows[:SAMPLE_ROWS])
 
 
-def _usual(endpoint: Endpoint, reply: int) -> int:
-    return reply + USUAL_THINKING * bool(endpoint.wire.thinking_tokens)
+def _with_thinking(endpoint: Endpoint, reply_tokens: int) -> int:
+    return reply_tokens + USUAL_THINKING if endpoint.usually_thinks else reply_tokens
 
 
 def _rounded_up(amount: float) -> str:

@@ -1,46 +1,87 @@
-"""What a search must leave unspent: for the test, for self-consistency beside it, and for the finals."""
+"""What a search must leave unspent: for the finals, for the test, and for self-consistency beside it.
+
+Only this object changes what the budget sets aside.
+"""
+
+import math
+from dataclasses import astuple
 
 from metasearch import store
-from metasearch.evaluation.evaluator import Evaluator, mean_usage
-from metasearch.loop import sizing, verdict, voting
+from metasearch.evaluation.totals import mean_usage
+from metasearch.loop import sizing, voting
+from metasearch.loop.session import Session
 from metasearch.models.budget import Usage
 from metasearch.store import Trial
 
 
+def tested_trials(trials: list[Trial], winner: Trial) -> list[Trial]:
+    """The winner, the baseline, and the user's own design if one was given. They need not differ."""
+    return [winner, trials[0], *(trial for trial in trials if trial.operator == "start")]
+
+
 class Reserves:
-    def __init__(self, evaluator: Evaluator, trials: list[Trial]) -> None:
-        self._evaluator, self._trials, self._budget = evaluator, trials, evaluator.budget
-        self._measured: dict[tuple[int, int], Usage] = {}
+    def __init__(self, session: Session, trials: list[Trial]) -> None:
+        """`trials` is the search's own list, which grows."""
+        self._session = session
+        self._budget = session.budget
+        self._trials = trials
+        self._episode_usage: dict[tuple[int, int], Usage] = {}
 
-    def episode(self, trial: Trial) -> Usage:
-        if (key := (trial.step, trial.rows)) not in self._measured:
-            self._measured[key] = mean_usage(self._evaluator.validated(trial))
-        return self._measured[key]
+    def keep_half(self) -> None:
+        """Until the baseline has been measured, nothing is known of what the test will take."""
+        halves = (limit / 2 if limit < math.inf else 0 for limit in astuple(self._budget.usable))
+        self._budget.set_aside = Usage(*halves)
 
-    def test_row(self, winner: Trial, *, final: bool = False) -> Usage:
-        """What one test row would take with `winner`. Until the end, a leading baseline leaves room for a rival."""
-        tested = list({trial.design_id: trial for trial in verdict.contenders(self._trials, winner)}.values())
-        tested += [winner] * (winner is self._trials[0] and not final)
-        return sum(map(self.episode, tested), Usage())
+    def keep_for_finals_and_verdict(self, leader: Trial) -> None:
+        self._budget.set_aside = self._for_verdict(leader) + self._for_finals(leader)
 
-    def planned_test(self, winner: Trial) -> tuple[int, Usage]:
-        return sizing.planned_test(self._budget.usable, self.test_row(winner), len(self._evaluator.rows["test"]))
+    def keep_for_verdict(self, leader: Trial) -> None:
+        self._budget.set_aside = self._for_verdict(leader)
+
+    def keep_for_test(self, winner: Trial) -> None:
+        self._budget.set_aside = self.planned_test(winner).usage
+
+    def release(self) -> None:
+        self._budget.set_aside = Usage()
+
+    def episode_usage(self, trial: Trial) -> Usage:
+        """What one of the trial's episodes takes, on average."""
+        key = (trial.step, trial.rows)
+        if key not in self._episode_usage:
+            self._episode_usage[key] = mean_usage(self._session.validation_episodes(trial))
+        return self._episode_usage[key]
+
+    def test_row_usage(self, winner: Trial) -> Usage:
+        """What one test row takes if `winner` is tested."""
+        designs = {trial.design_id: trial for trial in tested_trials(self._trials, winner)}
+        return sum(map(self.episode_usage, designs.values()), Usage())
+
+    def planned_test(self, leader: Trial) -> sizing.PlannedTest:
+        return sizing.planned_test(self._budget.usable, self._planned_row_usage(leader), len(self._session.test.rows))
 
     def for_voting(self, winner: Trial) -> Usage:
-        rows = self.planned_test(winner)[0] * voting.is_worth_trying(winner, self._trials[0])
-        return sizing.capped(self._budget.usable, sizing.VOTING_SHARE, self.episode(winner), rows)
-
-    def for_verdict(self, winner: Trial) -> Usage:
-        return self.planned_test(winner)[1] + self.for_voting(winner)
-
-    def for_finals(self, leader: Trial) -> Usage:
-        episodes = sizing.FINALS_SAMPLES * (self._evaluator.run.validation_rows or 0)
-        return sizing.capped(self._budget.usable, sizing.FINALS_SHARE, self.episode(leader), episodes)
+        if not voting.is_worth_trying(winner, self._trials[0]):
+            return Usage()
+        rows = self.planned_test(winner).rows
+        return sizing.capped(self._budget.usable, sizing.VOTING_SHARE, self.episode_usage(winner), rows)
 
     def can_test(self, trial: Trial, after: Usage | None = None) -> bool:
-        """Whether enough would be left to test `trial` as the winner. One no dearer than the leader always can."""
+        """Whether enough would be left to test `trial` as the winner. One that costs no more than the leader can."""
         left = self._budget.total - self._budget.spent - (after or Usage())
-        if (rows := self.test_row(trial).fit_in(left)[0]) >= sizing.FEWEST_TEST_ROWS:
+        rows = self._planned_row_usage(trial).times_in(left)
+        if rows >= sizing.FEWEST_TEST_ROWS:
             return True
         leader = store.leader(self._trials)
-        return rows >= min(self.planned_test(leader)[0], self.test_row(leader).fit_in(left)[0])
+        return rows >= min(self.planned_test(leader).rows, self._planned_row_usage(leader).times_in(left))
+
+    def _planned_row_usage(self, leader: Trial) -> Usage:
+        """While the baseline leads, room is left for a rival that costs as much."""
+        usage = self.test_row_usage(leader)
+        return usage + self.episode_usage(leader) if leader is self._trials[0] else usage
+
+    def _for_verdict(self, leader: Trial) -> Usage:
+        return self.planned_test(leader).usage + self.for_voting(leader)
+
+    def _for_finals(self, leader: Trial) -> Usage:
+        episodes = sizing.FINALS_SAMPLES * (self._session.run.validation_rows or 0)
+        return sizing.capped(self._budget.usable, sizing.FINALS_SHARE, self.episode_usage(leader), episodes)

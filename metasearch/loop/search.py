@@ -1,50 +1,60 @@
-"""Ask the strategy for a design, race it against the leader, store the result, and repeat until a limit."""
+"""The search loop: ask the strategy for a design, race it against the leader, store the result, and repeat."""
 
 import contextlib
-import math
-from dataclasses import astuple
+from collections.abc import Callable
 from functools import cached_property
 from random import Random
 
 from metasearch import store
 from metasearch.design import Design
-from metasearch.errors import LimitReached
+from metasearch.errors import Limit, LimitReached
 from metasearch.evaluation.racing import Batch
-from metasearch.loop import bootstrap, learning, sizing, stopping, verdict
+from metasearch.evaluation.training import TaskInfo, TrainingEvaluator
+from metasearch.loop import learning, sizing, solutions, stopping
 from metasearch.loop.observer import Observer
-from metasearch.loop.referee import Referee
+from metasearch.loop.races import Races
+from metasearch.loop.reserves import Reserves
 from metasearch.loop.session import Session
 from metasearch.loop.settings import Settings
-from metasearch.models.budget import Usage
+from metasearch.loop.stopping import StopCause, StopReason
 from metasearch.space import Space
 from metasearch.store import Trial
-from metasearch.store.tables import DECLINED
-from metasearch.strategies import Exhausted, History, MetaAgent, Proposal, Strategy
+from metasearch.strategies import Exhausted, History, MetaAgent, Options, Proposal, Strategy
 from metasearch.strategies.copying import held_rows
 from metasearch.strategies.plugins import strategy_named
 from metasearch.strategies.transfer import from_rows
 from metasearch.strategies.warmup import MOST_OF_A_LIMIT
 
 BASELINE_ROWS = 8
-IDLE_STEPS = 25
-FREE = ("swap", "knob", "crossover")  # operators that call no meta-model
+
+BuildStrategy = Callable[[Space, MetaAgent, Options], Strategy]
 
 
 class Search:
-    def __init__(self, session: Session, space: Space, settings: Settings, observer: Observer) -> None:
-        self._space, self.settings, self._observer = space, settings, observer
-        self.session, self._evaluator = session, session.evaluator
-        self._run, self._budget = self._evaluator.run, self._evaluator.budget
-        self.meta = MetaAgent(session.meta, space, session.evaluator, settings.ceilings)
-        self.trials = self._evaluator.archive.trials(self._run.id)
-        self.referee = Referee(self._evaluator, self.trials, settings)
-        self._lessons = (
-            from_rows(self._evaluator.archive.snapshot(self._run.lessons_id)) if self._run.lessons_id else ()
+    def __init__(
+        self,
+        session: Session,
+        space: Space,
+        settings: Settings,
+        observer: Observer,
+        build_strategy: BuildStrategy | None = None,
+    ) -> None:
+        """`build_strategy` stands in for the strategy that the settings name."""
+        self.session = session
+        self.settings = settings
+        self.trials = session.archive.trials(session.run.id)
+        self.reserves = Reserves(session, self.trials)
+        self.races = Races(session, self.trials, self.reserves, settings)
+        self._training = TrainingEvaluator(
+            TaskInfo.of(session.task), session.train, session.validation, session.dispatcher
         )
-
-    @cached_property
-    def _strategy(self) -> Strategy:
-        return strategy_named(self.settings.strategy).build(self._space, self.meta, self.settings.options)
+        self.meta = MetaAgent(session.meta, space, self._training, session.gateway, session.roles, settings.ceilings)
+        self._space = space
+        self._observer = observer
+        self._build_strategy = build_strategy
+        self._budget = session.budget
+        priors_id = session.run.priors_id
+        self._priors = from_rows(session.archive.snapshot(priors_id)) if priors_id else ()
 
     @property
     def leader(self) -> Trial:
@@ -52,197 +62,215 @@ class Search:
 
     @property
     def history(self) -> History:
-        self.referee.rescore()
-        return History(list(self.trials), self._used(), self._lessons, list(self._evaluator.roles.endpoints))
+        self.races.rescore()
+        return History(list(self.trials), self._share_used(), self._priors, list(self.session.roles.endpoints))
 
-    def explore(self, stop: str = "") -> None:
-        """Search until something ends it, note what did, and hold the finals. A resumed run goes on where it stopped.
+    def explore(self, stop: StopReason | None = None) -> None:
+        """Search until something ends it, and hold the finals. A resumed run goes on where it stopped.
 
         With a reason to `stop`, nothing new is tried, but the baseline is measured. Unfinished races are cut.
         """
-        if not self._run.stop_reason:
+        state = self.session.state
+        if state.is_searching:
             try:
                 self._measure_baseline()
                 reason = stop or self._try_designs()
             except LimitReached as reached:
-                reason = str(reached)
-            self._run.stop_reason = reason
+                reason = StopReason.at(reached.limit)
+            state.stop_search(reason)
         if not stop:
             with contextlib.suppress(LimitReached):
-                self.settle()
-        if racing := self.referee.racing:
-            self.referee.end(racing, unfinished=True)
-        self.session.save()
-        if self._run.test_rows is None:  # once the test is open, the winner stays
-            self.confirm()
+                self.finish_races()
+        if challengers := self.races.challengers:
+            self.races.end(challengers, unfinished=True)
+        state.save()
+        if not state.test_is_open:  # once the test is open, the winner stays
+            self.hold_finals()
 
     def extend(self) -> None:
         """Take up the search again under raised limits, with the larger samples that they pay for."""
-        if self._run.validation_rows is not None:
-            self._run.validation_rows = max(self._run.validation_rows, self._validation_rows())
-        if self.trials[1:] and self.trials[-1].status == "cut":
+        self.session.state.restart_search()
+        if self.session.run.validation_rows is not None:
+            self.session.state.size_validation(self._affordable_validation_rows())
+        if len(self.trials) > 1 and self.trials[-1].status == "cut":
             self.trials[-1].status = "racing"
-            self._evaluator.archive.save(self.trials[-1])
+            self.session.archive.save(self.trials[-1])
 
-    def settle(self) -> None:
-        """End the races that are under way."""
-        self._set_aside()
-        while self.referee.racing:
-            self._race()
+    def finish_races(self) -> None:
+        """Run the races that are under way to their ends."""
+        self._keep_reserves()
+        while self.races.challengers:
+            self._race_one_round()
 
-    def confirm(self) -> None:
-        """Hold the finals, and store every design's latest score."""
-        if self._run.validation_rows is not None:
+    def hold_finals(self) -> None:
+        """Settle the winner on more rows, and store every design's latest score."""
+        if self.session.run.validation_rows is not None:
             self._observer.working("Confirming the finalists")
-            leader, finalists = self.leader, self.referee.finals()
-            self.referee.rescore()
+            leader = self.leader
+            finalists = self.races.run_finals()
+            self.races.rescore()
             if finalists or self.leader is not leader:
                 self._observer.confirmed([leader, *finalists], self.leader)
-        self._evaluator.archive.save(*self.trials)
-        self.session.save()
-
-    def test(self) -> verdict.Yardsticks:
-        """Open the test rows."""
-        winner, reserves = self.leader, self.referee.reserves
-        row = reserves.test_row(winner, final=True)
-        kept = reserves.planned_test(winner)[1] * (self._run.test_rows is None), reserves.for_voting(winner)
-        return verdict.run_test(self.session, verdict.contenders(self.trials, winner), row, *kept)
+        self.session.archive.save(*self.trials)
+        self.session.state.save()
 
     def enter(self, proposal: Proposal) -> None:
-        """Store a proposal, and race its design against the leader."""
-        self.record(learning.trained(proposal, self.history, self._evaluator))
-        self.settle()
+        """Store a proposal from outside, and race its design against the leader."""
+        self.record(learning.trained(proposal, self.history, self._training))
+        self.finish_races()
 
-    def _try_designs(self) -> str:
-        """Keep the field of challengers full, until there is a reason not to."""
-        while True:
-            self._set_aside()
-            room = len(self.referee.racing) < self.settings.races_at_once
-            if room and (reason := self._reason_to_stop() or self.propose()):
-                self.settle()
-                return reason
-            if len(self.referee.racing) >= self.settings.races_at_once:
-                self._race()
-
-    def propose(self) -> str:
+    def propose(self) -> StopReason | None:
         """Enter one more design, or say why there is none."""
         history = self.history
-        given = [(self.settings.start, "start", "your own design")]
-        if history.used <= MOST_OF_A_LIMIT or not self.trials[1:]:
-            given += [(source, "archive", f"the winner of {run}") for run, source in self.settings.imported]
-        for source, operator, why in given:
-            if source and Design(source).id not in history.seen:
-                self.record(Proposal(Design(source), operator, (str(self.trials[0].design_id),), why))
-                return ""
+        if given := self._given_design(history):
+            self.record(given)
+            return None
         self._observer.working("Proposing a design")
         try:
             proposal = self._strategy.ask(history, Random(f"{self.settings.seed} {len(self.trials)}"))
         except Exhausted as reason:
-            return str(reason)
+            return StopReason(StopCause.EXHAUSTED, str(reason))
         if proposal is None:
-            return "the space has no untried design left"
-        self.record(learning.trained(proposal, history, self._evaluator))
-        return ""
+            return stopping.SPACE_EXHAUSTED
+        self.record(learning.trained(proposal, history, self._training))
+        return None
 
-    def _race(self) -> None:
-        """One round of the races that are under way."""
-        racing = self.referee.racing
-        self._observer.working(f"Racing {racing[0].description if len(racing) == 1 else f'{len(racing)} designs'}")
+    def record(self, proposal: Proposal) -> None:
+        """Store a proposal as the run's next trial."""
+        trial = proposal.as_trial(self.session.run.id, step=len(self.trials))
+        if design := proposal.design:
+            self.session.archive.add_design(design)
+            trial.design_id = design.id
+            trial.source = design.source
+            trial.factors = self._space.factors(design)
+            trial.description = self._space.describe(trial.factors)
+            trial.copied_rows = held_rows(design, self.session.train.rows)
+            trial.status = "racing"
+        self.session.archive.save(trial)
+        self.trials.append(trial)
+        if trial.status == "rejected":
+            self._report([trial])
+
+    @cached_property
+    def _strategy(self) -> Strategy:
+        """It is built on first use, since `finish` and `add` must work without a plug-in's file."""
+        build = self._build_strategy or strategy_named(self.settings.strategy).build
+        return build(self._space, self.meta, self.settings.options)
+
+    def _try_designs(self) -> StopReason:
+        """Keep as many challengers racing as there is room for, until there is a reason to stop."""
+        while True:
+            self._keep_reserves()
+            if len(self.races.challengers) < self.settings.races_at_once:
+                reason = self._reason_to_stop() or self.propose()
+                if reason:
+                    self.finish_races()
+                    return reason
+            if len(self.races.challengers) >= self.settings.races_at_once:
+                self._race_one_round()
+
+    def _given_design(self, history: History) -> Proposal | None:
+        """The user's own design, and then earlier runs' winners, are tried before the strategy is asked."""
+        given = [(self.settings.start, "start", "your own design")]
+        if history.used <= MOST_OF_A_LIMIT or len(self.trials) == 1:
+            given += [(source, "archive", f"the winner of {run}") for run, source in self.settings.imported]
+        for source, operator, rationale in given:
+            if source and Design(source).id not in history.seen:
+                return Proposal(Design(source), operator, (str(self.trials[0].design_id),), rationale)
+        return None
+
+    def _race_one_round(self) -> None:
+        challengers = self.races.challengers
+        who = challengers[0].description if len(challengers) == 1 else f"{len(challengers)} designs"
+        self._observer.working(f"Racing {who}")
         try:
-            self._announce(self.referee.heats())
+            self._report(self.races.run_round())
         except LimitReached as reached:
-            self.referee.end(racing, unfinished=True)
-            self._announce(racing)
-            # With much left, it is this design's calls that are too large. A second in a row settles it.
-            much_left = reached.limit != "time" and self._budget.share_of(self._budget.spent) <= 1 / 3
-            if not much_left or self.trials[racing[0].step - 1].status == "cut":
+            self.races.end(challengers, unfinished=True)
+            self._report(challengers)
+            # With much left, it is this design's calls that are too large. A second in a row ends the search.
+            much_left = reached.limit is not Limit.TIME and self._budget.share_of(self._budget.spent) <= 1 / 3
+            previous = self.trials[challengers[0].step - 1]
+            if not much_left or previous.status == "cut":
                 raise
 
-    def _set_aside(self) -> None:
-        reserves, finals_ahead = self.referee.reserves, self.settings.racing and not self._run.stop_reason
-        self._budget.set_aside = reserves.for_verdict(self.leader) + reserves.for_finals(self.leader) * finals_ahead
+    def _keep_reserves(self) -> None:
+        if self.settings.racing and self.session.state.is_searching:
+            self.reserves.keep_for_finals_and_verdict(self.leader)
+        else:
+            self.reserves.keep_for_verdict(self.leader)
         self._budget.check()
 
     def _measure_baseline(self) -> None:
         """Score the baseline on a few rows, and size the samples by what that took."""
-        if self._run.validation_rows is not None:
+        if self.session.run.validation_rows is not None:
             return
         if not self.trials:
             self.record(Proposal(self._space.baseline, "baseline", rationale="the direct prompt"))
-        baseline, total = self.trials[0], self._budget.usable
+        baseline = self.trials[0]
         self._observer.working("Measuring the baseline")
-        self._budget.set_aside = Usage(*(limit / 2 if limit < math.inf else 0 for limit in astuple(total)))
+        self.reserves.keep_half()
         baseline.status = "led"
-        self._evaluator.archive.save(baseline)
-        self.referee.run([Batch(0, list(range(min(BASELINE_ROWS, len(self._evaluator.rows["validation"])))))])
-        episode = self.referee.reserves.episode(baseline)
-        if bootstrap.is_wanted(self._evaluator, self._space) and (self.settings.hold or not self._reason_to_stop()):
+        self.session.archive.save(baseline)
+        rows = min(BASELINE_ROWS, len(self.session.validation.rows))
+        self.races.run([Batch(baseline.step, list(range(rows)))])
+        if solutions.are_wanted(self.session, self._space) and (self.settings.hold or not self._reason_to_stop()):
             self._observer.working("Working out solutions for training rows")
-            if solutions := bootstrap.worked_solutions(self._evaluator, self._space, episode):
-                self._evaluator.remember(solutions)
-                self._observer.notice(f"The model's own working is kept for {len(solutions)} rows that it got right.")
-        self._run.validation_rows = self._validation_rows()
-        self._observer.sized(self._run.validation_rows, *self.referee.reserves.planned_test(baseline))
-        self._announce([baseline])
+            if found := solutions.work_out(self.session, self._space, self.reserves.episode_usage(baseline)):
+                self.session.dispatcher.add_solutions(found)
+                self._observer.notice(f"The model's own working is kept for {len(found)} rows that it got right.")
+        validation_rows = self._affordable_validation_rows()
+        self.session.state.size_validation(validation_rows)
+        test = self.reserves.planned_test(baseline)
+        self._observer.sized(validation_rows, test.rows, test.usage)
+        self._report([baseline])
 
-    def record(self, proposal: Proposal) -> None:
-        trial = Trial(
-            run_id=self._run.id,
-            step=len(self.trials),
-            parents=list(proposal.parents),
-            operator=proposal.operator,
-            rationale=proposal.rationale,
-            predicted=proposal.predicted,
-            doubt=proposal.doubt,
-            notes=dict(proposal.notes) | ({DECLINED: True} if proposal.declined else {}),
-            status="rejected",
-        )
-        if design := proposal.design:
-            self._evaluator.archive.add_design(design)
-            trial.design_id, trial.source, trial.factors = design.id, design.source, self._space.factors(design)
-            trial.copied_rows = held_rows(design, self._evaluator.rows["train"])
-            trial.description, trial.status = self._space.describe(trial.factors), "racing"
-        self._evaluator.archive.save(trial)
-        self.trials.append(trial)
-        self._announce([trial] if trial.status == "rejected" else [])
-
-    def _announce(self, ended: list[Trial]) -> None:
+    def _report(self, ended: list[Trial]) -> None:
+        """Store the trials whose races have ended, and tell the observer of them."""
+        if not ended:
+            return
+        spent = self._budget.spent
         for trial in ended:
-            spent = self._budget.spent
             trial.so_far = {"usd": spent.usd, "tokens": spent.tokens, "best": self.leader.score or 0}
-        if ended:
-            self._evaluator.archive.save(*ended)
-            self.session.save()
+        self.session.archive.save(*ended)
+        self.session.state.save()
         for trial in ended:
             if trial.rows or trial.status == "rejected":
-                rival = self.referee.standings().leader(besides=trial.step) if trial.step and trial.rows else None
-                self._observer.judged(trial, self.leader, None if rival is None else self.trials[rival].score)
+                self._observer.judged(trial, self.leader, self._score_to_beat(trial))
 
-    def _reason_to_stop(self) -> str:
-        if reason := stopping.fruitless(self.trials):
+    def _score_to_beat(self, trial: Trial) -> float | None:
+        if trial.step == 0 or not trial.rows:
+            return None
+        rival = self.races.standings().leader(besides=trial.step)
+        return None if rival is None else self.trials[rival].score
+
+    def _reason_to_stop(self) -> StopReason | None:
+        if reason := stopping.no_usable_proposals(self.trials):
             return reason
-        if most := self._budget.limits.designs:
-            return str(LimitReached("design")) if self._designs >= most else ""
-        unbounded = self._evaluator.roles.free and not (self._budget.limits.seconds or self._budget.limits.tokens)
-        if unbounded and self.trials[IDLE_STEPS:] and all(t.operator in FREE for t in self.trials[-IDLE_STEPS:]):
-            return "only the meta-model can use up the budget, and it has stopped being useful"
-        self.referee.rescore()
-        return stopping.reason(self.trials, self._evaluator.validated(self.leader))
+        limits = self._budget.limits
+        if limits.designs:
+            return StopReason.at(Limit.DESIGNS) if self._designs >= limits.designs else None
+        episodes_are_unlimited = self.session.roles.free and not (limits.seconds or limits.tokens)
+        if episodes_are_unlimited and stopping.meta_model_is_idle(self.trials):
+            return stopping.IDLE
+        self.races.rescore()
+        return stopping.no_gain_expected(self.trials, self.session.validation_episodes(self.leader))
 
-    def _used(self) -> float:
+    def _share_used(self) -> float:
         """The share of the tightest limit that will be gone after one more design of average cost.
 
         Money and tokens go by what the episodes take, so that neither the cache nor a lost call changes the search.
         """
-        designs, most = self._designs, self._budget.limits.designs
-        return max(
-            self._budget.share_of(self._evaluator.usage) * (designs + 1) / designs, (designs + 1) / most if most else 0
-        )
+        designs = self._designs
+        share = self._budget.share_of(self.session.episode_usage) * (designs + 1) / designs
+        if most_designs := self._budget.limits.designs:
+            return max(share, (designs + 1) / most_designs)
+        return share
 
-    def _validation_rows(self) -> int:
-        episode = self.referee.reserves.episode(self.trials[0])
-        return sizing.validation_rows(self._budget.usable, episode, len(self._evaluator.rows["validation"]))
+    def _affordable_validation_rows(self) -> int:
+        episode = self.reserves.episode_usage(self.trials[0])
+        return sizing.validation_rows(self._budget.usable, episode, len(self.session.validation.rows))
 
     @property
     def _designs(self) -> int:
-        return sum(bool(trial.design_id) for trial in self.trials)
+        return sum(trial.design_id is not None for trial in self.trials)

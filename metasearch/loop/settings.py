@@ -1,7 +1,7 @@
 """Everything that the user can ask of a run. It is stored with the run, and holds no key."""
 
-import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,8 +9,7 @@ from metasearch.errors import InputError
 from metasearch.evaluation.economy import Ceilings
 from metasearch.models.budget import Limits
 from metasearch.models.embedded import SLOTS
-from metasearch.models.endpoint import ModelOptions, Price
-from metasearch.models.weights import DEFAULT_EMBEDDER
+from metasearch.models.options import ModelOptions
 from metasearch.space.loading import named_spaces
 from metasearch.strategies import STRATEGIES, Entry
 from metasearch.strategies.options import VALUE_MODELS, Options
@@ -20,7 +19,8 @@ from metasearch.tasks import TaskOptions
 HOSTED_CONCURRENCY = 8
 MAX_CONCURRENCY = 256
 _SCHEDULER = r"((tcp|tls)://)?([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}"
-FIELD_CONCURRENCY, CALLS_PER_RACE = 32, 6  # from this many calls in flight, several designs race at once
+PARALLEL_RACES_FROM = 32  # with this many calls in flight, several designs race at once
+CALLS_PER_RACE = 6
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Settings:
     allow_unconfined: bool = False
     racing: bool = True
     ceilings: Ceilings = field(default_factory=Ceilings)
-    challengers: int | None = None  # set when a run is stored, so that a later --concurrency keeps its path
+    challengers: int | None = None  # how many race at once. It is stored, so a later --concurrency changes no decision.
     roles: tuple[tuple[str, ModelOptions], ...] = ()  # further executors
     comparison: str | None = None  # names the comparison that the run is part of
     cluster: str | None = None  # a Dask scheduler's address, local, or none
@@ -57,21 +57,22 @@ class Settings:
             raise InputError("--max-designs counts the baseline and the --start design. Pass 2 or more.")
         if self.concurrency is not None and not 1 <= self.concurrency <= MAX_CONCURRENCY:
             raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}.")
-        for model in filter(None, (self.model, self.meta, self.embedder, self.judge, *dict(self.roles).values())):
-            if model.embedded and (model.api_base or model.price):
+        for model in self.all_models:
+            if model.embedded and (model.api_base or model.price or model.headers):
                 raise InputError(
-                    "An address or a price was given for the embedded model, which has neither. "
+                    "An address, a price or a header was given for the embedded model, which has none. "
                     "Name the model that it is for with --model or --meta-model."
                 )
 
     def checked_strategy(self) -> Entry:
         """Not checked with the rest: a plug-in is the user's code, and a run must open without it."""
-        strategy, options = strategy_named(self.strategy), self.options
+        strategy = strategy_named(self.strategy)
+        options = self.options
         if options != Options() and not strategy.learns:
             learning = " or ".join(name for name, entry in STRATEGIES.items() if entry.learns)
             raise InputError(f"{self.strategy} has no value model to choose or warm up. Use --strategy {learning}.")
         needs_code = strategy.needs_code and not self.comparison  # a comparison shows the handicap
-        if (needs_code or options.value_model == "llm") and (self.meta or self.model).embedded:
+        if (needs_code or options.value_model == "llm") and self.meta_model.embedded:
             flag = f"--strategy {self.strategy}" if needs_code else "--value-model llm"
             raise InputError(f"{flag} asks more of its meta-model than the embedded one can do. Pass --meta-model.")
         return strategy
@@ -82,48 +83,49 @@ class Settings:
 
     @property
     def races_at_once(self) -> int:
-        waits = self.strategy not in STRATEGIES or STRATEGIES[self.strategy].waits
-        wide = self.racing and not waits and self.calls_in_flight >= FIELD_CONCURRENCY
-        return self.challengers or (self.calls_in_flight // CALLS_PER_RACE if wide else 1)
+        if self.challengers:
+            return self.challengers
+        waits_for_scores = self.strategy not in STRATEGIES or STRATEGIES[self.strategy].waits
+        if waits_for_scores or not self.racing or self.calls_in_flight < PARALLEL_RACES_FROM:
+            return 1
+        return self.calls_in_flight // CALLS_PER_RACE
 
-    def anchored(self) -> "Settings":
-        """These settings with absolute paths, so that they mean the same from another folder."""
-        model = self.model.anchored()
-        meta, embedder, judge = (each and each.anchored() for each in (self.meta, self.embedder, self.judge))
-        space = self.space if self.space in named_spaces() else str(Path(self.space).absolute())
-        places = replace(self, task=self.task.anchored(), model=model, meta=meta, embedder=embedder, space=space)
-        roles = tuple((role, options.anchored()) for role, options in self.roles)
-        strategy = anchored_name(self.strategy)
-        return replace(places, judge=judge, roles=roles, strategy=strategy, challengers=self.races_at_once)
+    @property
+    def all_models(self) -> list[ModelOptions]:
+        models = [self.model, self.meta, self.embedder, self.judge, *dict(self.roles).values()]
+        return [options for options in models if options]
 
+    @property
+    def meta_model(self) -> ModelOptions:
+        return self.meta or self.model
 
-def model_pair(executor: ModelOptions, meta: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
-    """The executor's address and price cover a hosted meta-model too, unless that has its own.
+    @property
+    def judge_model(self) -> ModelOptions:
+        """The meta-model, unless one is named. Request parameters belong to one part, so it lends none."""
+        return self.judge or replace(self.meta_model, params={})
 
-    Another model at its provider's own address has one if litellm lists it.
-    """
-    if meta.embedded:
-        return executor, meta
-    meta = replace(meta, api_base=meta.api_base or executor.api_base)
-    if not meta.price:
-        may_be_listed = not (meta.api_base or executor.embedded or meta.name == executor.name)
-        meta = replace(meta, spare_price=executor.price) if may_be_listed else replace(meta, price=executor.price)
-    return (replace(executor, api_base=None, price=None) if executor.embedded else executor), meta
+    def for_storage(self) -> "Settings":
+        """These settings with no secret, and with absolute paths, so that they mean the same from another folder."""
+        return replace(
+            self._with_each_model(ModelOptions.for_storage),
+            task=self.task.anchored(),
+            space=self.space if self.space in named_spaces() else str(Path(self.space).absolute()),
+            strategy=anchored_name(self.strategy),
+            challengers=self.races_at_once,
+        )
 
+    def with_headers_of(self, other: "Settings") -> "Settings":
+        """Stored settings with the values of their headers, from the same settings as they were given."""
+        given = iter(other.all_models)
+        return self._with_each_model(lambda options: replace(options, headers=next(given).headers))
 
-def judge_model(
-    other: ModelOptions, name: str | None, api_base: str | None, price: Price | None
-) -> ModelOptions | None:
-    """`other` is the model that would judge. It lends its address and price as the executor does to a meta-model."""
-    return (
-        model_pair(other, ModelOptions(name or other.name, api_base, price))[1] if name or api_base or price else None
-    )
-
-
-def embedding_model(name: str | None, api_base: str | None, price: float | None) -> ModelOptions | None:
-    if name is None and (api_base or price is not None):
-        raise InputError("--embedding-api-base and --embedding-price need a model. Pass --embedding-model.")
-    if price is not None and not 0 <= price < math.inf:
-        raise InputError("--embedding-price is USD per million tokens, such as 0.02.")
-    name = f"local:{DEFAULT_EMBEDDER}" if name == "local" else name
-    return None if name is None else ModelOptions(name, api_base, None if price is None else (price, 0))
+    def _with_each_model(self, change: Callable[[ModelOptions], ModelOptions]) -> "Settings":
+        """The models are taken in the order of `all_models`."""
+        return replace(
+            self,
+            model=change(self.model),
+            meta=change(self.meta) if self.meta else None,
+            embedder=change(self.embedder) if self.embedder else None,
+            judge=change(self.judge) if self.judge else None,
+            roles=tuple((role, change(options)) for role, options in self.roles),
+        )

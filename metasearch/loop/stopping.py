@@ -1,34 +1,81 @@
-"""When more designs are unlikely to pay, though no limit has been reached."""
+"""Why a search stops proposing designs, and the rules by which it stops before any limit is reached."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from itertools import takewhile
+from typing import NamedTuple
 
+from metasearch.errors import Limit, LimitReached
 from metasearch.store import Episode, Trial, leader
 
 PATIENCE = 8  # designs that may try to undercut a leader that has missed no row
 STALL = 40  # the fewest designs in a row that must bring no gain; twice as many as came before, if that is more
 GAIN = 0.01
-UNUSABLE, DECLINES = 4, 25  # proposals in a row
-PERFECT = "nothing can beat a perfect validation score"
-STALLED = "the later designs brought no gain, so more are unlikely to pay"
+UNUSABLE = 4  # proposals in a row
+DECLINES = 25  # proposals in a row
+IDLE_STEPS = 25
+FREE_OPERATORS = ("swap", "knob", "crossover")  # they call no meta-model
 
 
-def fruitless(trials: Sequence[Trial]) -> str:
-    """Why a strategy that keeps yielding no design should stop. Empty if it should not."""
-    latest = list(takewhile(lambda trial: trial.status == "rejected", reversed(trials)))
-    if latest[UNUSABLE - 1 :] and not any(trial.declined for trial in latest[:UNUSABLE]):
-        return f"{UNUSABLE} proposals in a row were unusable; the last because {latest[0].rationale[:200]}"
-    return f"the strategy turned down {DECLINES} of its own ideas in a row" * (len(latest) >= DECLINES)
+class StopCause(StrEnum):
+    """A run stores these values. The first four are those of `Limit`."""
+
+    BUDGET = Limit.BUDGET.value
+    TOKENS = Limit.TOKENS.value
+    TIME = Limit.TIME.value
+    DESIGNS = Limit.DESIGNS.value
+    PERFECT = "perfect"
+    STALLED = "stalled"
+    IDLE = "idle"
+    UNUSABLE = "unusable"
+    EXHAUSTED = "exhausted"  # the strategy has nothing more to propose
+    FINISHED = "finished"  # by the user
+
+    @property
+    def limit(self) -> Limit | None:
+        return next((limit for limit in Limit if limit.value == self.value), None)
 
 
-def reason(trials: Sequence[Trial], leading: Sequence[Episode]) -> str:
-    """`leading` are the leader's validation episodes. Empty if the search should go on."""
-    ahead = leader(trials)
-    if _designs_after(trials, ahead.step) >= PATIENCE and all(episode.score == 1 for episode in leading):
+class StopReason(NamedTuple):
+    cause: StopCause  # for code
+    text: str  # for people
+
+    @staticmethod
+    def at(limit: Limit) -> "StopReason":
+        return StopReason(StopCause(limit.value), str(LimitReached(limit)))
+
+
+PERFECT = StopReason(StopCause.PERFECT, "nothing can beat a perfect validation score")
+STALLED = StopReason(StopCause.STALLED, "the later designs brought no gain, so more are unlikely to pay")
+IDLE = StopReason(StopCause.IDLE, "only the meta-model can use up the budget, and it has stopped being useful")
+SPACE_EXHAUSTED = StopReason(StopCause.EXHAUSTED, "the space has no untried design left")
+FINISHED = StopReason(StopCause.FINISHED, "it was told to finish")
+
+
+def no_usable_proposals(trials: Sequence[Trial]) -> StopReason | None:
+    """A reason to stop if the strategy keeps yielding no design."""
+    rejected = list(takewhile(lambda trial: trial.status == "rejected", reversed(trials)))
+    if len(rejected) >= UNUSABLE and not any(trial.declined for trial in rejected[:UNUSABLE]):
+        text = f"{UNUSABLE} proposals in a row were unusable; the last because {rejected[0].rationale[:200]}"
+        return StopReason(StopCause.UNUSABLE, text)
+    if len(rejected) >= DECLINES:
+        return StopReason(StopCause.EXHAUSTED, f"the strategy turned down {DECLINES} of its own ideas in a row")
+    return None
+
+
+def meta_model_is_idle(trials: Sequence[Trial]) -> bool:
+    return len(trials) > IDLE_STEPS and all(trial.operator in FREE_OPERATORS for trial in trials[-IDLE_STEPS:])
+
+
+def no_gain_expected(trials: Sequence[Trial], leader_episodes: Sequence[Episode]) -> StopReason | None:
+    """A reason to stop if more designs are unlikely to pay. `leader_episodes` are those on validation rows."""
+    best = leader(trials)
+    if _designs_after(trials, best.step) >= PATIENCE and all(episode.score == 1 for episode in leader_episodes):
         return PERFECT
-    equals = (t.step for t in trials if t.status == "led" and (t.score or 0) >= (ahead.score or 0) - GAIN)
-    reached = next(equals, ahead.step)
-    return STALLED if _designs_after(trials, reached) >= max(STALL, 2 * reached) else ""
+    about_as_good = (best.score or 0) - GAIN
+    early_leaders = (trial.step for trial in trials if trial.status == "led" and (trial.score or 0) >= about_as_good)
+    reached_at = next(early_leaders, best.step)
+    return STALLED if _designs_after(trials, reached_at) >= max(STALL, 2 * reached_at) else None
 
 
 def _designs_after(trials: Sequence[Trial], step: int) -> int:

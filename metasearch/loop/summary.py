@@ -17,7 +17,7 @@ class Gain(Record):
     high: float | None
 
 
-class Tested(Record):
+class TestFigures(Record):
     test_score: float | None
     usd_per_input: float
     tokens_per_input: float
@@ -25,10 +25,11 @@ class Tested(Record):
     failed: int
     unanswered: int
     truncated: int
+    refused: int = 0
     measures: dict[str, float] = {}
 
 
-class Contender(Tested):
+class ContenderFigures(TestFigures):
     id: str
     description: str
     validation_score: float | None
@@ -36,22 +37,22 @@ class Contender(Tested):
     copied_rows: int = 0
 
 
-class Start(Contender):
+class StartFigures(ContenderFigures):
     gain: Gain
 
 
-class Vote(Tested):
+class VoteFigures(TestFigures):
     samples: int
     test_rows: int
     gain: Gain
 
 
-class Rule(Record):
+class RuleFigures(Record):
     description: str
     test_score: float
 
 
-class OnFront(Record):
+class FrontFigures(Record):
     id: str
     description: str
     score: float
@@ -60,7 +61,7 @@ class OnFront(Record):
     latency: float
 
 
-class Forecast(Record):
+class ForecastFigures(Record):
     predictions: int
     spearman: float | None
 
@@ -71,16 +72,16 @@ class Summary(Record):
     stop_reason: str
     verdict: Literal["gain", "no_clear_gain"] | None
     gain: Gain
-    winner: Contender
-    baseline: Contender
-    start: Start | None = None
-    no_model: Rule | None = None
-    self_consistency: Vote | None = None
+    winner: ContenderFigures
+    baseline: ContenderFigures
+    start: StartFigures | None = None
+    no_model: RuleFigures | None = None
+    self_consistency: VoteFigures | None = None
     break_even: int | None = None
-    front: list[OnFront] = []
+    front: list[FrontFigures] = []
     max_cost: float | None = None
     max_latency: float | None = None
-    value_model: Forecast
+    value_model: ForecastFigures
     test_rows: int
     test_openings: int
     other_runs_on_test: int

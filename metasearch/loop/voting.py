@@ -1,33 +1,37 @@
 """Self-consistency at the winner's cost: the plain way to spend that much, which searched designs often lose to."""
 
-import contextlib
 from typing import NamedTuple
 
 from metasearch.design import Design, set_knob
 from metasearch.errors import LimitReached
-from metasearch.evaluation.evaluator import Evaluator
+from metasearch.loop.session import Session
 from metasearch.space import load_space
 from metasearch.store import Trial
 
 PROBE_ROWS = 4
-VOTES = (2, 64)
+FEWEST_VOTES = 2
+MOST_VOTES = 64
 
 
-class Vote(NamedTuple):
+class VotingDesign(NamedTuple):
     design: Design
     samples: int
 
 
 def is_worth_trying(winner: Trial, baseline: Trial) -> bool:
     """A sample costs no less than the direct prompt does."""
-    return round(winner.cost / (baseline.cost or 1)) >= VOTES[0]
+    return round(winner.cost / (baseline.cost or 1)) >= FEWEST_VOTES
 
 
-def at_cost(evaluator: Evaluator, cost: float) -> Vote | None:
+def at_cost(session: Session, cost: float) -> VotingDesign | None:
     """As many samples as `cost` buys, going by one on a few training rows. None if that is too few for a vote."""
     source = load_space().compose({"workflow": "self_consistency"}).source  # the shipped one, whatever --space has
-    with contextlib.suppress(LimitReached):
-        each = evaluator.cost(evaluator.episodes(Design(set_knob(source, "workflow.votes", 1)), "train", PROBE_ROWS))
-        if each and (samples := min(round(cost / each), VOTES[1])) >= VOTES[0]:
-            return Vote(Design(set_knob(source, "workflow.votes", samples)), samples)
-    return None
+    one_sample = Design(set_knob(source, "workflow.votes", 1))
+    try:
+        sample_cost = session.cost(session.train.run_first_rows([one_sample], PROBE_ROWS))
+    except LimitReached:
+        return None
+    samples = min(round(cost / sample_cost), MOST_VOTES) if sample_cost else 0
+    if samples < FEWEST_VOTES:
+        return None
+    return VotingDesign(Design(set_knob(source, "workflow.votes", samples)), samples)

@@ -1,8 +1,8 @@
-"""What earlier searches hand on: winners to race like any other design, and lessons for the value model."""
+"""What earlier searches hand on: winners to race like any other design, and priors for the value model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from metasearch.design import Design
 from metasearch.loop.settings import Settings
@@ -10,7 +10,7 @@ from metasearch.runtime.recall import Example, Memory
 from metasearch.space import SLOTS, Space
 from metasearch.store import Archive, Run, Trial, leader
 from metasearch.strategies.copying import copied_rows
-from metasearch.strategies.transfer import Earlier, Effects, as_rows, lessons
+from metasearch.strategies.transfer import Earlier, Effects, as_rows, priors
 from metasearch.strategies.value_model import ValueModel
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
@@ -21,27 +21,49 @@ SAMPLE_ROWS = 20
 OTHER_METRIC = 0.25  # of its likeness, for a task that is scored another way
 
 
-def warmed(
+class WarmStart(NamedTuple):
+    winners: tuple[tuple[str, str], ...]  # the run and the source of each
+    priors_id: str | None  # the snapshot that holds the value model's priors
+
+
+class _EarlierSearch(NamedTuple):
+    run: Run
+    scored: list[Trial]
+    evidence: Earlier
+
+
+def warm_start(settings: Settings, archive: Archive, task: Task, train: Sequence[Row], space: Space) -> WarmStart:
+    """Test scores play no part."""
+    searches = _earlier_searches(settings, archive, task, train, space)
+    leaders = [(each.run, leader(each.scored)) for each in searches if each.run.task["metric"] == task.metric]
+    rows = as_rows(priors([each.evidence for each in searches if len(each.scored) > 1]))
+    priors_id = fingerprint(rows) if rows else None
+    if priors_id:
+        archive.add_snapshot(priors_id, rows)
+    return WarmStart(_winners(leaders, task, space), priors_id)
+
+
+def _earlier_searches(
     settings: Settings, archive: Archive, task: Task, train: Sequence[Row], space: Space
-) -> tuple[Settings, str | None]:
-    """`settings` with earlier winners, and the snapshot of the value model's lessons. Test scores play no part."""
+) -> list[_EarlierSearch]:
+    """The latest finished searches, with those most like this one first."""
     kinds = ["search"] if settings.allow_unconfined else ["search", "imported"]  # a stranger's code runs only confined
-    runs = [run for run in archive.runs(*kinds) if run.status == "finished"][::-1][:LATEST_RUNS]
-    own = _sketch(task.instructions, train)
-    sketches = [_sketch(run.task["instructions"], archive.snapshot(run.snapshot_id)) for run in runs]
-    itself, *others = Memory([Example(sketch, "") for sketch in (own, *sketches)]).similarity(own)
-    earlier = []
-    for run, other in zip(runs, others, strict=True):
-        if scored := [trial for trial in archive.trials(run.id) if trial.score is not None]:
-            likeness = other / itself * (1 if run.task["metric"] == task.metric else OTHER_METRIC)
-            same_model = run.settings["model"]["name"] == settings.model.name
-            earlier.append((run, scored, Earlier(partial(_effects, space, scored), likeness, same_model)))
-    earlier.sort(key=lambda found: -found[2].weight)
-    alike = [(run, leader(scored)) for run, scored, _ in earlier if run.task["metric"] == task.metric]
-    rows = as_rows(lessons([found for _, scored, found in earlier if scored[1:]]))
-    if rows:
-        archive.add_snapshot(fingerprint(rows), rows)
-    return replace(settings, imported=_winners(alike, task, space)), fingerprint(rows) if rows else None
+    runs = [run for run in reversed(archive.runs(*kinds)) if run.status == "finished"][:LATEST_RUNS]
+    own_sample = _sample_text(task.instructions, train)
+    samples = [_sample_text(run.task["instructions"], archive.snapshot(run.snapshot_id)) for run in runs]
+    memory = Memory([Example(sample, "") for sample in (own_sample, *samples)])
+    own_similarity, *similarities = memory.similarity(own_sample)
+    searches = []
+    for run, similarity in zip(runs, similarities, strict=True):
+        scored = [trial for trial in archive.trials(run.id) if trial.score is not None]
+        if not scored:
+            continue
+        likeness = similarity / own_similarity
+        if run.task["metric"] != task.metric:
+            likeness *= OTHER_METRIC
+        same_model = run.settings["model"]["name"] == settings.model.name
+        searches.append(_EarlierSearch(run, scored, Earlier(partial(_effects, space, scored), likeness, same_model)))
+    return sorted(searches, key=lambda search: -search.evidence.weight)
 
 
 def _effects(space: Space, scored: Sequence[Trial]) -> Effects:
@@ -63,5 +85,5 @@ def _winners(leaders: Sequence[tuple[Run, Trial]], task: Task, space: Space) -> 
     return tuple(found.values())
 
 
-def _sketch(instructions: str, rows: Sequence[Sequence[str]]) -> str:
+def _sample_text(instructions: str, rows: Sequence[Sequence[str]]) -> str:
     return " ".join([instructions, *(row[0][:500] for row in rows[:SAMPLE_ROWS])])

@@ -5,11 +5,17 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
-from metasearch.errors import InputError, LimitReached, Paused
+from metasearch.errors import InputError, Limit, LimitReached, Paused
 
 CALL_TIMEOUT = 600.0
+_FLAGS = {
+    Limit.BUDGET: "--budget",
+    Limit.TOKENS: "--max-total-tokens",
+    Limit.TIME: "--time",
+    Limit.DESIGNS: "--max-designs",
+}
 
 
 @dataclass(frozen=True)
@@ -27,14 +33,24 @@ class Usage:
     def __mul__(self, factor: float) -> "Usage":
         return Usage(self.usd * factor, self.tokens * factor, self.seconds * factor)
 
-    def fit_in(self, room: "Usage") -> tuple[float, str]:
-        """How many times this fits in `room`, and the name of the limit that decides it."""
-        pairs = (
-            (room.usd, self.usd, "budget"),
-            (room.tokens, self.tokens, "token"),
-            (room.seconds, self.seconds, "time"),
-        )
-        return min((max(most, 0) / each if each > 0 else math.inf, name) for most, each, name in pairs)
+    def times_in(self, room: "Usage") -> float:
+        """How many times this fits in `room`."""
+        return min(self._times_by_limit(room).values())
+
+    def tightest_limit(self, room: "Usage") -> Limit:
+        """The limit that decides how many times this fits in `room`."""
+        times = self._times_by_limit(room)
+        return min(times, key=times.__getitem__)
+
+    def _times_by_limit(self, room: "Usage") -> dict[Limit, float]:
+        def times(each: float, most: float) -> float:
+            return max(most, 0) / each if each > 0 else math.inf
+
+        return {
+            Limit.BUDGET: times(self.usd, room.usd),
+            Limit.TIME: times(self.seconds, room.seconds),
+            Limit.TOKENS: times(self.tokens, room.tokens),
+        }
 
 
 @dataclass(frozen=True)
@@ -45,19 +61,28 @@ class Limits:
     designs: int | None = None
 
     def __post_init__(self) -> None:
-        for flag, value in zip(
-            ("--budget", "--max-total-tokens", "--time", "--max-designs"), astuple(self), strict=True
-        ):
-            if value is not None and not (0 < value < math.inf or (flag == "--budget" and value == 0)):
+        for limit, flag in _FLAGS.items():
+            value = self.of(limit)
+            if value is None or (limit is Limit.BUDGET and value == 0):
+                continue
+            if not 0 < value < math.inf:
                 raise InputError(f"{flag} must be a number above zero, not {value}.")
 
-    def changed(self, given: "Limits | None") -> "Limits":
-        return replace(self, **{name: value for name, value in asdict(given or self).items() if value is not None})
+    def of(self, limit: Limit) -> float | None:
+        values = {
+            Limit.BUDGET: self.usd,
+            Limit.TOKENS: self.tokens,
+            Limit.TIME: self.seconds,
+            Limit.DESIGNS: self.designs,
+        }
+        return values[limit]
 
-    def lifts(self, earlier: "Limits", stop_reason: str) -> bool:
-        """Whether these raise the limit that `stop_reason` names."""
-        pairs = zip(("budget", "token", "time", "design"), astuple(self), astuple(earlier), strict=True)
-        return any(stop_reason == str(LimitReached(name)) and new > (old or 0) for name, new, old in pairs if new)
+    def updated(self, given: "Limits") -> "Limits":
+        """These limits, with those that `given` sets in their place."""
+        return replace(self, **{name: value for name, value in asdict(given).items() if value is not None})
+
+    def raises(self, limit: Limit, earlier: "Limits") -> bool:
+        return (self.of(limit) or 0) > (earlier.of(limit) or 0)
 
 
 class Budget:
@@ -66,18 +91,19 @@ class Budget:
     def __init__(self, limits: Limits, started: float) -> None:
         """`started` is when the command began, on the monotonic clock."""
         self.limits = limits
-        self.set_aside = Usage()
+        self.set_aside = Usage()  # for later steps of the run. Only `loop.reserves.Reserves` changes it.
         # Calls stop starting this long before the time is up, so that those in flight can finish.
         self._grace = min(15.0, (limits.seconds or 0) * 0.05)
         closing = min(3.0, (limits.seconds or 0) * 0.1)
         self.total = Usage(
-            math.inf if limits.usd is None else limits.usd,
-            limits.tokens or math.inf,
-            (limits.seconds or math.inf) - self._grace - closing,
+            usd=math.inf if limits.usd is None else limits.usd,
+            tokens=limits.tokens or math.inf,
+            seconds=(limits.seconds or math.inf) - self._grace - closing,
         )
         self._start_up = time.monotonic() - started  # long, if it meant a download
         self.usable = self.total - Usage(seconds=self._start_up)
-        self._started, self._paid = started, Usage()
+        self._started = started
+        self._paid = Usage()
         self._reserved: list[Usage] = []
         self._pause: Paused | None = None
         self._changed = threading.Condition()
@@ -93,13 +119,14 @@ class Budget:
     def share_of(self, paid: Usage) -> float:
         """The share of the tightest limit, from 0 to 1, that `paid` and the time since start-up have taken."""
         spent = replace(paid, seconds=self.spent.seconds - self._start_up)
-        return 1 / max(spent.fit_in(self.usable)[0], 1)
+        return 1 / max(spent.times_in(self.usable), 1)
 
     @property
     def call_timeout(self) -> float:
         """A call that hangs may take half of the time that is left, so that a retry fits, or all of the last minute."""
         left = self.left.seconds + self._grace + self.set_aside.seconds / 4
-        return max(0.1, min(CALL_TIMEOUT, max(left / 2, min(left, 60))))
+        allowed = max(left / 2, min(left, 60))
+        return max(0.1, min(CALL_TIMEOUT, allowed))
 
     def pause(self, reason: Paused) -> None:
         """Make every later `check` raise. Safe in a signal handler."""
@@ -109,7 +136,7 @@ class Budget:
         if self._pause:
             raise Paused(*self._pause.args)
         if self.left.seconds <= 0:
-            raise LimitReached("time")
+            raise LimitReached(Limit.TIME)
 
     def sleep(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -123,11 +150,11 @@ class Budget:
         with self._changed:
             while True:
                 self.check()
-                times, limit = worst.fit_in(self.left - sum(self._reserved, Usage()))
-                if times >= 1:
+                room = self.left - sum(self._reserved, Usage())
+                if worst.times_in(room) >= 1:
                     break
                 if not self._reserved:
-                    raise LimitReached(limit)
+                    raise LimitReached(worst.tightest_limit(room))
                 self._changed.wait(0.1)
             self._reserved.append(worst)
         try:

@@ -14,11 +14,11 @@ T = TypeVar("T")
 
 def within(seconds: float, job: Callable[[], T]) -> T:
     """`job()`, or `TimeoutError` if it takes too long. It is then abandoned, since a thread cannot be stopped."""
-    with contextlib.closing(Lane()) as lane:
-        return lane.within(seconds, job)
+    with contextlib.closing(WorkerThread()) as thread:
+        return thread.within(seconds, job)
 
 
-class Lane:
+class WorkerThread:
     """One thread that takes jobs in turn. Unlike an executor's, it does not keep the process alive if one hangs."""
 
     def __init__(self) -> None:

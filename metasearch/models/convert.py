@@ -21,7 +21,8 @@ _STORED_AS = {
 
 def check_convertible(folder: Path, name: str) -> None:
     """Refuse a checkpoint that this converter would get wrong. Reads only the small JSON files."""
-    config, tokenizer = _json(folder / "config.json"), _json(folder / "tokenizer.json")
+    config = _json(folder / "config.json")
+    tokenizer = _json(folder / "tokenizer.json")
     steps = [step.get("type") for step in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])]
     is_smollm = config.get("model_type") == "llama" and steps == ["Digits", "ByteLevel"]
     is_bert = config.get("model_type") == "bert" and (tokenizer.get("normalizer") or {}).get("lowercase")
@@ -35,9 +36,13 @@ def check_convertible(folder: Path, name: str) -> None:
 def convert(folder: Path, target: Path) -> None:
     """Write the checkpoint in `folder` to `target`. A language model is quantised; an encoder is too small to."""
     config = _json(folder / "config.json")
-    writer, is_bert = gguf.GGUFWriter(target, config["model_type"]), config["model_type"] == "bert"
+    writer = gguf.GGUFWriter(target, config["model_type"])
+    is_bert = config["model_type"] == "bert"
     _add_sizes(writer, config)
-    (_add_bert if is_bert else _add_llama)(writer, folder, config)
+    if is_bert:
+        _add_bert(writer, folder, config)
+    else:
+        _add_llama(writer, folder, config)
     architecture = gguf.MODEL_ARCH.BERT if is_bert else gguf.MODEL_ARCH.LLAMA
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     for shard in sorted(folder.glob("*.safetensors")):

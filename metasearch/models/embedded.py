@@ -10,30 +10,54 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from joblib import cpu_count
 
 from metasearch.errors import InputError
-from metasearch.models.endpoint import Endpoint, ModelOptions
+from metasearch.models.endpoint import Endpoint, apply_options
+from metasearch.models.options import ModelOptions
+from metasearch.models.pricing import FlatPricing
 from metasearch.models.weights import gguf_file
-from metasearch.runtime.wire import Wire, bypass_proxy_for_loopback, served_file
+from metasearch.runtime.model_config import Credentials, ModelConfig
+from metasearch.runtime.serving import bypass_proxy_for_loopback, served_file
 
 SLOTS = 4  # each reads a shared prompt once for itself, so more of them cost more than batching saves
 MAX_TOKENS = 256
 EMBEDDING_TOKENS = 510
+LITELLM_NAME = "openai/local"
 
 
-def unstarted_endpoint(options: ModelOptions) -> Endpoint:
-    """Enough to plan with. It cannot be called."""
-    wire = Wire("openai/local", max_tokens=options.reply_tokens or MAX_TOKENS)
-    return Endpoint(options.name, wire, "", (0, 0), embedded=True)
+@dataclass(frozen=True, repr=False)
+class EmbeddedServer:
+    api_base: str
+    key: str
+    weights_hash: str
+    weights_size: int
+    embeds: bool
+
+
+def embedded_endpoint(options: ModelOptions, server: EmbeddedServer | None = None) -> Endpoint:
+    """Without a server, it is enough to plan with, and cannot be called."""
+    # A small model's chat template has no place for tools. llama.cpp enforces a schema, but does not show it.
+    config = ModelConfig(LITELLM_NAME, unsupported=["tools"], explains_schema=True)
+    config.max_tokens = options.reply_tokens or MAX_TOKENS
+    apply_options(config, options)
+    free = FlatPricing((0, 0))
+    if server is None:
+        return Endpoint(options.name, config, "", free, embedded=True)
+    config.api_base = server.api_base
+    if server.embeds:
+        config.max_tokens = EMBEDDING_TOKENS
+    credentials = Credentials(server.key)
+    return Endpoint(options.name, config, server.weights_hash, free, credentials, True, server.weights_size)
 
 
 @contextlib.contextmanager
-def embedded_endpoint(options: ModelOptions, notify: Callable[[str], None], port: int = 0) -> Iterator[Endpoint]:
-    model = options.name
-    path, key = gguf_file(model, notify), secrets.token_urlsafe(24)
+def embedded_server(model: str, notify: Callable[[str], None], port: int = 0) -> Iterator[EmbeddedServer]:
+    path = gguf_file(model, notify)
+    key = secrets.token_urlsafe(24)
     threads = min(cpu_count(only_physical_cores=True), 8)
     with path.open("rb") as weights:
         embeds = b".pooling_type" in weights.read(2**14)  # a key of encoders, ahead of the vocabulary
@@ -42,44 +66,37 @@ def embedded_endpoint(options: ModelOptions, notify: Callable[[str], None], port
     pipe = subprocess.PIPE
     with (
         tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True) as server,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True) as process,
     ):
         try:
-            assert server.stdin and server.stdout
-            server.stdin.write(json.dumps(settings).encode() + b"\n")
-            server.stdin.flush()
+            assert process.stdin and process.stdout
+            process.stdin.write(json.dumps(settings).encode() + b"\n")
+            process.stdin.flush()
             with path.open("rb") as weights:
-                identity = hashlib.file_digest(weights, "sha256").hexdigest()
-            address = server.stdout.readline().decode().strip()
+                weights_hash = hashlib.file_digest(weights, "sha256").hexdigest()
+            address = process.stdout.readline().decode().strip()
             if not address:
                 log.seek(0)
-                said = " ".join(log.read().decode(errors="replace").splitlines()[:1])
+                first_line = log.readline().decode(errors="replace").strip()
                 cure = f"Check that it is a whole GGUF model{' and that the port is free' if port else ''}."
-                raise InputError(f"llama.cpp could not serve {path} ({said}). {cure}")
+                raise InputError(f"llama.cpp could not serve {path} ({first_line}). {cure}")
             bypass_proxy_for_loopback()
-            wire = Wire(
-                "openai/local", f"{address}/v1", EMBEDDING_TOKENS if embeds else options.reply_tokens or MAX_TOKENS
-            )
-            yield Endpoint(model, wire, identity, (0, 0), embedded=True, api_key=key, size=path.stat().st_size)
+            yield EmbeddedServer(f"{address}/v1", key, weights_hash, path.stat().st_size, embeds)
         finally:
-            server.kill()
+            process.kill()
 
 
 def serve_until_stopped(
     model: str, port: int, notify: Callable[[str], None], announce: Callable[[dict[str, str]], None]
 ) -> None:
     """Serve until Ctrl-C or SIGTERM, leaving the address and key where only this user's exports can read them."""
-    options = ModelOptions(model).anchored()
+    options = ModelOptions(model).for_storage()
     if not options.embedded:
         raise InputError(f"{model} is not an embedded model. Pass local, local:REPO or a .gguf file to --model.")
     path = served_file(options.name)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), embedded_endpoint(ModelOptions(model), notify, port) as endpoint:
-        address = {
-            "model": endpoint.wire.model,
-            "api_base": str(endpoint.wire.api_base),
-            "api_key": str(endpoint.api_key),
-        }
+    with contextlib.suppress(KeyboardInterrupt), embedded_server(model, notify, port) as server:
+        address = {"model": LITELLM_NAME, "api_base": server.api_base, "api_key": server.key}
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             path.touch(mode=0o600)

@@ -5,115 +5,138 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from metasearch.models import faults, kinds
+from metasearch.models import cached, client
 from metasearch.models.budget import Budget, Usage
+from metasearch.models.calls import ProviderCall, arguments_bound
 from metasearch.models.clock import SharedClock, within
 from metasearch.models.endpoint import Endpoint
+from metasearch.models.pricing import served_tier
+from metasearch.runtime.faults import Fault, classify
+from metasearch.runtime.messages import Response, TokenCounts
 from metasearch.store import Archive, Call, Charge
 
-TEMPLATE_TOKENS = 128  # what a provider may add to a prompt, beside 8 tokens a message
-
-
-def input_bound(texts: list[str]) -> int:
-    """The most tokens that a prompt can be billed as. No tokenizer makes more than one token of a byte."""
-    return TEMPLATE_TOKENS + sum(len(text.encode()) + 8 for text in texts)
+# A prompt of this many bytes that is billed as so few tokens has probably been cut.
+SUSPECT_BYTES = 20_000
+SUSPECT_BYTES_PER_TOKEN = 10
 
 
 class Meter:
     def __init__(
         self, archive: Archive, run_id: str, budget: Budget, notify: Callable[[str], None], charges_cached: bool
     ) -> None:
-        self._archive, self._run_id, self._budget, self._notify = archive, run_id, budget, notify
+        self._archive = archive
+        self._run_id = run_id
+        self._budget = budget
+        self._notify = notify
         self._clock = SharedClock()
         self._excesses: dict[str, Call] = {}
-        self._charged = {charge.key for charge in archive.charges(run_id)} if charges_cached else None
+        self._charges_cached = charges_cached
+        self._charged_keys = {charge.key for charge in archive.charges(run_id)} if charges_cached else set()
 
-    def replay(self, endpoint: Endpoint, request: dict[str, Any], call: Call, purpose: str) -> None:
+    def charge_cached(self, endpoint: Endpoint, call: ProviderCall, row: Call, purpose: str) -> None:
         """Where cached calls are charged, admit and charge one as if it were sent, its time included."""
-        if self._charged is None or call.key in self._charged:
+        if not self._charges_cached or row.key in self._charged_keys:
             return
-        kind = kinds.of(request)
-        bound = input_bound(kind.texts(kind.arguments(endpoint.wire, request)))
-        with self._budget.reserve(endpoint.worst(bound, kind.output_limit(endpoint.wire, request))):
-            paid = endpoint.usage_of(call)
-            whose: dict[str, Any] = {
-                "run_id": self._run_id,
-                "purpose": purpose,
-                "model": endpoint.name,
-                "key": call.key,
-            }
-            self._archive.add_charge(Charge(**whose, **_amounts(paid, False), cached=True))
-            self._budget.charge(paid)
-            self._charged.add(call.key)
-
-    def attempt(
-        self, endpoint: Endpoint, arguments: dict[str, Any], limit: int, key: str, purpose: str
-    ) -> Call | faults.Fault:
-        """`limit` is on the output's tokens. A reply is stored under `key`, in one transaction with its charge."""
-        kind, excess = kinds.of(arguments), self._excess(endpoint)
-        bound = input_bound(kind.texts(arguments))
-        most_input, most_output = bound + excess.input_tokens, limit + excess.output_tokens
-        worst = endpoint.worst(most_input, most_output)
-        with self._budget.reserve(worst), self._clock.job() as seconds:
-            # If the process dies now, this is what the run is taken to have spent.
-            charge = Charge(run_id=self._run_id, purpose=purpose, model=endpoint.name, **_amounts(worst, True))
+        input_bound = arguments_bound(call.arguments())
+        with self._budget.reserve(endpoint.worst(TokenCounts(input_bound, call.output_limit))):
+            paid = endpoint.usage(cached.tokens_of(row), row.seconds)
+            charge = self._new_charge(endpoint, purpose, paid, estimated=False)
+            charge.key = row.key
+            charge.cached = True
             self._archive.add_charge(charge)
-            timeout, started = self._budget.call_timeout, time.monotonic()
-            sent = arguments | {"api_key": endpoint.api_key, "max_retries": 0, "timeout": timeout}
-            try:  # litellm's timeout is for each read, so a server that trickles bytes is abandoned from outside
-                response, text, truncated = within(timeout + 0.2, lambda: kind.send(sent))
-            except Exception as error:
-                if (fault := faults.classify(error)).maybe_billed:
+            self._budget.charge(paid)
+            self._charged_keys.add(row.key)
+
+    def attempt(self, endpoint: Endpoint, call: ProviderCall, key: str, purpose: str) -> Call | Fault | None:
+        """Send the call once. A reply is stored under `key`, in one transaction with its charge.
+
+        Returns None if the reply was paid for, but shows that the call should be made again.
+        """
+        arguments = call.arguments()
+        allowed = TokenCounts(arguments_bound(arguments), call.output_limit)
+        excess = self._excess(endpoint)
+        most = TokenCounts(allowed.input + excess.input_tokens, allowed.output + excess.output_tokens)
+        worst = endpoint.worst(most)
+        with self._budget.reserve(worst), self._clock.job() as shared_seconds:
+            # If the process dies now, this is what the run is taken to have spent.
+            charge = self._new_charge(endpoint, purpose, worst, estimated=True)
+            self._archive.add_charge(charge)
+            started = time.monotonic()
+            outcome = self._send(endpoint, call, arguments)
+            latency = time.monotonic() - started
+            if isinstance(outcome, Fault):
+                if outcome.maybe_billed:
                     self._budget.charge(worst)
                 else:
                     self._archive.drop_charge(charge)
-                return fault
-            usage = getattr(response, "usage", None)
-            counts, paid = _counts(usage), worst
-            if counts:
-                paid = Usage(endpoint.cost(*counts, usage=usage), counts[0] + counts[1])
-                excess.input_tokens = max(excess.input_tokens, counts[0] - bound)
-                excess.output_tokens = max(excess.output_tokens, 2 * (counts[1] - limit))
+                return outcome
+            raw, response = outcome
+            changed: list[Call | Charge] = [charge]
+            if tokens := response.usage:
+                charge.usd = endpoint.pricing.bill(tokens, raw)
+                charge.tokens = tokens.total
+                charge.estimated = False
+                self._note_surprises(endpoint, raw, tokens, allowed, charge.usd, worst.usd)
+                excess.input_tokens = max(excess.input_tokens, tokens.input - allowed.input)
+                excess.output_tokens = max(excess.output_tokens, 2 * (tokens.output - allowed.output))
+                if tokens.total > allowed.total:
+                    changed.append(excess)
             else:
                 self._notify(f"{endpoint.name} reports no token counts, so each call is counted at its worst case.")
-            if paid.usd > worst.usd and not math.isclose(paid.usd, worst.usd):
-                self._notify(f"{endpoint.name} billed more than its request allowed for. More is reserved from now on.")
-            input_tokens, output_tokens, cached_tokens = counts or (most_input, most_output, 0)
-            call = Call(
-                key=key,
-                text=text,
-                truncated=truncated or bool(counts and output_tokens == limit > 0),  # some routes drop the reason
-                input_tokens=input_tokens,
-                cached_tokens=cached_tokens,
-                output_tokens=output_tokens,
-                seconds=seconds(),
-                latency=time.monotonic() - started,
-            )
-            self._budget.charge(paid)
-            if self._charged is not None:
+            self._budget.charge(Usage(charge.usd, charge.tokens))
+            if change := call.adapt_to_reply(response):
+                self._notify(f"{endpoint.name} {change}.")
+                self._archive.save(*changed)
+                return None
+            if self._charges_cached:
                 charge.key = key
-                self._charged.add(key)
-            self._archive.save(
-                charge.sqlmodel_update(_amounts(paid, not counts)), call, *[excess] * (paid.tokens > bound + limit)
+                self._charged_keys.add(key)
+            row = cached.to_row(key, response, tokens or most, shared_seconds(), latency)
+            self._archive.save(*changed, row)
+            return row
+
+    def _send(self, endpoint: Endpoint, call: ProviderCall, arguments: dict[str, Any]) -> tuple[Any, Response] | Fault:
+        """litellm's reply and the response in it, or the fault."""
+        timeout = self._budget.call_timeout
+        arguments = arguments | endpoint.credentials.arguments() | {"timeout": timeout}
+        try:
+            # litellm's timeout is for each read, so a server that trickles bytes is abandoned from outside.
+            raw = within(timeout + 0.2, lambda: client.send(arguments))
+            return raw, call.read(raw)
+        except Exception as error:
+            return classify(error, endpoint.credentials.headers)
+
+    def _note_surprises(
+        self, endpoint: Endpoint, raw: Any, tokens: TokenCounts, allowed: TokenCounts, usd: float, worst_usd: float
+    ) -> None:
+        if usd > worst_usd and not math.isclose(usd, worst_usd):
+            self._notify(f"{endpoint.name} billed more than its request allowed for. More is reserved from now on.")
+        if served_tier(raw) == "priority" and "service_tier" not in endpoint.config.params:
+            self._notify(
+                f"{endpoint.name} answers on the priority tier, which costs more. "
+                "For the standard tier, give it the parameter service_tier=default."
             )
-            return call
+        seems_cut = allowed.input > max(SUSPECT_BYTES, SUSPECT_BYTES_PER_TOKEN * tokens.input)
+        if seems_cut and endpoint.free and not endpoint.embedded:  # hosted providers and llama.cpp refuse instead
+            self._notify(
+                f"{endpoint.name} counted far fewer tokens than it was sent, so its server may be cutting long "
+                "prompts. Raise the context size there."
+            )
+
+    def _new_charge(self, endpoint: Endpoint, purpose: str, usage: Usage, estimated: bool) -> Charge:
+        return Charge(
+            run_id=self._run_id,
+            purpose=purpose,
+            model=endpoint.name,
+            usd=usage.usd,
+            tokens=int(usage.tokens),
+            estimated=estimated,
+        )
 
     def _excess(self, endpoint: Endpoint) -> Call:
         """The most by which an endpoint's counts have passed our bounds. It is kept among the cached calls."""
-        if (key := f"excess {endpoint.identity}") not in self._excesses:
-            counts = dict.fromkeys(("input_tokens", "cached_tokens", "output_tokens", "seconds"), 0)
-            self._excesses.setdefault(key, self._archive.call(key) or Call(key=key, text="", truncated=False, **counts))
+        key = f"excess {endpoint.identity}"
+        if key not in self._excesses:
+            none = cached.to_row(key, Response(""), TokenCounts(0, 0), seconds=0, latency=0)
+            self._excesses.setdefault(key, self._archive.call(key) or none)
         return self._excesses[key]
-
-
-def _amounts(usage: Usage, estimated: bool) -> dict[str, Any]:
-    return {"usd": usage.usd, "tokens": int(usage.tokens), "estimated": estimated}
-
-
-def _counts(usage: Any) -> tuple[int, int, int] | None:
-    """Input, output and cached tokens. Some providers count reasoning in the total alone."""
-    if not usage or usage.prompt_tokens < 0 or not (usage.prompt_tokens or usage.completion_tokens):
-        return None
-    output = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - usage.prompt_tokens, 0)
-    cached = getattr(usage.prompt_tokens_details, "cached_tokens", 0) or 0
-    return usage.prompt_tokens, output, min(max(cached, 0), usage.prompt_tokens)

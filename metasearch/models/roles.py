@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from metasearch.errors import InputError
-from metasearch.models.endpoint import ROLE, Endpoint, ModelOptions, parse_price
-from metasearch.runtime.context import EXECUTOR
+from metasearch.models.endpoint import Endpoint
+from metasearch.models.hosted import ROLE
+from metasearch.models.options import ModelOptions, parse_price
+from metasearch.runtime.messages import EXECUTOR
 
 MOST_ROLES = 8
 
@@ -32,24 +34,20 @@ class Roles:
         return endpoint.size / self.executor.size if endpoint.size and self.executor.size else 1
 
 
-def parse_roles(
-    texts: Iterable[str], executor: ModelOptions, api_base: str | None
-) -> tuple[tuple[str, ModelOptions], ...]:
-    """Each is NAME=MODEL[,IN,OUT]. A hosted one is at `api_base`."""
+def parse_roles(texts: Iterable[str], reply_tokens: int | None) -> dict[str, ModelOptions]:
+    """Each text is NAME=MODEL[,IN,OUT]."""
     roles: dict[str, ModelOptions] = {}
     for text in texts:
         found = re.fullmatch(r"\s*([\w-]{1,40})\s*=\s*([^,]*[^,\s])\s*(?:,(.*))?", text, re.ASCII)
         if not found:
             raise InputError(
-                f"{ROLE} {text!r} is not NAME=MODEL[,IN,OUT]. For example: {ROLE} big=openai/gpt-4o,2.5,10"
+                f"{ROLE} {text!r} is not NAME=MODEL[,IN,OUT]. For example: {ROLE} big=openai/gpt-6-sol,2,10"
             )
-        if found[1] in roles or found[1] == EXECUTOR:
-            raise InputError(
-                f"The role {found[1]!r} is taken: --model is {EXECUTOR!r}. Give each role a name of its own."
-            )
-        price = parse_price(found[3], ROLE, f"{found[1]}={found[2]},")
-        address = None if ModelOptions(found[2]).embedded else api_base
-        roles[found[1]] = ModelOptions(found[2], address, price, executor.reply_tokens)
+        role, model, price_text = found.groups()
+        if role in roles or role == EXECUTOR:
+            raise InputError(f"The role {role!r} is taken: --model is {EXECUTOR!r}. Give each role a name of its own.")
+        price = parse_price(price_text, ROLE, f"{role}={model},")
+        roles[role] = ModelOptions(model, price=price, reply_tokens=reply_tokens)
     if len(roles) > MOST_ROLES:
         raise InputError(f"A run takes {MOST_ROLES} roles at most. Leave some out.")
-    return tuple(roles.items())
+    return roles

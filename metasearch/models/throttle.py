@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 class Throttle:
     def __init__(self, most: int) -> None:
-        self._most, self._allowed, self._in_flight = most, float(most), 0
+        self._most = most
+        self._allowed = float(most)
+        self._in_flight = 0
         self._cuts = 0
         self._changed = threading.Condition()
         self.successes = 0
@@ -35,9 +37,11 @@ class Throttle:
         """Calls that were sent before the last cut say nothing of the rate since."""
         with self._changed:
             if ticket == self._cuts:
-                self._allowed, self._cuts = max(1.0, self._allowed / 2), self._cuts + 1
+                self._allowed = max(1.0, self._allowed / 2)
+                self._cuts += 1
 
     def succeeded(self) -> None:
         with self._changed:
             self._allowed = min(self._most, self._allowed + 1 / self._allowed)
-            self.successes, self.lost = self.successes + 1, 0
+            self.successes += 1
+            self.lost = 0

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from filelock import FileLock
 
 from metasearch.errors import InputError
-from metasearch.runtime.wire import cache_folder
+from metasearch.runtime.serving import cache_folder
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"

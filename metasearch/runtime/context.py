@@ -1,51 +1,47 @@
 """`ctx`: everything that a design can see and do."""
 
-import ast
-import builtins
+import contextlib
 import contextvars
-import io
 import json
-import random
 import sys
 import traceback
-import types
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
-from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.environment import ACT, WINDOW, Step, recent_turns
+from metasearch.runtime.environment import ACT, ACT_SPEC, WINDOW, Step, recent_turns
+from metasearch.runtime.interpreter import run_python
+from metasearch.runtime.messages import (
+    EXECUTOR,
+    Effort,
+    Message,
+    Request,
+    Response,
+    ToolSpec,
+    as_json,
+    read_messages,
+)
+from metasearch.runtime.once import OnceValues
+from metasearch.runtime.protocol import Action, Handler, Job, ModelCall, RecallQuery, ToolUse
 from metasearch.runtime.recall import Example, Memory
-from metasearch.runtime.wire import REFUSED
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+DESIGN_FILE = "design.py"
 MAP_THREADS = 16
 SAMPLING_TEMPERATURE = 0.7
-PYTHON_STEPS = 2_000_000
-PYTHON_OUTPUT = 2_000
-SMALLEST_WINDOW = 500
-EXECUTOR = "default"  # the role of the run's own model
+DISTINCTIVE_CHARACTERS = 20  # a shorter text may stand in any prompt by chance
+
+Prompt = str | Sequence[Mapping[str, Any]]
 
 
-class Host(Protocol):
-    """What stands behind `ctx`: the trusted process during a search, or litellm in an export."""
+class ReplyText(str):
+    """The text of a reply that also calls tools. `response` is the whole of it."""
 
-    tools: Mapping[str, str]
-    models: Sequence[str]  # by role, the cheapest first
-
-    def llm(self, request: dict[str, Any], position: str, order: Sequence[int]) -> str: ...
-
-    def recall(self, query: str, k: int, worked: bool) -> list[Example]: ...
-
-    def call(self, name: str, args: dict[str, Any], order: Sequence[int]) -> str: ...
-
-    def act(self, action: str, order: Sequence[int]) -> tuple[str, bool]:
-        """The observation, and whether the episode is over."""
+    response: Response
 
 
 @dataclass
@@ -55,60 +51,100 @@ class _Branch:
     path: str = ""
     order: tuple[int, ...] = ()  # sorts calls as if each branch of a map had run in turn
     site: str = ""  # the design's function that started it
+    once: str | None = None  # the value of `ctx.once` that it is working out
+    offered: tuple[str, ...] = ()  # the tools of `ctx.offer`
     steps: int = 0
     maps: int = 0
     requests: Counter[str] = field(default_factory=Counter)
 
-    def next_place(self) -> tuple[int, ...]:
+    def next_order(self) -> tuple[int, ...]:
         self.steps += 1
         return (*self.order, self.steps)
 
+    def next_position(self, request: Request, role: str) -> str:
+        """The branch, and how many times it has now made this request."""
+        key = json.dumps([as_json(request, hints=False), role])
+        self.requests[key] += 1
+        return f"{self.path}#{self.requests[key]}"
+
 
 class Context:
-    def __init__(self, task: str, instructions: str, answers: AnswerFormat, host: Host) -> None:
-        self.task = task
-        self.instructions = instructions
-        self.interactive = answers.kind == "action"
-        self.tools = {**host.tools, **ACT} if self.interactive else host.tools
+    def __init__(self, job: Job, ask: Handler, tuning: Mapping[str, Mapping[str, Any]]) -> None:
+        self.task = job.task
+        self.instructions = job.instructions
+        self.interactive = job.answers.kind == "action"
+        self.tools = job.tools | ACT if self.interactive else job.tools
+        self.tool_specs = job.tool_specs | ACT_SPEC if self.interactive else job.tool_specs
+        self.native_tools = job.native_tools
+        self.models = job.models
         self.done = False
         self.steps: list[Step] = []
         self.window = WINDOW
         self.state: dict[str, Any] = {}
-        self.models = tuple(host.models)
-        self.tuning: Mapping[str, Mapping[str, Any]] = {}
-        self._answers = answers
-        self._host = host
+        self.tuning = tuning
+        self._answers = job.answers
+        self._ask = ask
         self._root = _Branch()
-        self._once: dict[str, Future[Any]] = {}
         self._branch: contextvars.ContextVar[_Branch] = contextvars.ContextVar("branch")
+        self._once = OnceValues()
+        self._own_texts = [job.task]  # those that belong to this input, and that other inputs do not send
 
-    def llm(
+    def chat(
         self,
-        prompt: str | Sequence[Mapping[str, str]],
+        messages: Prompt,
         *,
-        system: str | None = None,
+        tools: Iterable[Mapping[str, Any]] | None = None,
+        schema: dict[str, Any] | None = None,
+        effort: Effort | None = None,
         temperature: float | None = None,
         max_tokens: int | None = None,
         model: str | None = None,
-    ) -> str:
-        """Make one model call and return the reply's text."""
-        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
-        if system:
-            messages = [{"role": "system", "content": system}, *messages]
+    ) -> Response:
+        """Make one model call. The response has `text`, `tool_calls`, `truncated`, `refused` and `message`."""
         site = self._site()
-        sent = _tuned(messages, self.tuning.get(site, {}))
-        request = {
-            "messages": [{"role": message["role"], "content": message["content"]} for message in sent],
-            "temperature": None if temperature is None else float(temperature),
-            "max_tokens": max_tokens,
-            "model": None if model == EXECUTOR else model,
-        }
-        branch, text = self._branch.get(self._root), json.dumps(request)
-        branch.requests[text] += 1
-        return self._host.llm(request | {"site": site}, f"{branch.path}#{branch.requests[text]}", branch.next_place())
+        conversation = _tuned(read_messages(_turns(messages)), self.tuning.get(site, {}))
+        request = Request(
+            messages=conversation,
+            temperature=None if temperature is None else float(temperature),
+            max_tokens=max_tokens,
+            tools=tuple(ToolSpec(**tool.get("function", tool)) for tool in tools or ()),
+            schema=schema,
+            effort=effort,
+            shared_messages=self._shared_messages(conversation),
+        )
+        branch = self._branch.get(self._root)
+        role = model or EXECUTOR
+        call = ModelCall(branch.next_order(), request, branch.next_position(request, role), role, site)
+        return Response.from_json(self._ask("llm", as_json(call)))
 
-    def sample(self, prompt: str | Sequence[Mapping[str, str]], n: int, **options: Any) -> list[str]:
-        """`n` independent replies to one prompt. Takes the options of `llm`."""
+    def llm(self, prompt: Prompt, *, system: str | None = None, **options: Any) -> str:
+        """Make one model call and return the reply's text. It takes the options of `chat`."""
+        messages = _turns(prompt)
+        if system:
+            messages.insert(0, {"role": "system", "content": system})
+        if not isinstance(prompt, str):
+            offered = self._branch.get(self._root).offered
+            options.setdefault("tools", [self.tool_specs[name] for name in offered])
+        response = self.chat(messages, **options)
+        if not response.tool_calls:
+            return response.text
+        text = ReplyText(response.text)
+        text.response = response
+        return text
+
+    @contextlib.contextmanager
+    def offer(self, names: Iterable[str]) -> Iterator[None]:
+        """Within the block, `llm` offers the named tools natively whenever its prompt is a list of messages."""
+        branch = self._branch.get(self._root)
+        outer = branch.offered
+        branch.offered = tuple(dict.fromkeys([*outer, *names]))
+        try:
+            yield
+        finally:
+            branch.offered = outer
+
+    def sample(self, prompt: Prompt, n: int, **options: Any) -> list[str]:
+        """`n` independent replies to one prompt. It takes the options of `llm`."""
         options.setdefault("temperature", SAMPLING_TEMPERATURE)
         return self.map(lambda _: self.llm(prompt, **options), range(n))
 
@@ -116,10 +152,12 @@ class Context:
         """`[fn(item) for item in items]`, concurrently."""
         parent = self._branch.get(self._root)
         parent.maps += 1
-        prefix, order, site = f"{parent.path}/{parent.maps}", parent.next_place(), self._site()
+        path = f"{parent.path}/{parent.maps}"
+        order = parent.next_order()
+        site = self._site()
 
         def in_branch(index: int, item: T) -> R:
-            self._branch.set(_Branch(f"{prefix}.{index}", (*order, index), site))
+            self._branch.set(_Branch(f"{path}.{index}", (*order, index), site, parent.once, parent.offered))
             return fn(item)
 
         with ThreadPoolExecutor(MAP_THREADS) as pool:
@@ -128,20 +166,23 @@ class Context:
 
     def once(self, name: str, fn: Callable[[], R]) -> R:
         """`fn()`, worked out once for this input, however many calls or branches ask for it by `name`."""
-        own: Future[R] = Future()
-        shared: Future[R] = self._once.setdefault(name, own)
-        if shared is own:
-            outer = self._branch.set(_Branch(f"/{name!r}", (0,)))
+
+        def in_branch() -> R:
+            outer = self._branch.set(_Branch(f"/{name!r}", (0,), once=name))
             try:
-                own.set_result(fn())
-            except BaseException as error:
-                own.set_exception(error)
-            self._branch.reset(outer)
-        return shared.result()
+                return fn()
+            finally:
+                self._branch.reset(outer)
+
+        value: R = self._once.get(name, in_branch, needed_by=self._branch.get(self._root).once)
+        return value
 
     def recall(self, query: str, k: int, *, worked: bool = False) -> list[Example]:
         """The `k` training rows most like `query`, best first. With `worked`, rows that have a solution come first."""
-        return self._host.recall(query, k, bool(worked))
+        rows = [Example(*row) for row in self._ask("recall", as_json(RecallQuery(query, k, bool(worked))))]
+        if query.strip():
+            self._own_texts += [row.input for row in rows]
+        return rows
 
     def rank(self, query: str, texts: Iterable[str]) -> list[int]:
         """The indexes of `texts`, starting with the one whose words are most like those of `query`."""
@@ -150,13 +191,13 @@ class Context:
 
     def call(self, name: str, /, **args: Any) -> str:
         """Call one of the task's tools. In an environment, `call("act", action=...)` takes a step."""
-        order = self._branch.get(self._root).next_place()
+        order = self._branch.get(self._root).next_order()
         if not (self.interactive and name in ACT):
-            return self._host.call(name, args, order)
+            return str(self._ask("call", as_json(ToolUse(order, name, args))))
         action = str(args.get("action", ""))
-        observation, self.done = self._host.act(action, order)
+        observation, self.done = self._ask("act", as_json(Action(order, action)))
         self.steps.append(Step(action, observation))
-        return observation
+        return str(observation)
 
     @property
     def history(self) -> list[dict[str, str]]:
@@ -172,101 +213,41 @@ class Context:
 
         The code can read `variables`, and what it defines is left there.
         """
-        output, tracer = io.StringIO(), sys.gettrace()
-        show = partial(print, file=output)
-        namespace = {} if variables is None else variables
-        namespace.update(__name__="__main__", print=show)
-        try:
-            body = ast.parse(code).body
-            last = body[-1].value if body and isinstance(body[-1], ast.Expr) else None
-            sys.settrace(_step_limit(PYTHON_STEPS))
-            exec(compile(ast.Module(body[:-1] if last else body, []), "<python>", "exec"), namespace)
-            if last and (value := eval(compile(ast.Expression(last), "<python>", "eval"), namespace)) is not None:
-                show(value)
-        except (Exception, SystemExit) as error:
-            show(f"{type(error).__name__}: {error}")
-        finally:
-            sys.settrace(tracer)
-        return output.getvalue()[-PYTHON_OUTPUT:].strip()
+        return run_python(code, {} if variables is None else variables)
 
     def _site(self) -> str:
         """The design's top-level function that is making a call."""
-        own = (
-            frame.f_code
-            for frame, _ in traceback.walk_stack(sys._getframe())
-            if frame.f_code.co_filename == "design.py"
-        )
-        return next((code.co_qualname.partition(".")[0][:200] for code in own), self._branch.get(self._root).site)
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if frame.f_code.co_filename == DESIGN_FILE:
+                return frame.f_code.co_qualname.partition(".")[0][:200]
+        return self._branch.get(self._root).site
+
+    def _shared_messages(self, messages: Sequence[Message]) -> int:
+        """How many of the first messages hold neither this input nor a row that was recalled for it."""
+        distinctive = [text for text in self._own_texts if len(text) >= DISTINCTIVE_CHARACTERS]
+        for index, message in enumerate(messages[:-1]):
+            if not isinstance(message.content, str):
+                return index
+            if message.content in self._own_texts or any(text in message.content for text in distinctive):
+                return index
+        return max(len(messages) - 1, 0)
 
 
-def _tuned(messages: Sequence[Mapping[str, str]], tuning: Mapping[str, Any]) -> Sequence[Mapping[str, str]]:
+def _turns(prompt: Prompt) -> list[Mapping[str, Any]]:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+
+
+def _tuned(messages: tuple[Message, ...], tuning: Mapping[str, Any]) -> tuple[Message, ...]:
     """A conversation with one function's advice after its instructions, and its demonstrations after those."""
     if not tuning:
         return messages
-    system = [first["content"] for first in messages[:1] if first["role"] == "system"]
-    instructions = "\n\n".join(filter(None, [*system, tuning.get("advice")]))
-    shown = [
-        {"role": role, "content": text}
-        for pair in tuning.get("demos", ())
-        for role, text in zip(("user", "assistant"), pair, strict=True)
-    ]
-    return [*[{"role": "system", "content": instructions}] * bool(instructions), *shown, *messages[len(system) :]]
-
-
-def _step_limit(steps: int) -> Callable[..., Any]:
-    """A trace function that ends an endless loop, so that it costs a tool call and not the episode."""
-
-    def count(*_: object) -> Callable[..., Any]:
-        nonlocal steps
-        steps -= 1
-        if steps < 0:
-            raise TimeoutError("the code ran for too long")
-        return count
-
-    return count
-
-
-def _builtins_with_own_random(seed: str) -> dict[str, Any]:
-    """`import random` gives a private copy, so that a design draws the same values wherever it runs."""
-    generator, own = random.Random(seed), types.ModuleType("random")
-    for name in random.__all__:
-        setattr(own, name, getattr(generator, name, getattr(random, name)))
-
-    def load(name: str, *args: Any, **options: Any) -> types.ModuleType:
-        return own if name == "random" else builtins.__import__(name, *args, **options)
-
-    return vars(builtins) | {"__import__": load}
-
-
-def run_design(source: str, ctx: Context) -> str:
-    """Run a design in a namespace of its own, so that nothing carries over between inputs."""
-    name = "metasearch_design"
-    sys.modules.setdefault(name, types.ModuleType(name))  # dataclasses look their module up
-    namespace: dict[str, Any] = {"__name__": name, "__builtins__": _builtins_with_own_random(ctx.task)}
-    exec(compile(source, "design.py", "exec", dont_inherit=True), namespace)
-    ctx.tuning = namespace.get("TUNING", {})
-
-    def reply() -> str:
-        found = namespace["workflow"](ctx)
-        if not isinstance(found, str | int | float):
-            raise TypeError(f"workflow(ctx) must return text, not {type(found).__name__}")
-        return str(found)
-
-    return _play(reply, ctx) if ctx.interactive else reply()
-
-
-def _play(reply: Callable[[], str], ctx: Context) -> str:
-    """Whatever a workflow returns before the episode is over is its next action. Returning nothing gives up."""
-    while not ctx.done:
-        try:
-            action = ctx.extract(reply())
-        except RuntimeError as error:
-            shown = sum(len(turn["content"]) for turn in ctx.history)
-            if not str(error).startswith(REFUSED) or min(shown, ctx.window) < SMALLEST_WINDOW:
-                raise
-            ctx.window = min(shown, ctx.window) // 2  # most likely the prompt has outgrown the model's context
-            continue
-        if not action or ctx.done:
-            break
-        ctx.call("act", action=action)
-    return ""
+    system = Message("system", "")
+    if messages and messages[0].role == "system":
+        system = messages[0]
+        messages = messages[1:]
+    tuned = []
+    if instructions := "\n\n".join(filter(None, [system.text, tuning.get("advice")])):
+        tuned.append(replace(system, content=instructions))
+    for question, answer in tuning.get("demos", ()):
+        tuned += [Message("user", question), Message("assistant", answer)]
+    return (*tuned, *messages)

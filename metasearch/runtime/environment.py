@@ -5,9 +5,12 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from metasearch.runtime.wire import well_formed
+from metasearch.runtime.text import clipped, well_formed
 
-ACT = {"act": "act(action: str): Take one step in the environment, and see what follows."}
+_ACT_PURPOSE = "Take one step in the environment, and see what follows."
+_ACT_PARAMETERS = {"type": "object", "properties": {"action": {"type": "string"}}, "required": ["action"]}
+ACT = {"act": f"act(action: str): {_ACT_PURPOSE}"}
+ACT_SPEC = {"act": {"name": "act", "description": _ACT_PURPOSE, "parameters": _ACT_PARAMETERS}}
 WINDOW = 24_000  # the characters of past steps that a prompt starts out with room for
 OBSERVATION_CHARACTERS = 20_000
 ACTION_CHARACTERS = 20_000
@@ -31,8 +34,14 @@ class Playthrough:
         opened = environment.reset() if seed is None else environment.reset(seed=seed)
         self.opening = _observed(opened[0] if isinstance(opened, tuple) else opened)
         self.steps: list[Step] = []
-        self.done, self.success, self.progress, self.feedback = False, False, 0.0, ""
-        self._environment, self._max_steps, self._reward, self._lock = environment, max_steps, 0.0, threading.Lock()
+        self.done = False
+        self.success = False
+        self.progress = 0.0
+        self.feedback = ""
+        self._environment = environment
+        self._max_steps = max_steps
+        self._reward = 0.0
+        self._lock = threading.Lock()
 
     def task(self, goal: str) -> str:
         return f"{goal}\n\n{self.opening}".strip()
@@ -81,7 +90,8 @@ def recent_turns(steps: Sequence[Step], room: int) -> list[dict[str, str]]:
     for index, step in enumerate(shown):
         if (size := size + len("".join(step))) > room * 3 // 4:
             while size > room * 3 // 8 and start < index:
-                size, start = size - len("".join(shown[start])), start + 1
+                size -= len("".join(shown[start]))
+                start += 1
     if start:
         earlier = "; ".join(step.action for step in shown[:start])[-(room // 4) :]
         shown[start] = shown[start]._replace(observation=f"(Earlier actions: {earlier})\n{shown[start].observation}")
@@ -92,10 +102,6 @@ def recent_turns(steps: Sequence[Step], room: int) -> list[dict[str, str]]:
             {"role": "user", "content": observation or "."},
         ]
     return turns
-
-
-def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]} [...] {text[len(text) - most // 2 :]}"
 
 
 def _observed(observation: object) -> str:

@@ -1,8 +1,4 @@
-"""The inside of an episode: run the design, and ask the trusted process for everything else.
-
-The two sides exchange JSON objects, one per line. The guest sends `llm`, `recall`, `call` and `act`
-requests, each with an `id`, and ends with `answer` or `error`.
-"""
+"""The design's end of the pipe: run the design, and ask the host for everything else."""
 
 import contextlib
 import itertools
@@ -14,68 +10,44 @@ import queue
 import random
 import threading
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO, NoReturn
 
-from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.context import EXECUTOR, Context, run_design
-from metasearch.runtime.recall import Example
+from metasearch.runtime.context import DESIGN_FILE
+from metasearch.runtime.execution import run_design
+from metasearch.runtime.protocol import Job
 
 
-def design_job(
-    source: str,
-    task: str,
-    instructions: str,
-    answers: AnswerFormat,
-    tools: Mapping[str, str],
-    models: Sequence[str] = (EXECUTOR,),
-) -> dict[str, Any]:
-    offered = {"tools": tools, "models": models}
-    return {"source": source, "task": task, "instructions": instructions, "answers": asdict(answers), **offered}
-
-
-class PipeHost:
-    def __init__(self, incoming: BinaryIO, outgoing: BinaryIO, tools: Mapping[str, str], models: Sequence[str]) -> None:
-        self.tools, self.models = tools, models
-        self._incoming, self._outgoing = incoming, outgoing
+class PipeClient:
+    def __init__(self, incoming: BinaryIO, outgoing: BinaryIO) -> None:
+        self._incoming = incoming
+        self._outgoing = outgoing
         self._ids = itertools.count()
         self._waiting: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
         self._sending = threading.Lock()
         threading.Thread(target=self._deliver, daemon=True).start()
 
-    def llm(self, request: dict[str, Any], position: str, order: Sequence[int]) -> str:
-        return str(self._ask("llm", {"request": request, "position": position, "order": order}))
-
-    def recall(self, query: str, k: int, worked: bool) -> list[Example]:
-        return [Example(*row) for row in self._ask("recall", {"query": query, "k": k, "worked": worked})]
-
-    def call(self, name: str, args: dict[str, Any], order: Sequence[int]) -> str:
-        return str(self._ask("call", {"name": name, "args": args, "order": order}))
-
-    def act(self, action: str, order: Sequence[int]) -> tuple[str, bool]:
-        observation, done = self._ask("act", {"action": action, "order": order})
-        return observation, done
+    def ask(self, kind: str, body: Any) -> Any:
+        """Send a request, and wait for its reply."""
+        request_id = next(self._ids)
+        inbox = queue.SimpleQueue[dict[str, Any]]()
+        self._waiting[request_id] = inbox
+        self.send({"kind": kind, "id": request_id, "body": body})
+        reply = inbox.get()
+        if "denied" in reply:
+            raise RuntimeError(reply["denied"])
+        return reply["value"]
 
     def send(self, message: dict[str, Any]) -> None:
         with self._sending:
             self._outgoing.write(json.dumps(message).encode() + b"\n")
             self._outgoing.flush()
 
-    def _ask(self, kind: str, body: dict[str, Any]) -> Any:
-        number = next(self._ids)
-        inbox = self._waiting[number] = queue.SimpleQueue()
-        self.send({"kind": kind, "id": number, "body": body})
-        reply = inbox.get()
-        if "refusal" in reply:
-            raise RuntimeError(reply["refusal"])
-        return reply["value"]
-
     def _deliver(self) -> None:
         for line in self._incoming:
             reply = json.loads(line)
             self._waiting.pop(reply["id"]).put(reply)
-        os._exit(0)  # the trusted process is gone
+        os._exit(0)  # the host is gone
 
 
 def bare_environment() -> dict[str, str]:
@@ -91,17 +63,11 @@ def resource_limits(seconds: float, memory: int) -> dict[str, int]:
 
 def serve(channel: int, limits: Mapping[str, int], confine: Callable[[], None] = lambda: None) -> NoReturn:
     """Take on the resource `limits`, named as RLIMIT_ constants are, be confined, and run one episode."""
-    import resource  # Windows has none
-
     with open(channel, "rb", closefd=False) as incoming, open(channel, "wb", closefd=False) as outgoing:
         os.environ.clear()
         threading.stack_size(2**20)
         try:
-            for name, most in limits.items():
-                limit = getattr(resource, f"RLIMIT_{name}")
-                hard = resource.getrlimit(limit)[1]
-                with contextlib.suppress(ValueError):  # macOS refuses a limit on memory, as the self-check shows
-                    resource.setrlimit(limit, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
+            _set_limits(limits)
             confine()
         except Exception as error:
             os.write(channel, f"{type(error).__name__}: {error}".encode())
@@ -111,16 +77,34 @@ def serve(channel: int, limits: Mapping[str, int], confine: Callable[[], None] =
         os._exit(0)
 
 
+def _set_limits(limits: Mapping[str, int]) -> None:
+    import resource  # Windows has none
+
+    for name, most in limits.items():
+        limit = getattr(resource, f"RLIMIT_{name}")
+        hard = resource.getrlimit(limit)[1]
+        allowed = most if hard == resource.RLIM_INFINITY else min(most, hard)
+        with contextlib.suppress(ValueError):  # macOS refuses a limit on memory, as the self-check shows
+            resource.setrlimit(limit, (allowed, allowed))
+
+
 def _run_job(incoming: BinaryIO, outgoing: BinaryIO) -> None:
-    job = json.loads(incoming.readline())
-    host = PipeHost(incoming, outgoing, job["tools"], job["models"])
-    answers = AnswerFormat(job["answers"]["kind"], tuple(job["answers"]["labels"]))
-    linecache.cache["design.py"] = (0, None, job["source"].splitlines(keepends=True), "design.py")
-    random.seed(job["task"])  # for code that ctx.python runs
+    job = Job.from_json(json.loads(incoming.readline()))
+    client = PipeClient(incoming, outgoing)
+    linecache.cache[DESIGN_FILE] = (0, None, job.source.splitlines(keepends=True), DESIGN_FILE)  # for `inspect`
+    random.seed(job.task)  # for code that ctx.python runs
     try:
-        answer = run_design(job["source"], Context(job["task"], job["instructions"], answers, host))
-        host.send({"kind": "answer", "body": answer})
+        client.send({"kind": "answer", "body": run_design(job, client.ask)})
     except BaseException as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "design.py"]
-        where = "".join(f"line {frame.lineno}, in {frame.name}: {frame.line}\n" for frame in frames[-4:])
-        host.send({"kind": "error", "body": where + "".join(traceback.format_exception_only(error)).strip()[:1000]})
+        client.send({"kind": "error", "body": describe_error(error, job.source)})
+
+
+def describe_error(error: BaseException, source: str) -> str:
+    """The last few lines of the design that led to an error, and the error."""
+    lines = dict(enumerate(source.split("\n"), 1))
+    calls = [
+        f"line {number}, in {frame.f_code.co_name}: {lines.get(number, '').strip()}\n"
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_filename == DESIGN_FILE
+    ]
+    return "".join(calls[-4:]) + "".join(traceback.format_exception_only(error)).strip()[:1000]

@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import IO, Any
 
+from metasearch.runtime.messages import ToolSpec
 from metasearch.runtime.tools import Tool, ToolOutage
 
 MCP_TOKEN = "METASEARCH_MCP_TOKEN"
 MCP_START_SECONDS = 120  # a command such as npx may first install the server
 _PYTHON_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_COMBINATORS = ("oneOf", "anyOf", "allOf")
+_ADD_PROPERTIES = {*_COMBINATORS, "$ref", "if", "dependentSchemas", "unevaluatedProperties"}
 
 
 @contextlib.contextmanager
@@ -65,8 +68,10 @@ def _remote_tool(tool: Any, send: Callable[[dict[str, Any]], Any]) -> Tool:
     import jsonschema
     import mcp
 
-    fields = tool.input_schema.get("properties", {})
-    schema = {"additionalProperties": False} | tool.input_schema
+    schema = tool.input_schema
+    fields = _fields(schema)
+    if schema.get("properties") and not schema.keys() & _ADD_PROPERTIES:
+        schema = {"additionalProperties": False} | schema  # a misspelt argument would otherwise pass in silence
     defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
 
     def call(args: Mapping[str, Any]) -> str:
@@ -76,8 +81,7 @@ def _remote_tool(tool: Any, send: Callable[[dict[str, Any]], Any]) -> Tool:
             if isinstance(error, mcp.MCPError) and error.code != mcp.types.CONNECTION_CLOSED:
                 raise
             raise ToolOutage(f"the MCP server has stopped answering ({_first_cause(error)})") from None
-        parts = [getattr(getattr(part, "resource", part), "text", f"[{part.type}]") for part in result.content]
-        text = "\n".join(parts) or json.dumps(result.structured_content, ensure_ascii=False)
+        text = "\n".join(map(_result_text, result.content)) or json.dumps(result.structured_content, ensure_ascii=False)
         return f"Error: {text}" if result.is_error else text
 
     def prepare(args: Mapping[str, Any]) -> tuple[Mapping[str, Any], Callable[[], object]]:
@@ -89,7 +93,43 @@ def _remote_tool(tool: Any, send: Callable[[dict[str, Any]], Any]) -> Tool:
     notes = [f"{name}: {field['description']}" for name, field in fields.items() if field.get("description")]
     description = " ".join(" ".join([f"{tool.name}({parameters}):", tool.description or "", *notes]).split())
     read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-    return Tool(tool.name, description.rstrip(":"), prepare, fields, read_only)
+    return Tool(tool.name, description.rstrip(":"), prepare, fields, _spec(tool, fields), read_only)
+
+
+def _fields(schema: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The arguments that a schema names, in itself or in any of its alternatives. `true` allows any value."""
+    fields: dict[str, dict[str, Any]] = {}
+    alternatives = [each for keyword in _COMBINATORS for each in schema.get(keyword, ()) if isinstance(each, dict)]
+    for source in [schema, *alternatives]:
+        for name, field in source.get("properties", {}).items():
+            if field is False:
+                continue
+            field = {} if field is True else field
+            if source is not schema and fields.get(name, field) != field and name not in schema.get("properties", {}):
+                fields[name] = {"anyOf": [fields[name], field]}
+            fields.setdefault(name, field)
+    return fields
+
+
+def _spec(tool: Any, fields: dict[str, dict[str, Any]]) -> ToolSpec:
+    """Providers refuse alternatives at the top of a schema, so those go in the description."""
+    parameters = {name: value for name, value in tool.input_schema.items() if name not in _COMBINATORS}
+    alternatives = {name: value for name, value in tool.input_schema.items() if name in _COMBINATORS}
+    description = tool.description or ""
+    if alternatives:
+        description = f"{description} Its arguments must also match: {json.dumps(alternatives)}".strip()
+    return ToolSpec(tool.name, description, parameters | {"type": "object", "properties": fields})
+
+
+def _result_text(part: Any) -> str:
+    """A link, or a resource that is not text, is given by its address."""
+    content = getattr(part, "resource", part)
+    if hasattr(content, "text"):
+        return str(content.text)
+    if hasattr(content, "uri"):
+        words = [getattr(content, "name", None), content.uri, getattr(content, "description", None)]
+        return f"[{part.type}: {' '.join(str(word) for word in words if word)}]"
+    return f"[{part.type}]"
 
 
 def _parameter(name: str, field: Mapping[str, Any], required: list[str]) -> str:

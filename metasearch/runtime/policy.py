@@ -21,7 +21,9 @@ class Guard:
     """A policy as it stands in one episode: a rule that fires may add others."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules, self._stopped, self._lock = list(rules), False, threading.Lock()
+        self._rules = list(rules)
+        self._stopped = False
+        self._lock = threading.Lock()
 
     def objection(self, tool: str, args: Mapping[str, Any]) -> str:
         """Why the call is blocked; empty if it is allowed."""

@@ -14,8 +14,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from metasearch.runtime.messages import ToolSpec
 from metasearch.runtime.policy import Guard, Rule, may_allow
-from metasearch.runtime.wire import well_formed
+from metasearch.runtime.text import well_formed
 
 TOOL_OUTPUT = 20_000
 
@@ -23,10 +24,11 @@ TOOL_OUTPUT = 20_000
 @dataclass(frozen=True)
 class Tool:
     name: str
-    description: str
+    description: str  # for a prompt: its signature, and what it does
     # Checks the arguments against their types. Gives them as the tool will see them, and the call itself.
     prepare: Callable[[Mapping[str, Any]], tuple[Mapping[str, Any], Callable[[], object]]]
-    parameters: Collection[str]
+    parameters: Collection[str]  # their names
+    spec: ToolSpec  # for native calling
     harmless: bool = True  # whether it is allowed where there is no policy
 
 
@@ -44,9 +46,8 @@ class Toolbox:
         self.rules = [{"allow": tool.name} for tool in found if tool.harmless] if rules is None else rules
         self.offered = {tool.name: tool for tool in found if may_allow(self.rules, tool.name)}
         self.descriptions = {name: self.offered[name].description for name in sorted(self.offered)}
+        self.specs = {name: vars(self.offered[name].spec) for name in sorted(self.offered)}
         self.withheld = sorted({tool.name for tool in found} - set(self.offered))
-
-        self.responsive: set[str] = set()  # tools whose latest call ended in time
 
     def call(self, name: str, args: Mapping[str, Any], guard: Guard | None = None) -> str:
         """A call that is blocked, or does not fit, never reaches its tool. Errors are text, for a model to read."""
@@ -119,5 +120,30 @@ def _function_tool(name: str, function: Callable[..., object]) -> Tool:
         bound.apply_defaults()
         return pydantic_core.to_jsonable_python(bound.arguments | bound.kwargs, fallback=str), call
 
-    description = " ".join(f"{name}{signature}: {inspect.getdoc(function) or ''}".split()).rstrip(":")
-    return Tool(name, description, prepare, signature.parameters)
+    purpose = inspect.getdoc(function) or ""
+    description = " ".join(f"{name}{signature}: {purpose}".split()).rstrip(":")
+    spec = ToolSpec(name, purpose, _parameters_schema(bind))
+    return Tool(name, description, prepare, signature.parameters, spec)
+
+
+def _parameters_schema(function: Callable[..., object]) -> dict[str, Any]:
+    """The JSON Schema of a function's keyword arguments. One whose type has no schema may be anything."""
+    import pydantic
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Lenient(GenerateJsonSchema):
+        def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+            return {}
+
+        def field_title_should_be_set(self, schema: Any) -> bool:
+            return False
+
+        def arguments_schema(self, schema: Any) -> dict[str, Any]:
+            named = [each for each in schema["arguments_schema"] if each.get("mode") != "positional_only"]
+            return self.kw_arguments_schema(named, schema.get("var_kwargs_schema"))
+
+        def emit_warning(self, kind: Any, detail: str) -> None:
+            """A default that JSON cannot hold is left out."""
+
+    adapter: Any = pydantic.TypeAdapter(inspect.unwrap(function), config={"arbitrary_types_allowed": True})
+    return dict(adapter.json_schema(schema_generator=Lenient))

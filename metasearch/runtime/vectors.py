@@ -6,13 +6,13 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from metasearch.runtime.wire import Wire
+from metasearch.runtime.model_config import ModelConfig
 
 
-def embedding_arguments(wire: Wire, texts: Sequence[str]) -> dict[str, Any]:
+def embedding_arguments(config: ModelConfig, texts: Sequence[str]) -> dict[str, Any]:
     """Keyword arguments for `litellm.embedding`. Texts are cut to as many bytes as the model takes tokens."""
-    cut = [text.encode(errors="replace")[: wire.max_tokens].decode(errors="ignore") for text in texts]
-    return {"model": wire.model, "input": cut} | ({"api_base": wire.api_base} if wire.api_base else {})
+    cut = [text.encode(errors="replace")[: config.max_tokens].decode(errors="ignore") for text in texts]
+    return {"model": config.model, "input": cut} | ({"api_base": config.api_base} if config.api_base else {})
 
 
 def packed_vectors(response: Any) -> list[str]:
@@ -28,3 +28,7 @@ def packed_vectors(response: Any) -> list[str]:
 def unpacked(vector: str) -> tuple[int, ...]:
     data = base64.b64decode(vector)
     return struct.unpack(f"<{len(data) // 2}h", data)
+
+
+def zero_vector(like: str) -> str:
+    return base64.b64encode(bytes(len(base64.b64decode(like)))).decode()

@@ -9,8 +9,9 @@ import tempfile
 from collections.abc import Callable
 
 from metasearch.errors import InputError, Paused
-from metasearch.sandbox.host import Sandbox, plain_job
+from metasearch.runtime.protocol import Job
 from metasearch.sandbox.launch import Spawner, Unavailable, confining_launcher
+from metasearch.sandbox.sandbox import Sandbox
 
 ADVISORY = "take more than its share of memory"  # macOS cannot stop this, and it reaches nothing of the user's
 _PROBE = f"""
@@ -43,7 +44,7 @@ def self_check(sandbox: Sandbox) -> dict[str, bool]:
     try:
         with tempfile.NamedTemporaryFile() as file, socket.create_server(("127.0.0.1", 0)) as listener:
             targets = json.dumps([file.name, listener.getsockname(), os.getpid(), sandbox.limits.memory])
-            outcome = sandbox.run(plain_job(_PROBE, targets), lambda *_: None)
+            outcome = sandbox.run(Job(_PROBE, targets), lambda *_: None)
     except OSError as error:
         raise InputError(f"The sandbox's self-check needs a temporary file and a loopback port: {error}.") from None
     except Paused as error:

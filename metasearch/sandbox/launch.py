@@ -65,7 +65,8 @@ class ForkServer:
         self._forking = threading.Lock()
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self._server = _python([], _LIBRARIES * bool(warm_up) + _FORK_SERVER, warm_up, stdin=theirs.fileno())
+            program = _LIBRARIES + _FORK_SERVER if warm_up else _FORK_SERVER
+            self._server = _python([], program, warm_up, stdin=theirs.fileno())
         if (greeting := self._control.recv(4096)) != b"ready":
             self.close()
             raise Unavailable(greeting.decode() or "its fork server did not start")
@@ -100,7 +101,9 @@ class Spawner:
     """Without a wrapper, only the resource limits and the empty environment hold."""
 
     def __init__(self, method: str = "nothing but resource limits", wrapper: Sequence[str] = ()) -> None:
-        self.method, self._wrapper, self._program = method, wrapper, _EPISODE
+        self.method = method
+        self._wrapper = wrapper
+        self._program = _EPISODE
 
     def with_libraries(self, warm_up: str) -> Launcher:
         other = Spawner(self.method, [word.replace(_SEATBELT, _SEATBELT + _PACKAGES) for word in self._wrapper])

@@ -1,5 +1,6 @@
 """Find a space by name or path, and read its module files. Their code is parsed here, never run."""
 
+import hashlib
 import math
 import tomllib
 from functools import lru_cache
@@ -39,6 +40,14 @@ def load_space(name: str = "default", metric: str | None = None, *, tools: bool 
     if not any(module.slot == "workflow" for module in offered):
         raise InputError(f"The space {name!r} has no workflow for this task. Include one in {listing}.")
     return Space(frame, [*known, *own], offered)
+
+
+def own_modules_hash(name: str) -> str:
+    """Text that changes when a file in the user's own space does. It is empty for a shipped space."""
+    if name in named_spaces():
+        return ""
+    paths = sorted([*Path(name).glob("*/[!._]*.py"), *Path(name).glob("default.toml")])
+    return " " + hashlib.sha256(b"\0".join(path.name.encode() + path.read_bytes() for path in paths)).hexdigest()[:16]
 
 
 def library(name: str) -> str:

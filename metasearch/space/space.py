@@ -15,6 +15,16 @@ SLOTS = ("workflow", "planning", "memory", "tools")
 NONE = "none"
 GUIDANCE, LEARNT = "GUIDANCE", "LEARNT"
 
+# The fingerprints that modules had in earlier releases, by which stored designs are still described.
+_EARLIER_FINGERPRINTS = {
+    "7877e9eccfa2": "grouped",
+    "e2dc6179125c": "listed",
+    "f8f360b63146": "react",
+    "34b669a66df1": "shortlisted",
+    "424e4e42660d": "tulip",
+    "1986050fd79e": "voted",
+}
+
 # A slot's factor is its module's name, a knob's is its value's repr, and guidance's is a hash.
 Factors = dict[str, str]
 
@@ -37,7 +47,9 @@ class Space:
         empty = [Module(slot, NONE, frame) for slot in SLOTS if slot != "workflow"]
         self.modules = {slot: {m.name: m for m in [*empty, *offered] if m.slot == slot} for slot in SLOTS}
         self._known = {slot: {m.name: m for m in [*empty, *known] if m.slot == slot} for slot in SLOTS}
-        self._names = {self._fingerprint(m.source, m.slot): m.name for m in reversed([*empty, *known])}
+        self._names = _EARLIER_FINGERPRINTS | {
+            self._fingerprint(m.source, m.slot): m.name for m in reversed([*empty, *known])
+        }
         self.baseline = Design(merge(frame, next(m.source for m in known if m.name == "direct")))
 
     def compose(self, choice: Mapping[str, str]) -> Design:

@@ -1,15 +1,11 @@
 """Read and write the archive."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from sqlalchemy import Connection, Executable, bindparam, delete, insert
 from sqlalchemy.exc import DatabaseError, DBAPIError, OperationalError
 from sqlmodel import Session, SQLModel, col, select
@@ -18,12 +14,12 @@ from sqlmodel.sql.expression import SelectOfScalar
 from metasearch.design import Design
 from metasearch.errors import InputError, Paused
 from metasearch.home import RUNS, Home
+from metasearch.store import schema
 from metasearch.store.databases import Database, Postgres, Sqlite, Taken, has_lost_lock
 from metasearch.store.tables import Call, Charge, Episode, Run, Snapshot, StoredDesign, Trial, leader
 
 T = TypeVar("T")
 
-_MIGRATING = threading.Lock()  # Alembic keeps its state in globals
 _NEW_CHARGE = insert(Charge).returning(col(Charge.id))
 _NO_RIGHTS = ("42501", "25006")  # PostgreSQL's codes for a missing privilege, and for a server that only reads
 _OWN_LAST = col(Run.kind) == "search", col(Run.created)
@@ -44,11 +40,9 @@ class Archive:
             "Check --db and PGPASSWORD" if home.db else "Pass another folder to --runs-dir",
         )
         try:
-            with _MIGRATING, self.database.migrating() as connection:
-                config = Config(attributes={"connection": connection})
-                config.set_main_option("script_location", "metasearch.store:migrations")
-                command.upgrade(config, "head")
-        except CommandError:
+            with self.database.migrating() as connection:
+                schema.upgrade(connection)
+        except schema.UnknownVersion:
             raise InputError(f"{place} was written by a newer metasearch. Upgrade to open it.") from None
         except (OSError, DatabaseError) as error:
             raise InputError(f"Cannot open {place}: {_cause(error)}. {cure}.") from None

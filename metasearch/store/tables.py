@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Index, Integer, String
 from sqlmodel import AutoString, Field, SQLModel
 
+from metasearch.runtime.protocol import REFUSED
 from metasearch.store.nul import Text
 
 DECLINED = "declined"
@@ -21,7 +22,7 @@ class StoredDesign(SQLModel, table=True):
 
 
 class Snapshot(SQLModel, table=True):
-    """The training rows that `ctx.recall` searched, or their vectors, or a value model's lessons."""
+    """The training rows that `ctx.recall` searched, or their vectors, or a value model's priors."""
 
     id: str = Field(primary_key=True)
     rows: list[list[str]] = Field(sa_type=JSON)
@@ -34,22 +35,43 @@ class Run(SQLModel, table=True):
     status: str = "running"  # then finished, paused, or open (its test rows are still to be opened)
     settings: dict[str, Any] = Field(sa_type=JSON)  # what the user asked for; never a key
     task: dict[str, Any] = Field(sa_type=JSON)  # how the task was read, and a hash of each split
-    wire: dict[str, Any] = Field(sa_type=JSON)  # how the model was addressed
-    # With --role: each role and its `wire`, the cheapest first and the executor among them.
+    wire: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)  # the executor's `ModelConfig`
+    # With --role: each role and its `ModelConfig`, the cheapest first and the executor among them.
     roles: list[list[Any]] = Field(default_factory=list, sa_type=JSON)
     snapshot_id: str = Field(foreign_key="snapshot.id")
-    # With an embedding model: its `wire`, and the `snapshot` that holds a vector for each training row.
+    # With an embedding model: its `ModelConfig` under "wire", and the "snapshot" of the training rows' vectors.
     embeddings: dict[str, Any] | None = Field(default=None, sa_type=JSON)
-    lessons_id: str | None = None  # the snapshot of what earlier runs taught its value model
+    lessons_id: str | None = None  # the snapshot of its value model's priors, which earlier runs gave
     priced: bool = False  # whether its designs' costs are in dollars, and not tokens
     usd: float = 0  # with tokens and seconds, what it had spent when it was last stored
     tokens: int = 0
     seconds: float = 0
-    stop_reason: str = ""  # why the search for designs ended
+    stop_cause: str = ""  # why the search for designs ended: a `StopCause`
+    stop_reason: str = ""  # the same, in words
     validation_rows: int | None = None
     test_rows: int | None = None
     test_openings: int = 0
     result: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether a session has stored it."""
+        return bool(self.wire)
+
+    @property
+    def priors_id(self) -> str | None:
+        return self.lessons_id
+
+    def set_priors(self, snapshot_id: str | None) -> None:
+        self.lessons_id = snapshot_id
+
+    def set_configs(self, executor: dict[str, Any], roles: dict[str, dict[str, Any]]) -> None:
+        """Each is a `ModelConfig`."""
+        self.wire = executor
+        self.roles = [[role, config] for role, config in roles.items()]
+
+    def set_embeddings(self, config: dict[str, Any], snapshot_id: str) -> None:
+        self.embeddings = {"wire": config, "snapshot": snapshot_id}
 
     @property
     def shows_test(self) -> bool:
@@ -106,6 +128,11 @@ class Trial(SQLModel, table=True):
     notes: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)  # what its strategy will need at later steps
 
     @property
+    def forecast(self) -> tuple[float, float] | None:
+        """The prediction that its race starts from, and that prediction's standard deviation."""
+        return (self.predicted or 0, self.doubt) if self.doubt else None
+
+    @property
     def declined(self) -> bool:
         """Whether its strategy tried a sound idea on a few rows, and turned it down."""
         return DECLINED in self.notes
@@ -128,7 +155,7 @@ class Episode(SQLModel, table=True):
     reply: str
     answer: str  # as extracted from the reply
     score: float
-    status: str  # ok, truncated, crashed, timeout or overrun
+    status: str  # ok, truncated, refused, crashed, timeout or overrun
     error: str
     # What the episode takes when nothing is cached. Charges record what was really paid.
     usd: float
@@ -144,7 +171,12 @@ class Episode(SQLModel, table=True):
 
     @property
     def failed(self) -> bool:
-        return self.status not in ("ok", "truncated")
+        return self.status not in ("ok", "truncated", "refused")
+
+    @property
+    def turned_away(self) -> bool:
+        """Whether a provider would not take one of its requests, for the request's content or its length."""
+        return self.status == "refused" or (self.status == "crashed" and REFUSED in self.error)
 
 
 class Call(SQLModel, table=True):
@@ -158,6 +190,11 @@ class Call(SQLModel, table=True):
     output_tokens: int
     seconds: float
     latency: float = 0
+    finish_reason: str | None = None  # stop, tool_calls, length or refusal. Version 0.1 stored only `truncated`.
+    tool_calls: list[dict[str, Any]] = Field(default_factory=list, sa_type=JSON)
+    reasoning: list[dict[str, Any]] = Field(default_factory=list, sa_type=JSON)  # signed, to go back with those calls
+    cache_write_tokens: int = 0  # those of the input that the provider wrote to its cache
+    reasoning_tokens: int = 0  # those of the output that the model thought in
 
 
 class Charge(SQLModel, table=True):

@@ -53,7 +53,7 @@ class Adas:
         return design
 
     def _entry(self, trial: Trial) -> str:
-        scores = [episode.score for episode in self._meta.evaluator.validated(trial)]
+        scores = list(self._meta.evaluator.validation_record(trial).scores.values())
         median, low, high = bootstrap(scores)
         fitness = f"Fitness: median {median:.0%}, 95% interval {low:.0%} to {high:.0%}, on {len(scores)} rows."
         return f"## {trial.description}\n{trial.rationale}\n{fitness}\n```python\n{trial.source}```"

@@ -3,7 +3,7 @@
 from random import Random
 
 from metasearch.design import Design, DesignError
-from metasearch.runtime.environment import clipped
+from metasearch.runtime.text import clipped
 from metasearch.space import Space
 from metasearch.space.loading import library
 from metasearch.store import Trial

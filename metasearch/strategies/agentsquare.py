@@ -73,5 +73,5 @@ class AgentSquare:
 
     def _pools(self, history: History) -> parts.Pools:
         """A new module joins once an agent that holds it has got something right."""
-        validated = self._meta.evaluator.validated
-        return parts.pools(self._space, (t for t in history.scored if any(episode.score for episode in validated(t))))
+        record = self._meta.evaluator.validation_record
+        return parts.pools(self._space, (trial for trial in history.scored if any(record(trial).scores.values())))

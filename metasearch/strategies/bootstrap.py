@@ -6,8 +6,8 @@ from random import Random
 from typing import Any
 
 from metasearch.design import Design, DesignError
-from metasearch.models.gateway import RequestRefused
-from metasearch.runtime.environment import clipped
+from metasearch.models.retries import RequestRefused
+from metasearch.runtime.text import clipped
 from metasearch.space import Space
 from metasearch.store import Episode
 from metasearch.strategies import tpe, tuning
@@ -68,7 +68,7 @@ class Bootstrap:
     def _options(self, program: Design, history: History, rng: Random) -> dict[str, list[Any]]:
         """For each function, its candidate advice and sets of demonstrations. The first of each is what it has."""
         for rows in range(BATCH, MOST_ROWS + 1, BATCH):
-            episodes = self._evaluator.episodes(program, "train", rows)
+            episodes = self._evaluator.on_first_rows(program, rows)
             if sum(episode.score == 1 for episode in episodes) >= 2 * BOOTSTRAPPED:
                 break
         sites, own = tuning.sites(episodes), tuning.tuning_of(program)
@@ -84,7 +84,7 @@ class Bootstrap:
         passed = [episode for episode in episodes if episode.score == 1]
         chosen = rng.sample(passed, min(BOOTSTRAPPED, len(passed)))
         demos, used = demonstrations(chosen), {episode.input for episode in chosen}
-        rows = [row for row in self._evaluator.memory.examples if row.target and row.input not in used]
+        rows = [row for row in self._evaluator.memory if row.target and row.input not in used]
         labelled = rng.sample(rows, min(size - len(chosen), len(rows)))
         demos.setdefault(sites[-1], []).extend([row.input, f"Answer: {row.target}"] for row in labelled)
         most = min(DEMO_CHARACTERS, SET_CHARACTERS // (len(sites) * size))
@@ -92,9 +92,7 @@ class Bootstrap:
 
     def _advice(self, program: Design, sites: list[str], demos: Demos, history: History) -> dict[str, list[str]]:
         task, found = clipped(self._evaluator.task.instructions, 2000), {site: list[str]() for site in sites}
-        rows = "\n\n".join(
-            f"{clipped(r.input, 300)}\n{clipped(r.target, 100)}" for r in self._evaluator.memory.examples[:8]
-        )
+        rows = "\n\n".join(f"{clipped(r.input, 300)}\n{clipped(r.target, 100)}" for r in self._evaluator.memory[:8])
         summary = self._written({"Examples": rows, "Your turn": "Sum up this data in two or three sentences."}, history)
         code = "" if self._meta.endpoint.embedded else f"```python\n{program.source}```"
         for site in sites:

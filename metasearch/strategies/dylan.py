@@ -46,7 +46,7 @@ class DyLan:
         )
         probe = self._space.edit(team, _PROBE)
         for trials in range(1, TRIALS + 1):
-            totals, episodes = Counter[str](), self._evaluator.episodes(probe, "train", TRIAL_ROWS * trials)
+            totals, episodes = Counter[str](), self._evaluator.on_first_rows(probe, TRIAL_ROWS * trials)
             if all(episode.failed for episode in episodes):
                 raise Exhausted(f"the whole team failed on every trial query: {episodes[0].error[-200:]}")
             for episode in episodes:

@@ -8,7 +8,7 @@ from random import Random
 from statistics import fmean
 
 from metasearch.design import Design
-from metasearch.runtime.environment import clipped
+from metasearch.runtime.text import clipped
 from metasearch.space import Space
 from metasearch.store import Trial
 from metasearch.strategies import tuning
@@ -53,7 +53,7 @@ class Gepa:
             return proposal
         root = tuning.program(history)
         pool = [root, *(trial for trial in history.by("reflect", "merge") if trial.rows and trial.status != "over")]
-        scores = {t.step: {e.position: e.score for e in self._evaluator.validated(t)} for t in pool if t.rows}
+        scores = {t.step: self._evaluator.validation_record(t).scores for t in pool if t.rows}
         weights = front_weights(scores) or {root.step: 1}
         if history.trials[-1].operator == "reflect" and len(history.by("merge")) < MERGES:
             for pair, child in self._merges([history.trials[step] for step in weights], history):
@@ -68,7 +68,7 @@ class Gepa:
         before = self._evaluator.on_training([(design, row) for row in rows])
         if all(episode.score == 1 for episode in before):
             raise Declined("the parent was right on the whole minibatch")
-        sites = tuning.sites([*before, *self._evaluator.validated(parent)])
+        sites = tuning.sites(before, self._evaluator.validation_record(parent).sites)
         turn = len(_lineage(parent, history)) + sum(trial.parents == [parent.design_id] for trial in earlier)
         site = sites[turn % len(sites)]
         shown = [

@@ -7,10 +7,11 @@ from random import Random
 from typing import Any, Protocol
 
 from metasearch.design import Design
-from metasearch.runtime.context import EXECUTOR
+from metasearch.runtime.messages import EXECUTOR
 from metasearch.space import Space
 from metasearch.store import Trial
-from metasearch.strategies.value_model import Lesson
+from metasearch.store.tables import DECLINED
+from metasearch.strategies.value_model import Prior
 
 UNTRAINED = "untrained"
 
@@ -26,6 +27,23 @@ class Proposal:
     notes: Mapping[str, Any] = field(default_factory=dict)  # JSON, stored with the trial for the strategy's later steps
     declined: bool = False  # with no design: the idea was sound, but lost a test of the strategy's own
 
+    def as_trial(self, run_id: str, step: int) -> Trial:
+        """The trial is rejected until the loop gives it the design."""
+        notes = dict(self.notes)
+        if self.declined:
+            notes[DECLINED] = True
+        return Trial(
+            run_id=run_id,
+            step=step,
+            parents=list(self.parents),
+            operator=self.operator,
+            rationale=self.rationale,
+            predicted=self.predicted,
+            doubt=self.doubt,
+            notes=notes,
+            status="rejected",
+        )
+
 
 class Exhausted(Exception):
     """A strategy has reached its own end. The message says why, as in "its 20 rounds are over"."""
@@ -37,7 +55,7 @@ class History:
 
     trials: list[Trial]
     used: float = 0  # the share of the tightest limit that will be gone after one more design
-    lessons: Sequence[Lesson] = ()  # from earlier runs, for the value model
+    priors: Sequence[Prior] = ()  # from earlier runs, for the value model
     roles: Sequence[str] = (EXECUTOR,)  # the run's models, the cheapest first
 
     @cached_property

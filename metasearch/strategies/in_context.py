@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from metasearch.design import Design
 from metasearch.errors import LimitReached
-from metasearch.models.gateway import RequestRefused
+from metasearch.models.retries import RequestRefused
 from metasearch.space import Space
 from metasearch.strategies import prompts
 from metasearch.strategies.history import History
@@ -25,7 +25,7 @@ class InContextModel(ValueModel):
     shortlist = 8
 
     def __init__(self, space: Space, history: History, meta: MetaAgent) -> None:
-        super().__init__(space, history.scored, history.lessons)
+        super().__init__(space, history.scored, history.priors)
         self._history, self._meta = history, meta
         self._scores: dict[str, float | None] = {}
 

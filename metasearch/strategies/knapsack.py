@@ -8,9 +8,9 @@ from random import Random
 from typing import NamedTuple
 
 from metasearch.design import Design, DesignError, check
-from metasearch.models.gateway import RequestRefused
-from metasearch.runtime.environment import clipped
+from metasearch.models.retries import RequestRefused
 from metasearch.runtime.recall import Example, Memory
+from metasearch.runtime.text import clipped
 from metasearch.space import NONE, Space
 from metasearch.space.space import learners
 from metasearch.store import Episode
@@ -108,7 +108,7 @@ class Knapsack:
 
     def _skills(self, history: History) -> list[Skill]:
         """If the meta-model names none, each few rows stand for one."""
-        rows, reply = self._evaluator.memory.examples[:SHOWN_ROWS], ""
+        rows, reply = self._evaluator.memory[:SHOWN_ROWS], ""
         shown = "\n".join(f"{n}. {' '.join(clipped(row.input, 300).split())}" for n, row in enumerate(rows, 1))
         texts = {"Task": clipped(self._evaluator.task.instructions, 2000), "Examples": shown, "Your turn": REQUEST}
         with contextlib.suppress(DesignError, RequestRefused):
@@ -127,7 +127,7 @@ class Knapsack:
             for m in modules
             if m.name not in (NONE, factors[m.slot]) and m.helps != ("tools",) and not learners(m.source)
         ]
-        tools = self._evaluator.task.tools.descriptions.items()
+        tools = self._evaluator.task.tools.items()
         return found + [Component("tools", name, text, math.log2(TOOL_COST), True) for name, text in tools]
 
     def _built(self, design: Design, chosen: Sequence[Component]) -> Design:

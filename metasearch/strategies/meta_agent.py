@@ -6,12 +6,15 @@ from random import Random
 
 from metasearch.design import Design, DesignError, check
 from metasearch.design.source import definitions
-from metasearch.errors import LimitReached
+from metasearch.errors import Limit, LimitReached
 from metasearch.evaluation.economy import Ceilings
-from metasearch.evaluation.evaluator import Evaluator
+from metasearch.evaluation.training import TrainingEvaluator
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.gateway import Reply, RequestRefused
+from metasearch.models.gateway import GatewayClient, Reply
+from metasearch.models.retries import RequestRefused
+from metasearch.models.roles import Roles
 from metasearch.models.weights import DEFAULT_REPO
+from metasearch.runtime.messages import Request, read_messages
 from metasearch.space import Space
 from metasearch.space.space import GUIDANCE
 from metasearch.store import Episode, Trial
@@ -39,7 +42,9 @@ class Declined(Exception):
 class MetaAgent:
     endpoint: Endpoint
     space: Space
-    evaluator: Evaluator
+    evaluator: TrainingEvaluator
+    _gateway: GatewayClient
+    roles: Roles
     ceilings: Ceilings = field(default_factory=Ceilings)
 
     @property
@@ -52,7 +57,7 @@ class MetaAgent:
         try:
             return self.attempt(lambda: write(parent, history, rng), self.operator, history, parent)
         except LimitReached as reached:
-            if reached.limit == "time" or (reached.limit == "budget" and self.evaluator.roles.free):
+            if reached.limit is Limit.TIME or (reached.limit is Limit.BUDGET and self.roles.free):
                 raise
             problem = f"its call does not fit in the {reached.limit} limit"  # cheaper steps still may
             return Proposal(None, self.operator, (str(parent.design_id),), problem)
@@ -75,9 +80,10 @@ class MetaAgent:
 
     def ask(self, messages: Messages, history: History, sample: int = 0, max_tokens: int | None = None) -> Reply:
         """One call. `sample` tells apart several draws on one prompt."""
-        max_tokens = max_tokens or self.code_tokens
-        request = {"messages": messages, "temperature": TEMPERATURE, "max_tokens": max_tokens, "model": None}
-        return self.evaluator.gateway.complete(self.endpoint, request, f"step {len(history.trials)}.{sample}", "meta")
+        conversation = read_messages(messages)
+        shared = 1 if conversation[0].role == "system" else 0
+        request = Request(conversation, TEMPERATURE, max_tokens or self.code_tokens, shared_messages=shared)
+        return self._gateway.complete(self.endpoint, request, f"step {len(history.trials)}.{sample}", "meta")
 
     def write(self, texts: dict[str, str], history: History, sample: int = 0) -> str:
         """Prose, asked for in sections. If the reply has a fenced block, that block."""
@@ -89,23 +95,28 @@ class MetaAgent:
 
     @property
     def code_tokens(self) -> int:
-        return SMALL_CODE_TOKENS if self.endpoint.embedded else max(MAX_TOKENS, self.endpoint.wire.max_tokens)
+        return SMALL_CODE_TOKENS if self.endpoint.embedded else max(MAX_TOKENS, self.endpoint.config.max_tokens)
 
     @property
     def task_text(self) -> str:
-        executor = self.evaluator.endpoint
+        executor = self.roles.executor
         about = f"{DEFAULT_REPO}, a very small and slow model" if executor.name == "local" else executor.name
-        about += f"; replies stop at {executor.wire.max_tokens} tokens"
-        if (roles := self.evaluator.roles).others:
+        about += f"; replies stop at {executor.config.max_tokens} tokens"
+        if (roles := self.roles).others:
             listed = ", ".join(f"{role!r} ({each.name})" for role, each in roles.endpoints.items())
             about += f". ctx.llm(..., model=ROLE) chooses among ctx.models, which are, cheapest first: {listed}"
         about += f". Costs below are in {'tokens' if roles.free else 'dollars'}"
         about += f". An agent may take {most}" if (most := self.ceilings.in_words()) else ""
-        return prompts.task_text(self.evaluator.task, about, self.evaluator.memory.examples)
+        offers_chat = executor.config.native_tools or bool(executor.config.thinking_tokens)
+        return prompts.task_text(self.evaluator.task, about, self.evaluator.memory, offers_chat)
 
     def traces(self, design: Design, batches: int = 1) -> list[Episode]:
-        """On training rows, the only ones that a meta-model may be shown."""
-        return self.evaluator.episodes(design, "train", TRACE_ROWS * batches)
+        """On training rows, the only ones that a meta-model may be shown.
+
+        A row that the executor refused is left out, since the meta-model might refuse any brief that quoted it.
+        """
+        episodes = self.evaluator.on_first_rows(design, TRACE_ROWS * batches)
+        return [episode for episode in episodes if episode.status != "refused"]
 
     def brief(self, parent: Trial, history: History, rng: Random) -> str:
         """A parent that comes up again, or has shown no failure yet, is traced on further rows."""
@@ -122,8 +133,10 @@ class MetaAgent:
         """Check a design, then run it on a few training rows."""
         check(design.source)
         if design.id not in history.seen:
-            episodes = self.evaluator.episodes(design, "train", TRIAL_ROWS)
-            if failed := [episode for episode in episodes if episode.failed]:
+            episodes = self.evaluator.on_first_rows(design, TRIAL_ROWS)
+            # If the provider turned away one row only, that row is at fault, and would fail every design.
+            taken = [episode for episode in episodes if not episode.turned_away]
+            if failed := [episode for episode in taken or episodes if episode.failed]:
                 raise DesignError(f"it failed on a training row: {failed[0].error}")
         return design
 
@@ -156,7 +169,7 @@ class MetaAgent:
         )
 
     def _write_guidance(self, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
-        request = prompts.guidance_request(self.evaluator.task, rng.sample(self.evaluator.rows["train"], 3))
+        request = prompts.guidance_request(self.evaluator.task, rng.sample(self.evaluator.training_rows, 3))
         reply = self.ask([{"role": "user", "content": request}], history, max_tokens=GUIDANCE_TOKENS)
         advice = " ".join(read_prose(reply.text, reply.truncated).split())
         if len(advice.split()) < 4:

@@ -22,4 +22,4 @@ class Options:
     def fit(self, space: Space, history: History, meta: MetaAgent) -> ValueModel:
         if self.value_model == "llm":
             return InContextModel(space, history, meta)
-        return ValueModel(space, history.scored, history.lessons)
+        return ValueModel(space, history.scored, history.priors)

@@ -12,7 +12,7 @@ from typing import Any
 
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError
-from metasearch.models.gateway import RequestRefused
+from metasearch.models.retries import RequestRefused
 from metasearch.runtime.tools import run_file
 from metasearch.space import Space
 from metasearch.strategies import STRATEGIES, Entry, plain

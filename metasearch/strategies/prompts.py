@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from metasearch.runtime.environment import clipped
+from metasearch.evaluation.trace import reply_in_words
+from metasearch.evaluation.training import TaskInfo
+from metasearch.runtime.text import clipped
 from metasearch.store import Episode, Trial
 from metasearch.strategies.history import History
-from metasearch.tasks import Row, Task
+from metasearch.tasks import Row
 
 SYSTEM = """\
 You design LLM agents. An agent is one Python file whose workflow(ctx) returns the reply to one input. \
@@ -43,6 +45,14 @@ ctx.history holds the latest as chat turns, within ctx.window characters. ctx.st
 episode. Code may also take a step itself: ctx.call("act", action=...) returns the observation. A recalled row's \
 solution is an episode that succeeded."""
 
+CHAT = """\
+This executor has more to offer. ctx.llm also takes schema= (a JSON Schema that the reply must follow) and effort= \
+("none", "low", "medium" or "high": how long a reasoning model thinks). ctx.chat(messages, tools=None, schema=None, \
+effort=None, temperature=None, max_tokens=None) makes the same call and returns .text, .truncated, .refused and \
+.tool_calls, each with .id, .name and .arguments. A tool is a dict of name, description and JSON Schema parameters; \
+ctx.tool_specs holds the task's own, by name. To go on after a tool call, append .message and then \
+{"role": "tool", "tool_call_id": call.id, "content": result}."""
+
 FOCUS = {
     "workflow": "the workflow: which calls are made, and how their replies are combined",
     "planning": "planning: what is worked out before the answering call",
@@ -64,15 +74,16 @@ def sections(texts: dict[str, str]) -> str:
     return "\n\n".join(f"# {title}\n{text}" for title, text in texts.items() if text)
 
 
-def task_text(task: Task, executor: str, memory: Sequence[Row]) -> str:
+def task_text(task: TaskInfo, executor: str, memory: Sequence[Row], offers_chat: bool = False) -> str:
     solved = [row for row in memory if row.solution]
     sample = "\n".join(repr(Row(*(clipped(cell, 400) for cell in row))) for row in (solved or memory)[:2])
-    tools = "\n".join(clipped(text, 400) for text in task.tools.descriptions.values())
+    tools = "\n".join(clipped(text, 400) for text in task.tools.values())
     parts = [
         clipped(task.instructions, 4000),
         f"Metric: {task.metric}. Executor model: {executor}.",
-        f"{ENVIRONMENT} An episode has at most {task.max_steps} steps." * bool(task.environment),
-        clipped(f"A judge checks: {rubric}", 4000) if (rubric := " ".join(task.rubrics.get("", ()))) else "",
+        CHAT if offers_chat else "",
+        f"{ENVIRONMENT} An episode has at most {task.max_steps} steps." * bool(task.interactive),
+        clipped(f"A judge checks: {rubric}", 4000) if (rubric := " ".join(task.rubric)) else "",
         tools and f"ctx.call(name, **args) -> str calls a tool. ctx.tools maps each name to:\n{clipped(tools, 8000)}",
         f"ctx.recall searches {len(memory):,} training rows, of which {len(solved):,} have a solution. Two:\n{sample}",
     ]
@@ -104,7 +115,7 @@ def repair(error: str) -> str:
     return f"That cannot be used: {clipped(error, 1500)}\n\nSend the whole corrected python block again."
 
 
-def guidance_request(task: Task, examples: Sequence[Row]) -> str:
+def guidance_request(task: TaskInfo, examples: Sequence[Row]) -> str:
     """Short and plain, for a very small model."""
     answers = [f"\nCorrect answer: {clipped(row.target, 100)}" * task.has_answers for row in examples]
     shown = "\n\n".join(
@@ -135,7 +146,7 @@ def trace_text(episode: Episode, whole: bool) -> str:
     for call in calls:
         sent = call["messages"][-1]["content"].replace(episode.input, "<the input>")
         lines.append(f"Call ending with: {clipped(sent, 400)}")
-        lines.append(f"Reply{' (cut off)' if call['truncated'] else ''}: {clipped(call['reply'], 800)}")
+        lines.append(f"Reply{' (cut off)' if call['truncated'] else ''}: {clipped(reply_in_words(call), 800)}")
     if tools:
         made = "\n".join(f"{e['tool']}({clipped(str(e['args']), 200)}) -> {clipped(e['reply'], 200)}" for e in tools)
         lines.append(f"Its {len(tools)} tool calls:\n{clipped(made, 3000)}")

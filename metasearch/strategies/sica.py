@@ -6,8 +6,8 @@ from itertools import takewhile
 from random import Random
 
 from metasearch.design import Design, DesignError
-from metasearch.runtime.answers import AnswerFormat
-from metasearch.runtime.environment import clipped
+from metasearch.runtime.protocol import Job
+from metasearch.runtime.text import clipped
 from metasearch.space import Space
 from metasearch.store import Trial
 from metasearch.strategies import prompts
@@ -39,8 +39,8 @@ class Sica:
 
     def _utility(self, trial: Trial) -> float:
         """Dollars are for 1,000 inputs. Seconds are whole, so that the clock's jitter decides nothing."""
-        usd = 1000 * trial.cost * (FREE_TOKEN if self._evaluator.roles.free else 1)
-        timed_out = any(episode.status == "timeout" for episode in self._evaluator.validated(trial))
+        usd = 1000 * trial.cost * (FREE_TOKEN if self._meta.roles.free else 1)
+        timed_out = self._evaluator.validation_record(trial).timed_out
         return utility(trial.score or 0, usd, int(trial.latency), timed_out)
 
     def _edited(self, editor: Trial, ranked: list[Trial], history: History) -> tuple[Design, str]:
@@ -54,9 +54,9 @@ class Sica:
             "The parent on training rows": prompts.worst_traces(meta.traces(design)),
             "Your turn": REQUEST,
         }
-        endpoint = replace(meta.endpoint, wire=replace(meta.endpoint.wire, max_tokens=meta.code_tokens))
-        outcome, replies = self._evaluator.consult(
-            editor.source, prompts.sections(texts), prompts.SYSTEM, AnswerFormat(), endpoint
+        endpoint = replace(meta.endpoint, config=replace(meta.endpoint.config, max_tokens=meta.code_tokens))
+        outcome, replies = self._evaluator.run_unscored(
+            Job(editor.source, prompts.sections(texts), prompts.SYSTEM), endpoint
         )
         for reply in [outcome.answer, *reversed(replies)]:  # a workflow may keep only a reply's last line
             with contextlib.suppress(DesignError):

@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from metasearch.design import Design, DesignError, check
-from metasearch.runtime.environment import clipped
+from metasearch.runtime.text import clipped
 from metasearch.space import Space
 from metasearch.store import Episode, Trial
 from metasearch.strategies import prompts, tuning

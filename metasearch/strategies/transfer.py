@@ -1,4 +1,4 @@
-"""Turn earlier runs into lessons for the value model."""
+"""Turn earlier runs into priors for the value model."""
 
 import base64
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metasearch.strategies.value_model import Lesson
+from metasearch.strategies.value_model import Prior
 
 MOST_RUNS, OWN_LESSONS = 50, 16
 SAME_TASK = 0.9  # the likeness from which a run is taken to be on this task
@@ -26,16 +26,16 @@ class Earlier(NamedTuple):
         return (0.1 + 0.9 * self.likeness) * (1 if self.same_model else 0.5)
 
 
-def lessons(runs: Sequence[Earlier]) -> list[Lesson]:
-    """A lesson for each run on this task; one for this model's other tasks; and one for all other tasks."""
+def priors(runs: Sequence[Earlier]) -> list[Prior]:
+    """A prior for each run on this task; one for this model's other tasks; and one for all other tasks."""
     runs = sorted(runs, key=lambda run: -run.weight)[:MOST_RUNS]
     own = [run for run in runs if run.likeness >= SAME_TASK][:OWN_LESSONS]
     others = [run._replace(effects=cache(run.effects)) for run in runs if run.likeness < SAME_TASK]
     total = max(1, sum(run.weight for run in own))
-    found = [Lesson(run.effects(), TRUST["task"] * run.weight / total) for run in own]
+    found = [Prior(run.effects(), TRUST["task"] * run.weight / total) for run in own]
     for name, group in (("model", [run for run in others if run.same_model]), ("any", others)):
         if group:
-            found.append(Lesson(_mean(group), TRUST[name] / (1 + 2 * bool(own))))
+            found.append(Prior(_mean(group), TRUST[name] / (1 + 2 * bool(own))))
     return found
 
 
@@ -48,8 +48,8 @@ def _mean(runs: Sequence[Earlier]) -> Effects:
     return found
 
 
-def as_rows(taught: Sequence[Lesson]) -> list[list[str]]:
-    """For the archive: each lesson's trust, then the name and half-precision vector of each view."""
+def as_rows(taught: Sequence[Prior]) -> list[list[str]]:
+    """For the archive: each prior's trust, then the name and half-precision vector of each view."""
     return [
         [
             repr(trust),
@@ -59,10 +59,10 @@ def as_rows(taught: Sequence[Lesson]) -> list[list[str]]:
     ]
 
 
-def from_rows(rows: Sequence[Sequence[str]]) -> tuple[Lesson, ...]:
+def from_rows(rows: Sequence[Sequence[str]]) -> tuple[Prior, ...]:
     def effects(cells: Sequence[str]) -> Effects:
         return {
             view: np.frombuffer(base64.b64decode(text), "<f2").astype(float) for view, text in map(str.split, cells)
         }
 
-    return tuple(Lesson(effects(cells), float(trust)) for trust, *cells in rows)
+    return tuple(Prior(effects(cells), float(trust)) for trust, *cells in rows)

@@ -5,12 +5,13 @@ from typing import Any
 
 from metasearch.design import Design
 from metasearch.design.edit import TUNING
-from metasearch.runtime.environment import clipped
+from metasearch.evaluation.trace import reply_in_words
+from metasearch.evaluation.training import TaskInfo
+from metasearch.runtime.text import clipped
 from metasearch.space import Space
 from metasearch.space.space import assigned, constant
 from metasearch.store import Episode, Trial
 from metasearch.strategies.history import Exhausted, History, Proposal
-from metasearch.tasks import Task
 
 Tuning = dict[str, dict[str, Any]]  # by function: its "advice" and its "demos"
 
@@ -54,9 +55,10 @@ def calls(episode: Episode, site: str | None = None) -> list[dict[str, Any]]:
     return [call for call in episode.trace if "tool" not in call and site in (None, call.get("site"))]
 
 
-def sites(episodes: Sequence[Episode]) -> list[str]:
+def sites(episodes: Sequence[Episode], further: Sequence[str] = ()) -> list[str]:
     """The functions that called a model, in the order in which they first did."""
-    if not (found := list(dict.fromkeys(call["site"] for episode in episodes for call in calls(episode)))):
+    called = [call["site"] for episode in episodes for call in calls(episode)]
+    if not (found := list(dict.fromkeys([*called, *further]))):
         error = next((f": {episode.error[-200:]}" for episode in episodes if episode.failed), "")
         raise Exhausted(
             f"the design {'fails before it calls a' if error else 'calls no'} model, so it has no prompt to tune{error}"
@@ -65,10 +67,10 @@ def sites(episodes: Sequence[Episode]) -> list[str]:
 
 
 def call_text(call: dict[str, Any]) -> str:
-    return f"Input: {clipped(call['messages'][-1]['content'], 1200)}\nOutput: {clipped(call['reply'], 800)}"
+    return f"Input: {clipped(call['messages'][-1]['content'], 1200)}\nOutput: {clipped(reply_in_words(call), 800)}"
 
 
-def outcome_text(episode: Episode, task: Task) -> str:
+def outcome_text(episode: Episode, task: TaskInfo) -> str:
     lines = {
         "Final answer": episode.answer,
         "Correct answer" if task.has_answers else "Checked against": episode.target,

@@ -22,7 +22,7 @@ from metasearch.strategies.scale import SPREAD_LABELS, Scale
 MOST_LABELS = 300  # the best-measured half and the latest half, so that a fit's time is bounded
 UNEXPLAINED = 0.15  # the share of the variance that no view accounts for
 REFITS, FIRMNESS = 3, 2  # of the views' weights; and how many labels their starting values are worth
-LESSON_DOUBT = 0.6
+PRIOR_STD = 0.6
 COST_NOISE = 0.01
 
 
@@ -36,7 +36,7 @@ class Prediction:
         return expected_improvement(self.score - best, self.uncertainty)
 
 
-class Lesson(NamedTuple):
+class Prior(NamedTuple):
     """What other runs say of any design: a linear score, in standard deviations of their own designs' scores."""
 
     effects: Mapping[str, np.ndarray]  # by view
@@ -46,12 +46,12 @@ class Lesson(NamedTuple):
 class ValueModel:
     shortlist = 1  # designs that `screen` is worth asking about, once `predict` has ranked them
 
-    def __init__(self, space: Space, scored: Sequence[Trial], lessons: Sequence[Lesson] = ()) -> None:
+    def __init__(self, space: Space, scored: Sequence[Trial], priors: Sequence[Prior] = ()) -> None:
         """Fit to `scored`, which starts with the baseline."""
-        self._space, self._scored, self._lessons, self._labels = space, scored, lessons, _chosen(scored)
+        self._space, self._scored, self._priors, self._labels = space, scored, priors, _chosen(scored)
         self._unit_cost = scored[0].cost or 1
         self._views, advice = self._stacked([features(trial.factors, trial.source) for trial in self._labels])
-        self._trust = np.array([lesson.trust for lesson in lessons])
+        self._trust = np.array([prior.trust for prior in priors])
         self._scale = Scale(self._labels)
         values, noise = self._scale.measured(self._labels)
         self._weights = self._starting_weights()
@@ -116,16 +116,16 @@ class ValueModel:
         return self._mean + advice @ self._trust + similarity @ self._dual, variances.clip(1e-6), views
 
     def _stacked(self, designs: Sequence[Features]) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """A matrix for each view, and the lessons' scores, which are one more view."""
+        """A matrix for each view, and the priors' scores, which are one more view."""
         views = {}
         for view, (size, _) in VIEWS.items():
             if any(view in design for design in designs):
                 blank = np.zeros(size, np.float32)
                 views[view] = np.array([design.get(view, blank) for design in designs])
-        advice = np.zeros((len(designs), len(self._lessons)))
-        for column, (effects, _) in enumerate(self._lessons):
+        advice = np.zeros((len(designs), len(self._priors)))
+        for column, (effects, _) in enumerate(self._priors):
             advice[:, column] = sum(rows @ effects[view] for view, rows in views.items() if view in effects)
-        return views | ({"lessons": advice} if self._lessons else {}), advice
+        return views | ({"priors": advice} if self._priors else {}), advice
 
     def _starting_weights(self) -> dict[str, float]:
         """Scaled up if the designs differ in little, as when only their prompts do: that little then explains all."""
@@ -134,7 +134,7 @@ class ValueModel:
         labels = len(self._labels)
         scale = (labels + SPREAD_LABELS) * (1 - UNEXPLAINED) / (labels * varied + SPREAD_LABELS * 0.5)
         weights = {view: weight * scale for view, weight in weights.items()}
-        return weights | ({"lessons": LESSON_DOUBT**2 / math.sqrt(len(self._lessons))} if self._lessons else {})
+        return weights | ({"priors": PRIOR_STD**2 / math.sqrt(len(self._priors))} if self._priors else {})
 
     def _cost(self, trial: Trial) -> float:
         return max(trial.cost / self._unit_cost, 0.1) if self._scored[0].cost else 1

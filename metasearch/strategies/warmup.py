@@ -5,7 +5,7 @@ from itertools import combinations, product
 from random import Random
 
 from metasearch.design import Design, set_knob
-from metasearch.runtime.context import EXECUTOR
+from metasearch.runtime.messages import EXECUTOR
 from metasearch.space import SLOTS, Factors, Space
 from metasearch.store import Trial
 from metasearch.strategies.history import History, Proposal

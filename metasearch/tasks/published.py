@@ -14,7 +14,7 @@ from typing import Any
 from filelock import FileLock
 
 from metasearch.errors import InputError
-from metasearch.runtime.wire import cache_folder
+from metasearch.runtime.serving import cache_folder
 from metasearch.tasks.documents import json_values
 from metasearch.tasks.tables import read_text
 

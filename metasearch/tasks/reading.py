@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from metasearch.errors import InputError
-from metasearch.runtime.wire import well_formed
+from metasearch.runtime.text import well_formed
 from metasearch.tasks import infer, targets
 from metasearch.tasks.columns import choose_columns, read_rows
 from metasearch.tasks.marking import check_rubrics, marking, requirements

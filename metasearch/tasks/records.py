@@ -8,7 +8,7 @@ from typing import Any
 
 from metasearch.errors import InputError
 from metasearch.runtime.answers import plain
-from metasearch.runtime.wire import well_formed
+from metasearch.runtime.text import well_formed
 from metasearch.tasks.documents import Spelled, is_chat, speaker
 from metasearch.tasks.names import TARGET_NAMES
 from metasearch.tasks.table import MAX_ROW_CHARACTERS, Table, check_width, too_long

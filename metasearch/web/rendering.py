@@ -14,7 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from metasearch import __version__, wording
-from metasearch.runtime.environment import clipped
+from metasearch.runtime.text import clipped
 
 _HERE = Path(__file__).parent
 

@@ -9,7 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from metasearch.errors import InputError
-from metasearch.evaluation.comparison import compare
+from metasearch.evaluation.differences import row_differences
 from metasearch.home import Home
 from metasearch.output import write_over
 from metasearch.store import Archive, Run, leader, queries
@@ -57,7 +57,7 @@ def write_alone(path: Path, sections: list[tuple[str, View, Markup]], origin: st
 
 def _examples(archive: Archive, run: Run, baseline: str, winner: str) -> list[tuple[str, int]]:
     """The first of each kind, so that they are not chosen to flatter."""
-    changes, split = compare(archive, run, baseline, winner), "test" if run.shows_test else "validation"
+    changes, split = row_differences(archive, run, baseline, winner), "test" if run.shows_test else "validation"
     own = (
         queries.episodes(archive, run, winner, queries.Window(limit=EXAMPLES), split, each)
         for each in ("wrong", "right")

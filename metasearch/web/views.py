@@ -7,7 +7,7 @@ from typing import Any
 
 from metasearch import wording
 from metasearch.evaluation import economy
-from metasearch.evaluation.comparison import compare, source_diff
+from metasearch.evaluation.differences import row_differences, source_diff
 from metasearch.evaluation.effects import module_effects
 from metasearch.store import Archive, Run, Trial, leader, queries
 from metasearch.web import charts, diagram
@@ -131,7 +131,7 @@ class Views:
             "run": run,
             "pair": (first, second),
             "choices": sorted(scored, key=lambda trial: -trial.score),
-            "rows": compare(self.archive, run, str(first.design_id), str(second.design_id)),
+            "rows": row_differences(self.archive, run, str(first.design_id), str(second.design_id)),
             "most": SHOWN_CHANGES if self.links.interactive else TOP_DESIGNS,
             "diff": source_diff(first, second),
         }

@@ -2,7 +2,7 @@ import re
 from collections.abc import Callable
 from typing import Any, Literal
 
-from search_spaces.frame import Messages, use_tools, with_tools
+from search_spaces.frame import Messages, answer_with_tools
 
 COST = 4
 HELPS = ("tools",)
@@ -10,7 +10,7 @@ HELPS = ("tools",)
 
 def tools(ctx: Any, messages: Messages, llm: Callable[[Messages], str], *, calls: Literal[1, 3] = 3) -> str:
     """The model sorts the tools into groups, picks a group for the task, and is offered that group."""
-    return use_tools(ctx, with_tools(ctx, messages, ctx.once("group", lambda: chosen_group(ctx))), llm, calls)
+    return answer_with_tools(ctx, messages, llm, ctx.once("group", lambda: chosen_group(ctx)), calls)
 
 
 def chosen_group(ctx: Any) -> list[str]:

@@ -2,7 +2,7 @@ import re
 from collections.abc import Callable
 from typing import Any, Literal
 
-from search_spaces.frame import Messages, use_tools, with_tools
+from search_spaces.frame import Messages, answer_with_tools
 
 COST = 3
 HELPS = ("tools",)
@@ -15,7 +15,7 @@ def tools(
 ) -> str:
     """Split the task, look up tools for each part, and split again any part that no tool is near to."""
     names = ctx.once("found tools", lambda: looked_up(ctx, ctx.task, k, depth))
-    return use_tools(ctx, with_tools(ctx, messages, dict.fromkeys(names)), llm, 6)
+    return answer_with_tools(ctx, messages, llm, dict.fromkeys(names), 6)
 
 
 def looked_up(ctx: Any, task: str, k: int, depth: int) -> list[str]:

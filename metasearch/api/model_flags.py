@@ -1,0 +1,106 @@
+"""From the flags that name models to each one's options. One model's address, price and headers may cover another."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from metasearch.errors import InputError
+from metasearch.models.options import ModelOptions, parse_headers, parse_params, parse_price
+from metasearch.models.roles import parse_roles
+from metasearch.models.weights import DEFAULT_EMBEDDER
+
+_OWN_FLAGS = ("model", "api_base", "price", "param", "header")
+
+
+class ModelChoices(NamedTuple):
+    """These are named as the fields of `Settings` are."""
+
+    model: ModelOptions
+    meta: ModelOptions
+    judge: ModelOptions | None
+    embedder: ModelOptions | None
+    roles: tuple[tuple[str, ModelOptions], ...]
+
+
+def model_choices(given: Mapping[str, Any]) -> ModelChoices:
+    reply_tokens = given.get("max_reply_tokens")
+    tool_calling = given.get("tool_calling", "auto")
+    executor = replace(_options(given, "", "local"), reply_tokens=reply_tokens, tool_calling=tool_calling)
+    meta = replace(_options(given, "meta_", executor.name), reply_tokens=reply_tokens, tool_calling=tool_calling)
+    meta = covered_by(executor, meta)
+    judge = None
+    if any(given.get(f"judge_{flag}") for flag in _OWN_FLAGS):
+        judge = covered_by(meta, _options(given, "judge_", meta.name))
+    roles = parse_roles(listed(given.get("role")), reply_tokens)
+    for role, options in roles.items():
+        options = replace(options, tool_calling=tool_calling)
+        if not options.embedded:
+            options = _with_headers_of(executor, replace(options, api_base=executor.api_base))
+        roles[role] = options
+    embedder = _embedder(given)
+    if embedder:
+        embedder = _with_headers_of(executor, embedder)
+    if executor.embedded and not meta.embedded:  # the address, the price and the headers were for the meta-model
+        executor = replace(executor, api_base=None, price=None, headers={})
+    elif executor.embedded and any(options.api_base for options in roles.values()):  # or they were for a role
+        executor = replace(executor, api_base=None, headers={})
+    return ModelChoices(executor, meta, judge, embedder, tuple(roles.items()))
+
+
+def covered_by(first: ModelOptions, second: ModelOptions) -> ModelOptions:
+    """A hosted `second` model with the first one's address and price, unless it has its own.
+
+    Another model at its provider's own address has its own price if litellm lists one.
+    """
+    if second.embedded:
+        return second
+    second = _with_headers_of(first, replace(second, api_base=second.api_base or first.api_base))
+    if second.price:
+        return second
+    may_be_listed = not (second.api_base or first.embedded or second.name == first.name)
+    return replace(second, spare_price=first.price) if may_be_listed else replace(second, price=first.price)
+
+
+def listed(value: Any) -> Any:
+    """The values of a flag that may be repeated. A dict stays as it is."""
+    if isinstance(value, Mapping):
+        return value
+    return [value] if isinstance(value, str) else list(value or ())
+
+
+def _options(given: Mapping[str, Any], prefix: str, default_name: str) -> ModelOptions:
+    flags = f"--{prefix.replace('_', '-')}"
+    price = given.get(f"{prefix}price")
+    if isinstance(price, list | tuple):
+        price = ",".join(map(str, price))
+    return ModelOptions(
+        name=given.get(f"{prefix}model") or default_name,
+        api_base=given.get(f"{prefix}api_base"),
+        price=parse_price(None if price is None else str(price), f"{flags}price"),
+        params=parse_params(listed(given.get(f"{prefix}param")), flags),
+        headers=parse_headers(listed(given.get(f"{prefix}header")), flags),
+    )
+
+
+def _with_headers_of(first: ModelOptions, second: ModelOptions) -> ModelOptions:
+    """A header may be a secret, so it goes only to the address, or failing that the provider, that it was given for."""
+    same_provider = first.embedded or first.name.partition("/")[0] == second.name.partition("/")[0]
+    if second.embedded or second.api_base != first.api_base or not (first.api_base or same_provider):
+        return second
+    return replace(second, headers=first.headers | second.headers)
+
+
+def _embedder(given: Mapping[str, Any]) -> ModelOptions | None:
+    name = given.get("embedding_model")
+    api_base = given.get("embedding_api_base")
+    price = given.get("embedding_price")
+    if name is None:
+        if api_base or price is not None:
+            raise InputError("--embedding-api-base and --embedding-price need a model. Pass --embedding-model.")
+        return None
+    if price is not None and not 0 <= price < math.inf:
+        raise InputError("--embedding-price is USD per million tokens, such as 0.02.")
+    if name == "local":
+        name = f"local:{DEFAULT_EMBEDDER}"
+    return ModelOptions(name, api_base, None if price is None else (price, 0))

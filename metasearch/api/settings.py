@@ -1,0 +1,70 @@
+"""From keywords, named as the flags are, to a run's settings. The commands and the Python API both come this way."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from metasearch.api.designs import read_design
+from metasearch.api.durations import latency_from, seconds_from
+from metasearch.api.flags import Rows
+from metasearch.api.model_flags import listed, model_choices
+from metasearch.api.rows import as_file
+from metasearch.evaluation.economy import Ceilings
+from metasearch.home import Home
+from metasearch.loop.settings import Settings
+from metasearch.models.budget import Limits
+from metasearch.strategies import Options
+from metasearch.tasks import TaskOptions
+
+
+def settings_from(data: Rows, home: Home, given: Mapping[str, Any]) -> Settings:
+    converted = {
+        **model_choices(given)._asdict(),
+        "task": task_options(data, home, given),
+        "limits": limits_from(given),
+        "space": os.fspath(given.get("space", "default")),
+        "options": Options(**_fields_given(Options, given)),
+        "start": read_design(os.fspath(given["start"]), home).source if given.get("start") else None,
+        "ceilings": Ceilings(given.get("max_cost"), latency_from(given.get("max_latency"))),
+    }
+    return Settings(**_fields_given(Settings, given) | converted)
+
+
+def task_options(data: Rows, home: Home, given: Mapping[str, Any]) -> TaskOptions:
+    splits = [name for name in ("train", "validation", "test") if given.get(name) is not None]
+    converted = {
+        "data": as_file(data, home),
+        "inputs": listed(given.get("input")),
+        "metric": None if callable(given.get("metric")) else given.get("metric"),
+        "files": {name: as_file(given[name], home) for name in splits},
+        "objects": python_objects(given),
+        **{name: listed(given.get(name)) for name in ("rubric", "mcp", "allow")},
+        **{name: _path(given.get(name)) for name in ("data_dir", "policy", "tools")},
+    }
+    return TaskOptions(**_fields_given(TaskOptions, given) | converted)
+
+
+def python_objects(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The scorer and the tools, if they were given as functions. They are named as a task file would name them."""
+    objects = {}
+    if callable(given.get("metric")):
+        objects["score"] = given["metric"]
+    tools = given.get("tools")
+    if tools is not None and _path(tools) is None:
+        objects["TOOLS"] = tools if isinstance(tools, dict) else list(tools)
+    return objects
+
+
+def limits_from(given: Mapping[str, Any]) -> Limits:
+    seconds = seconds_from(given.get("time"), "--time")
+    return Limits(given.get("budget"), given.get("max_total_tokens"), seconds, given.get("max_designs"))
+
+
+def _fields_given(kind: type, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords that share a name with a field of the dataclass."""
+    return {field.name: given[field.name] for field in fields(kind) if field.name in given}
+
+
+def _path(value: object) -> str | None:
+    return str(os.fspath(value)) if isinstance(value, str | os.PathLike) else None

@@ -1,0 +1,47 @@
+"""A comparison of strategies in the terminal."""
+
+from typing import Any
+
+from rich.console import Console
+
+from metasearch.display.terminal import new_table, show_fields, show_next, show_table, text
+from metasearch.home import Home
+from metasearch.wording import command, dollars, leaderboard_headline, leaderboard_notes, leaderboard_table
+
+WIDTH = 51
+
+
+def show_leaderboard(out: Console, comparison: dict[str, Any], home: Home) -> None:
+    out.print()
+    if comparison["status"] == "paused":
+        out.print(text(f"Paused: {comparison['stop_reason']}.", "bold yellow"))
+        return out.print("Run the command again to go on. The searches that have ended are kept.")
+    columns, lines = leaderboard_table(comparison)
+    out.print(text(f"{leaderboard_headline(comparison)}\n", "bold"))
+    for shown in (range(1, 5), range(5, len(columns))):  # two tables, so that each fits a narrow terminal
+        table = new_table(columns[0], *(text(f">{columns[place]}").plain for place in shown))
+        for line in lines:
+            table.add_row(text(line[0]), *(text(line[place]) for place in shown))
+        show_table(out, table)
+        out.print()
+    _plot(out, [entry for entry in comparison["strategies"] if entry["test_rows"]])
+    out.print(text("\n".join(["", *leaderboard_notes(comparison), ""]), "dim"))
+    show_fields(out, {"Paid": comparison["priced"] and dollars(comparison["paid_usd"]), "Charts": comparison["plot"]})
+    show_next(out, [command(step, home) for step in ("archive runs", "browse")])
+
+
+def _plot(out: Console, entries: list[dict[str, Any]]) -> None:
+    """Each gain with its interval, and a line at zero."""
+    ends = [0.0, *(entry["gain"][end] for entry in entries for end in ("low", "high"))]
+    low, high = min(ends), max(ends)
+
+    def column(value: float) -> int:
+        return round((value - low) / ((high - low) or 1) * (WIDTH - 1))
+
+    table = new_table("gain", f"{100 * low:<+5.0f}{'| is zero, o the mean':^{WIDTH - 10}}{100 * high:>+5.0f}")
+    for entry in entries:
+        start, mean, end = (column(entry["gain"][key]) for key in ("low", "mean", "high"))
+        marks = dict.fromkeys(range(start, end + 1), "-") | {column(0): "|", mean: "o"}
+        line = "".join(marks.get(place, " ") for place in range(WIDTH))
+        table.add_row(text(entry["strategy"]), text(line, "green" * (entry["gain"]["low"] > 0)))
+    show_table(out, table)

@@ -1,0 +1,33 @@
+"""What differs between two designs: their code, and the rows that one fixed and the other broke."""
+
+import difflib
+from dataclasses import dataclass
+from typing import Any
+
+from metasearch.evaluation.statistics import Interval, paired_interval
+from metasearch.store import Archive, Run, Trial, queries
+
+
+@dataclass(frozen=True)
+class RowDifferences:
+    shared: int  # rows that both answered
+    fixed: list[Any]  # by the second
+    broken: list[Any]
+    gains: dict[str, tuple[int, Interval]]  # the second's, by split, with the rows that it rests on
+
+
+def row_differences(archive: Archive, run: Run, first: str, second: str) -> RowDifferences:
+    rows = queries.shared_rows(archive, run, first, second)
+    gains = {}
+    for split in dict.fromkeys(row.split for row in rows):
+        own = [row for row in rows if row.split == split]
+        gains[split] = (len(own), paired_interval([row.second for row in own], [row.first for row in own]))
+    fixed = [row for row in rows if row.second > row.first]
+    broken = [row for row in rows if row.second < row.first]
+    return RowDifferences(len(rows), fixed, broken, gains)
+
+
+def source_diff(first: Trial, second: Trial) -> str:
+    old = first.source.splitlines()
+    new = second.source.splitlines()
+    return "\n".join(difflib.unified_diff(old, new, str(first.design_id), str(second.design_id), lineterm=""))

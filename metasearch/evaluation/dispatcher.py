@@ -1,0 +1,92 @@
+"""Hand a run's episodes to its pool, with the run's memory, and store each one as it ends."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from metasearch.design import Design
+from metasearch.evaluation.embeddings import Embedder
+from metasearch.evaluation.episode_runner import EpisodeResult, EpisodeRunner
+from metasearch.evaluation.pool import EpisodeQueue, QueuedEpisode, WorkerPool
+from metasearch.models.budget import Budget
+from metasearch.models.clock import SharedClock
+from metasearch.models.endpoint import Endpoint
+from metasearch.runtime.pipe import Outcome
+from metasearch.runtime.protocol import Job
+from metasearch.runtime.recall import Memory
+from metasearch.store import Archive, Episode, Run
+from metasearch.tasks import Row
+from metasearch.tasks.task import fingerprint
+
+
+class WantedEpisode(NamedTuple):
+    design: Design
+    split: str
+    position: int
+    row: Row
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        run: Run,
+        archive: Archive,
+        budget: Budget,
+        runner: EpisodeRunner,
+        pool: WorkerPool,
+        embedder: Embedder | None,
+        on_progress: Callable[[int, int], None],
+    ) -> None:
+        self.memory = Memory([Row(*row) for row in archive.snapshot(run.snapshot_id)])
+        self._run = run
+        self._archive = archive
+        self._budget = budget
+        self._runner = runner
+        self._pool = pool
+        self._embedder = embedder
+        self._on_progress = on_progress
+        self._clock = SharedClock()
+
+    def run(self, wanted: Sequence[WantedEpisode], already_done: int, keep: Callable[[Episode], None]) -> None:
+        """`keep` is given each episode once it is stored. After a `Stop`, those that had ended have been kept."""
+
+        def store(index: int, result: EpisodeResult) -> None:
+            design, split, position, _ = wanted[index]
+            episode = Episode(
+                run_id=self._run.id,
+                snapshot_id=self._run.snapshot_id,
+                design_id=design.id,
+                split=split,
+                position=position,
+                **vars(result),
+            )
+            self._archive.save(episode)
+            keep(episode)
+
+        self._index_memory()
+        for design in dict.fromkeys(each.design for each in wanted):
+            self._archive.add_design(design)
+        episodes = [QueuedEpisode(each.design.source, each.row) for each in wanted]
+        queue = EpisodeQueue(episodes, self._clock, self._budget, store)
+        total = already_done + len(wanted)
+        self._on_progress(already_done, total)
+        for _ in self._pool.run(queue, self.memory):
+            if not queue.errors:
+                self._on_progress(total - len(queue.waiting), total)
+        if queue.errors:
+            raise queue.errors[0]
+
+    def run_unscored(self, job: Job, meta: Endpoint | None) -> tuple[Outcome, list[str]]:
+        """See `EpisodeRunner.run_unscored`. Nothing is stored, but the calls are cached."""
+        self._index_memory()
+        return self._runner.run_unscored(job, self.memory, meta)
+
+    def add_solutions(self, solutions: Mapping[int, str]) -> None:
+        """Give training rows their solutions, in a new snapshot. Do so before any design has read the old one."""
+        rows = [row._replace(solution=solutions.get(position, "")) for position, row in enumerate(self.memory.examples)]
+        self.memory = Memory(rows)
+        self._run.snapshot_id = fingerprint(rows)
+        self._archive.add_snapshot(self._run.snapshot_id, [list(row) for row in rows])
+
+    def _index_memory(self) -> None:
+        if self._embedder:
+            self._embedder.index(self.memory.examples)

@@ -1,0 +1,97 @@
+"""The host of a design during a run. Its model calls pass the gateway, and all that it does is recorded."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from metasearch.errors import Paused
+from metasearch.evaluation.interaction import Interaction
+from metasearch.evaluation.tool_monitor import ToolMonitor
+from metasearch.evaluation.trace import Trace
+from metasearch.models.clock import within
+from metasearch.models.endpoint import Endpoint
+from metasearch.models.gateway import GatewayClient, Reply
+from metasearch.models.retries import RequestRefused
+from metasearch.runtime.host import Host
+from metasearch.runtime.messages import Response
+from metasearch.runtime.protocol import Action, Denied, Job, ModelCall, ToolUse
+from metasearch.runtime.recall import Memory
+from metasearch.runtime.tools import Toolbox, ToolOutage
+
+TOOL_SECONDS = 60
+TOOL_TIMEOUTS = 2  # in one episode, after which the design has failed
+
+Similarity = Callable[[str], tuple[list[float], Reply]]  # of a query to each training row, by an embedding model
+
+
+class EpisodeHost(Host):
+    def __init__(
+        self,
+        job: Job,
+        row_input: str,
+        gateway: GatewayClient,
+        endpoints: Mapping[str, Endpoint],
+        memory: Memory,
+        toolbox: Toolbox,
+        tool_monitor: ToolMonitor,
+        *,
+        similarity: Similarity | None = None,
+        interaction: Interaction | None = None,
+        purpose: str = "episode",
+    ) -> None:
+        """`endpoints` are by role. `purpose` is stored with each call's charge."""
+        super().__init__(row_input, endpoints, memory, toolbox)
+        self.trace = Trace()
+        self.content_refused = False  # a provider's content policy has turned one of its requests away
+        self._source = job.source
+        self._gateway = gateway
+        self._endpoints = endpoints
+        self._tool_monitor = tool_monitor
+        self._interaction = interaction
+        self._purpose = purpose
+        self._tool_timeouts = 0
+        if similarity:
+            self.similarity = partial(self._embedding_similarity, similarity)
+
+    def complete(self, call: ModelCall) -> Response:
+        try:
+            with self.trace.own_time.stopped():
+                reply = self._gateway.complete(self._endpoints[call.model], call.request, call.position, self._purpose)
+        except RequestRefused as refusal:
+            self.content_refused = self.content_refused or refusal.for_content
+            raise
+        self.trace.add_model_call(call, reply)
+        return reply.response
+
+    def use_tool(self, use: ToolUse) -> str:
+        self._check_tool_timeouts()
+        seconds = min(TOOL_SECONDS, self._gateway.call_timeout())
+        try:
+            result = within(seconds, lambda: self.toolbox.call(use.name, use.args, self.guard))
+            self._tool_monitor.answered(use.name)
+        except TimeoutError:
+            self._gateway.check()
+            self._tool_monitor.timed_out(use.name, self._source, seconds)
+            self._tool_timeouts += 1
+            result = "Error: the tool gave no result in time"
+        except ToolOutage as outage:
+            raise Paused(str(outage)) from None
+        self.trace.add_tool_call(use.name, use.args, result, use.order)
+        self._check_tool_timeouts()
+        return result
+
+    def act(self, action: Action) -> tuple[str, bool]:
+        if not self._interaction:
+            raise Denied("this task has no environment")
+        observation = self._interaction.act(action.action)
+        self.trace.add_tool_call("act", {"action": action.action}, observation, action.order)
+        return observation, self._interaction.play.done
+
+    def _check_tool_timeouts(self) -> None:
+        if self._tool_timeouts >= TOOL_TIMEOUTS:
+            raise Denied(f"{self._tool_timeouts} tool calls have timed out")
+
+    def _embedding_similarity(self, similarity: Similarity, query: str) -> list[float]:
+        with self.trace.own_time.stopped():
+            scores, reply = similarity(query)
+        self.trace.add_embedding(reply)
+        return scores

@@ -1,0 +1,164 @@
+"""One episode, from a design and a row to a score. It runs alike in a search's process and on a cluster's worker."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from metasearch.evaluation.episode_host import EpisodeHost, Similarity
+from metasearch.evaluation.grader import Grader, Grading
+from metasearch.evaluation.interaction import open_interaction
+from metasearch.evaluation.judge import Judge
+from metasearch.evaluation.maths import maths_sandbox
+from metasearch.evaluation.tool_monitor import ToolMonitor
+from metasearch.evaluation.trace import TraceEntry
+from metasearch.models.endpoint import Endpoint
+from metasearch.models.gateway import GatewayClient
+from metasearch.runtime.messages import EXECUTOR
+from metasearch.runtime.pipe import Outcome
+from metasearch.runtime.protocol import Job
+from metasearch.runtime.recall import Memory
+from metasearch.runtime.tools import Toolbox
+from metasearch.sandbox.checks import open_sandbox
+from metasearch.sandbox.sandbox import Sandbox
+from metasearch.tasks import Row, Task
+
+
+@dataclass
+class EpisodeResult:
+    """The fields of a stored `Episode`, but for its place in a run."""
+
+    input: str
+    target: str
+    reply: str
+    answer: str
+    score: float
+    status: str
+    error: str
+    usd: float
+    tokens: int
+    seconds: float  # at first only those of its cached calls. Its queue adds its share of the run's time.
+    latency: float
+    trace: list[TraceEntry]
+    feedback: str
+    measures: dict[str, float]
+    judge_usd: float
+    judge_tokens: int
+
+
+class Sandboxes(NamedTuple):
+    designs: Sandbox
+    grading: Sandbox
+
+
+class EpisodeModels(NamedTuple):
+    """The models that an episode may call on."""
+
+    roles: Mapping[str, Endpoint]  # the cheapest first
+    judge: Endpoint | None
+    similarity: Similarity | None
+
+
+@contextlib.contextmanager
+def open_sandboxes(task: Task, allow_unconfined: bool, notify: Callable[[str], None]) -> Iterator[Sandboxes]:
+    with open_sandbox(allow_unconfined, notify) as sandbox, contextlib.ExitStack() as stack:
+        sandbox.limits = sandbox.limits.for_steps(task.max_steps or 0)
+        grading = stack.enter_context(maths_sandbox(sandbox.launcher)) if task.metric == "math" else sandbox
+        yield Sandboxes(sandbox, grading)
+
+
+class EpisodeRunner:
+    def __init__(
+        self, task: Task, sandboxes: Sandboxes, gateway: GatewayClient, models: EpisodeModels, single_design: bool
+    ) -> None:
+        """`single_design` is true of an evaluation, and false of a search."""
+        self.task = task
+        self.sandbox = sandboxes.designs
+        self.gateway = gateway
+        self.models = models
+        self.single_design = single_design
+        self._tool_monitor = ToolMonitor(single_design)
+        judge = Judge(models.judge, gateway) if models.judge else None
+        self._grader = Grader(task, sandboxes.grading, judge, gateway.check)
+
+    def run(self, source: str, row: Row, memory: Memory) -> EpisodeResult:
+        task = self.task
+        with open_interaction(task, row) as interaction:
+            play = interaction.play if interaction else None
+            job = Job(
+                source=source,
+                task=interaction.task if interaction else row.input,
+                instructions=task.instructions,
+                answers=task.answers,
+                tools=task.tools.descriptions,
+                tool_specs=task.tools.specs,
+                models=tuple(self.models.roles),
+                native_tools=self.models.roles[EXECUTOR].config.native_tools,
+            )
+            host = EpisodeHost(
+                job,
+                row.input,
+                self.gateway,
+                self.models.roles,
+                memory,
+                task.tools,
+                self._tool_monitor,
+                similarity=self.models.similarity,
+                interaction=interaction,
+            )
+            outcome = self.sandbox.run(job, host.handle, self.gateway.check)
+            latency = host.trace.latency
+            trace = host.trace.entries
+            grading = self._grader.grade(outcome.answer, row, trace, play) if outcome.status == "ok" else Grading()
+        replies = host.trace.paid_replies
+        return EpisodeResult(
+            input=row.input,
+            target=row.target,
+            reply=play.transcript if play else outcome.answer,
+            answer="\n".join(step.action for step in play.steps) if play else task.answers.extract(outcome.answer),
+            score=grading.score,
+            status=_status(outcome, grading, host, interactive=play is not None),
+            error=outcome.error,
+            usd=sum(reply.usage.usd for reply in replies),
+            tokens=int(sum(reply.usage.tokens for reply in replies)),
+            seconds=sum(reply.usage.seconds for reply in replies if reply.cached),
+            latency=latency,
+            trace=trace,
+            feedback=grading.feedback,
+            measures=grading.measures,
+            judge_usd=grading.usage.usd,
+            judge_tokens=int(grading.usage.tokens),
+        )
+
+    def run_unscored(self, job: Job, memory: Memory, meta: Endpoint | None) -> tuple[Outcome, list[str]]:
+        """Run a job of our own, with memory and no tools. Returns its outcome and its model's replies.
+
+        With `meta`, that model plays every role.
+        """
+        roles = {role: meta or endpoint for role, endpoint in self.models.roles.items()}
+        job = replace(job, models=tuple(roles))
+        host = EpisodeHost(
+            job,
+            job.task,
+            self.gateway,
+            roles,
+            memory,
+            Toolbox(),
+            self._tool_monitor,
+            similarity=self.models.similarity,
+            purpose="meta" if meta else "learning",
+        )
+        outcome = self.sandbox.run(job, host.handle, self.gateway.check)
+        return outcome, [reply.text for reply in host.trace.chat_replies]
+
+
+def _status(outcome: Outcome, grading: Grading, host: EpisodeHost, interactive: bool) -> str:
+    """A miss that follows a refusal or a cut-off reply is counted apart from wrong answers and crashes."""
+    if grading.score == 1 or outcome.status not in ("ok", "crashed"):
+        return outcome.status
+    last = [reply.response for reply in host.trace.chat_replies[-1:]]
+    if any(response.refused for response in last) or (host.content_refused and outcome.status == "crashed"):
+        return "refused"
+    if outcome.status == "ok" and not interactive and any(response.truncated for response in last):
+        return "truncated"
+    return outcome.status

@@ -1,0 +1,131 @@
+"""A queue of episodes, and the pool that runs it: this process's threads, or a cluster."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from joblib import Parallel, delayed
+
+from metasearch.evaluation.episode_runner import EpisodeResult, EpisodeRunner
+from metasearch.models.budget import Budget
+from metasearch.models.clock import SharedClock, on_one_core
+from metasearch.runtime.recall import Memory
+from metasearch.sandbox.launch import ForkServer
+from metasearch.tasks import Row
+
+MANY_THREADS = 32
+
+
+class QueuedEpisode(NamedTuple):
+    source: str  # the design's
+    row: Row
+
+
+class _Running(NamedTuple):
+    timer: contextlib.ExitStack
+    shared_seconds: Callable[[], float]
+
+
+class EpisodeQueue:
+    """An episode may begin more than once, as when its worker is lost, but it is stored once. Thread-safe."""
+
+    def __init__(
+        self,
+        episodes: Sequence[QueuedEpisode],
+        clock: SharedClock,
+        budget: Budget,
+        store: Callable[[int, EpisodeResult], None],
+    ) -> None:
+        self.waiting = set(range(len(episodes)))  # the indexes of those that have not ended
+        self.errors: list[Exception] = []  # after one, no further episode begins
+        self._episodes = episodes
+        self._clock = clock
+        self._budget = budget
+        self._store = store
+        self._running: dict[int, _Running] = {}
+        self._storing: set[int] = set()
+        self._lock = threading.Lock()
+
+    @property
+    def is_over(self) -> bool:
+        with self._lock:
+            if self._running or self._storing:
+                return False
+            return bool(self.errors) or not self.waiting
+
+    def begin(self, index: int) -> QueuedEpisode | None:
+        """The episode, unless it is no longer wanted."""
+        with self._lock:
+            if lost := self._running.pop(index, None):
+                lost.timer.close()
+            if self.errors or index not in self.waiting or index in self._storing:
+                return None
+            try:
+                self._budget.check()
+            except Exception as error:
+                self.errors.append(error)
+                return None
+            timer = contextlib.ExitStack()
+            self._running[index] = _Running(timer, timer.enter_context(self._clock.job()))
+            return self._episodes[index]
+
+    def end(self, index: int, result: EpisodeResult | Exception) -> None:
+        with self._lock:
+            if index not in self._running:
+                return
+            running = self._running.pop(index)
+            self._storing.add(index)
+        try:
+            with running.timer:
+                if isinstance(result, Exception):
+                    raise result
+                result.seconds += running.shared_seconds()
+            self._store(index, result)
+        except Exception as error:
+            self.errors.append(error)
+        with self._lock:
+            self.waiting.discard(index)
+            self._storing.discard(index)
+
+    def abandon(self, error: Exception) -> None:
+        """Give up the episodes that are under way."""
+        self.errors.append(error)
+        for index in list(self._running):
+            self.end(index, error)
+
+
+class WorkerPool(Protocol):
+    def run(self, queue: EpisodeQueue, memory: Memory) -> Iterator[object]:
+        """Run the queue until it is over, yielding as it goes."""
+
+
+def result_or_error(runner: EpisodeRunner, episode: QueuedEpisode, memory: Memory) -> EpisodeResult | Exception:
+    """An error is returned and not raised, so that the pool waits for the other episodes."""
+    try:
+        return runner.run(episode.source, episode.row, memory)
+    except Exception as error:
+        return error
+
+
+@dataclass(frozen=True)
+class ThreadPool:
+    runner: EpisodeRunner
+    threads: int
+
+    def run(self, queue: EpisodeQueue, memory: Memory) -> Iterator[object]:
+        def run_one(index: int) -> None:
+            if episode := queue.begin(index):
+                queue.end(index, result_or_error(self.runner, episode, memory))
+
+        parallel = Parallel(n_jobs=self.threads, backend="threading", batch_size=1, return_as="generator_unordered")
+        with on_one_core() if self._is_faster_on_one_core() else contextlib.nullcontext():
+            yield from parallel(delayed(run_one)(index) for index in sorted(queue.waiting))
+
+    def _is_faster_on_one_core(self) -> bool:
+        """The user's own code, and an unconfined design, would be held to that core too."""
+        task = self.runner.task
+        runs_user_code = task.tools.descriptions or task.scorer or task.environment
+        is_confined = isinstance(self.runner.sandbox.launcher, ForkServer)
+        return self.threads >= MANY_THREADS and is_confined and not runs_user_code

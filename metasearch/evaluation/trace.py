@@ -1,0 +1,113 @@
+"""The record of one episode's model calls, tool calls and steps."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from metasearch.evaluation.latency import OwnTime, longest_path
+from metasearch.models.gateway import Reply
+from metasearch.runtime.messages import EXECUTOR, Message, as_json
+from metasearch.runtime.protocol import ModelCall
+from metasearch.runtime.text import clipped, well_formed
+from metasearch.runtime.text_fallback import with_actions
+from metasearch.runtime.tools import TOOL_OUTPUT
+
+TRACE_CHARACTERS = 2**22  # beyond which only the end of each further prompt is kept
+
+TraceEntry = dict[str, Any]
+
+
+class Trace:
+    """Entries are given in the design's own order, and not in that of their arrival, since traces go into prompts."""
+
+    def __init__(self) -> None:
+        self.own_time = OwnTime()
+        self._model_calls: list[tuple[ModelCall, Reply]] = []
+        self._tool_calls: list[TraceEntry] = []
+        self._embeddings: list[Reply] = []
+
+    def add_model_call(self, call: ModelCall, reply: Reply) -> None:
+        self._model_calls.append((call, reply))
+
+    def add_embedding(self, reply: Reply) -> None:
+        self._embeddings.append(reply)
+
+    def add_tool_call(self, tool: str, args: dict[str, Any], result: str, order: Sequence[int]) -> None:
+        entry = {"tool": well_formed(tool), "args": _storable_arguments(args), "reply": result, "order": list(order)}
+        self._tool_calls.append(entry)
+
+    @property
+    def chat_replies(self) -> list[Reply]:
+        return [reply for _, reply in self._ordered_model_calls()]
+
+    @property
+    def paid_replies(self) -> list[Reply]:
+        return [*self._embeddings, *self.chat_replies]
+
+    @property
+    def latency(self) -> float:
+        calls = [(call.order, reply.latency) for call, reply in self._model_calls]
+        return self.own_time.seconds + longest_path(calls) + sum(reply.latency for reply in self._embeddings)
+
+    @property
+    def entries(self) -> list[TraceEntry]:
+        """As the archive stores them."""
+        entries = []
+        size = 0
+        for call, reply in self._ordered_model_calls():
+            entry = _model_call_entry(call, reply)
+            size += len(json.dumps([entry["messages"], entry.get("schema")], ensure_ascii=False))
+            if size > TRACE_CHARACTERS:
+                last = call.request.messages[-1]
+                entry["messages"] = [{"role": last.role, "content": f"[...] {last.text[-2000:]}"}]
+                entry.pop("schema", None)
+            entries.append(entry)
+        return sorted([*entries, *self._tool_calls], key=lambda entry: entry["order"])
+
+    def _ordered_model_calls(self) -> list[tuple[ModelCall, Reply]]:
+        return sorted(self._model_calls, key=lambda pair: (pair[0].order, pair[0].position))
+
+
+def reply_in_words(entry: TraceEntry) -> str:
+    """A stored model call's reply, with a line for each tool call in it."""
+    return with_actions(entry["reply"], entry.get("tool_calls", []))
+
+
+def _model_call_entry(call: ModelCall, reply: Reply) -> TraceEntry:
+    """A request's optional fields appear only where they were set. Messages are stored as their text."""
+    request = call.request
+    entry: TraceEntry = {"temperature": None, "max_tokens": None} | as_json(request, hints=False)
+    entry["messages"] = [_message_entry(message) for message in request.messages]
+    if request.tools:
+        entry["tools"] = [tool.name for tool in request.tools]
+    entry |= {
+        "model": None if call.model == EXECUTOR else call.model,
+        "site": call.site,
+        "position": call.position,
+        "order": list(call.order),
+        "reply": reply.text,
+        "truncated": reply.truncated,
+        "usd": reply.usage.usd,
+        "tokens": int(reply.usage.tokens),
+        "latency": reply.latency,
+    }
+    if reply.response.tool_calls:
+        entry["tool_calls"] = as_json(reply.response.tool_calls)
+    if reply.response.refused:
+        entry["refused"] = True
+    return entry
+
+
+def _message_entry(message: Message) -> dict[str, Any]:
+    return dict(as_json(message, hints=False)) | {"content": message.text}
+
+
+def _storable_arguments(args: dict[str, Any]) -> dict[str, Any]:
+    """Arguments may hold what a database will not, such as NaN, and may be very large."""
+    return {name[:200]: _storable(value) for name, value in list(args.items())[:100]}
+
+
+def _storable(value: object) -> object:
+    if value is None or isinstance(value, bool) or (isinstance(value, int | float) and abs(value) < 1e300):
+        return value
+    return well_formed(clipped(value if isinstance(value, str) else json.dumps(value), TOOL_OUTPUT))

@@ -1,0 +1,138 @@
+"""Check what can be checked for free, then start what a run needs: the sandbox, the models and the gateway."""
+
+import contextlib
+import gc
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from metasearch.errors import InputError, Paused
+from metasearch.evaluation.dispatcher import Dispatcher
+from metasearch.evaluation.embeddings import Embedder
+from metasearch.evaluation.episode_runner import EpisodeModels, EpisodeRunner, open_sandboxes
+from metasearch.evaluation.pool import ThreadPool, WorkerPool
+from metasearch.home import Home
+from metasearch.loop.observer import Observer
+from metasearch.loop.records import new_run_id
+from metasearch.loop.run_models import chosen_models, serving_embedded
+from metasearch.loop.session import Session
+from metasearch.loop.settings import Settings
+from metasearch.models import client
+from metasearch.models.budget import Budget, Usage
+from metasearch.models.gateway import Gateway
+from metasearch.models.roles import Roles
+from metasearch.store import Archive, Run, queries
+from metasearch.tasks import Row, Task
+from metasearch.tasks.task import fingerprint
+
+if TYPE_CHECKING:
+    from metasearch.cluster.connection import Cluster
+
+CALLS_PER_SPARE_EPISODE = 5  # a few episodes are started ahead, so that no call's slot waits for a sandbox
+
+
+@contextlib.contextmanager
+def open_session(
+    run: Run,
+    settings: Settings,
+    task: Task,
+    rows: Mapping[str, Sequence[Row]],
+    home: Home,
+    observer: Observer,
+    started: float | None,
+    *,
+    needs_meta: bool = False,
+) -> Iterator[Session]:
+    """`started` is when the user's clock began, on `time.monotonic`. With None, starting up is not counted.
+
+    If the run has been stored before, the caller already owns it.
+    """
+    searching = run.kind == "search"
+    resuming = run.has_begun
+    with contextlib.ExitStack() as stack:
+        models = chosen_models(settings, task, rows, needs_meta, searching=searching, check=not resuming)
+        sandboxes = stack.enter_context(open_sandboxes(task, settings.allow_unconfined, observer.notice))
+        cluster = stack.enter_context(_cluster(settings))
+        models = stack.enter_context(serving_embedded(settings, models, observer.notice))
+        client.warm_up()
+        gc.freeze()  # or each full collection would stop every call while it walked through litellm
+        stack.callback(gc.unfreeze)
+
+        roles = Roles(models.executor, models.roles)
+        run.settings = asdict(replace(settings.for_storage(), limits=models.limits))
+        run.priced = not roles.free
+        budget = Budget(models.limits, started or time.monotonic())
+        budget.charge(Usage(seconds=run.seconds))
+        if budget.left.seconds <= 0 and not resuming:
+            raise InputError(f"Starting up took {budget.spent.seconds:.0f} s, which left none of --time. Raise it.")
+
+        archive = stack.enter_context(Archive(home))
+        if not resuming:
+            while queries.run_named(archive, run.id):  # ids are short, and an archive may hold a team's runs
+                run.id = new_run_id()
+            stack.enter_context(archive.sole_owner(run.id))
+        memory = task.remembered(rows["train"])
+        archive.add_snapshot(fingerprint(memory), [list(row) for row in memory])
+        for charge in archive.charges(run.id):
+            budget.charge(Usage(charge.usd, charge.tokens))
+
+        gateway = Gateway(
+            archive,
+            run.id,
+            budget,
+            seed=settings.seed,
+            concurrency=settings.calls_in_flight,
+            notify=observer.notice,
+            charges_cached=bool(settings.comparison),
+        )
+        embedder = Embedder(models.embedder, gateway, archive, run) if models.embedder else None
+        episode_models = EpisodeModels(roles.endpoints, models.judge, embedder.similarity if embedder else None)
+        runner = EpisodeRunner(task, sandboxes, gateway, episode_models, single_design=not searching)
+        pool: WorkerPool = ThreadPool(runner, _episodes_at_once(settings))
+        if cluster:
+            pool = stack.enter_context(cluster.pool(runner, settings.task, settings.allow_unconfined, observer.notice))
+        dispatcher = Dispatcher(run, archive, budget, runner, pool, embedder, observer.progress)
+        session = Session(task, rows, run, archive, budget, gateway, roles, models.meta or models.executor, dispatcher)
+        if not resuming:
+            session.state.save()
+        stack.enter_context(_pausing_on_signals(budget, observer))
+        observer.started(settings, models, budget)
+        for note in models.notes:
+            observer.notice(note)
+        yield session
+
+
+def _episodes_at_once(settings: Settings) -> int:
+    return settings.calls_in_flight + settings.calls_in_flight // CALLS_PER_SPARE_EPISODE
+
+
+def _cluster(settings: Settings) -> "contextlib.AbstractContextManager[Cluster | None]":
+    if settings.cluster in (None, "none"):
+        return contextlib.nullcontext()
+    if not find_spec("distributed"):
+        raise InputError("--cluster needs Dask. Install it: pip install 'metasearch-agents[cluster]'")
+    from metasearch.cluster.connection import connected
+
+    return connected(settings.cluster, _episodes_at_once(settings))
+
+
+@contextlib.contextmanager
+def _pausing_on_signals(budget: Budget, observer: Observer) -> Iterator[None]:
+    """The first Ctrl-C lets the calls in flight finish, since they are paid for. The second does not wait."""
+
+    def pause(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL if observer.began else previous[signal.Signals(number)])
+        budget.pause(Paused("it was interrupted"))
+        observer.working("Pausing once the calls in flight end; Ctrl-C again quits now")
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, pause) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

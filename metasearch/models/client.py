@@ -1,0 +1,54 @@
+"""The one place where a search hands a call to litellm."""
+
+from datetime import datetime
+from functools import cache
+from typing import Any
+from uuid import uuid4
+
+from metasearch.runtime.litellm_setup import NO_KEY, load_litellm, using_litellm
+
+# A retry inside litellm would escape the budget. Its embeddings read DEFAULT_MAX_RETRIES in place of max_retries=0.
+_NO_RETRIES = {"num_retries": None, "DEFAULT_MAX_RETRIES": 0}
+_CALLBACK_LISTS = ("callbacks", "input_callback", "success_callback", "failure_callback")
+
+
+def send(arguments: dict[str, Any]) -> Any:
+    """Make a chat call, or an embedding call if `arguments` has an `input`."""
+    # The user's own litellm cache would make samples alike.
+    arguments = arguments | {"max_retries": 0, "caching": False}
+    with using_litellm(**_NO_RETRIES) as litellm:
+        if "input" in arguments:
+            return litellm.embedding(**arguments)
+        if any(getattr(litellm, name) for name in _CALLBACK_LISTS):
+            return litellm.completion(**arguments)
+        log = _light_log()(
+            model=arguments["model"],
+            messages=arguments["messages"],
+            stream=False,
+            call_type="completion",
+            start_time=datetime.now(),
+            litellm_call_id=str(uuid4()),
+            function_id="",
+        )
+        return litellm.completion(**arguments, litellm_logging_obj=log)
+
+
+@cache
+def warm_up() -> None:
+    """litellm imports much on its first call, which would be taken for the model's latency. This one is not sent."""
+    messages = [{"role": "user", "content": "OK"}]
+    arguments = {"model": "openai/warm-up", "api_key": NO_KEY, "messages": messages, "mock_response": "OK"}
+    send(arguments | {"no-log": True})
+
+
+@cache
+def _light_log() -> Any:
+    """litellm's record of one call, for when no callback would read it. Filling it in is 40% of a call's own time."""
+
+    class LightLog(load_litellm().Logging):  # type: ignore[misc]
+        def _skip(self, *_: object, **__: object) -> None:
+            pass
+
+        pre_call = post_call = success_handler = failure_handler = response_cost_calculator = _skip
+
+    return LightLog

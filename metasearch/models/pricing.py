@@ -1,0 +1,137 @@
+"""What a call costs: at the user's own price, or at the one in litellm's list."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from metasearch.models.options import Price
+from metasearch.runtime.litellm_setup import using_litellm
+from metasearch.runtime.messages import TokenCounts
+
+CACHE_WRITE_FACTOR = 1.25  # what Anthropic and OpenAI charge for a token written to the cache, beside a plain one
+
+
+class Pricing(Protocol):
+    @property
+    def price(self) -> Price:
+        """That of plain tokens."""
+
+    def cost(self, tokens: TokenCounts) -> float:
+        """At one price for the whole run, whatever the hour, so that designs can be compared."""
+
+    def bill(self, tokens: TokenCounts, raw: Any) -> float:
+        """What the provider charges for litellm's reply `raw`."""
+
+    def worst(self, tokens: TokenCounts) -> float:
+        """The most that a call with so many tokens can be billed."""
+
+
+@dataclass(frozen=True)
+class FlatPricing:
+    price: Price
+    writes_cache: bool = False
+
+    def cost(self, tokens: TokenCounts) -> float:
+        read_price = self.price[2] if len(self.price) > 2 else self.price[0]
+        plain_tokens = tokens.input - tokens.cache_read - tokens.cache_write
+        input_cost = plain_tokens * self.price[0] + tokens.cache_read * read_price
+        return (input_cost + tokens.cache_write * self._write_price + tokens.output * self.price[1]) / 1e6
+
+    def bill(self, tokens: TokenCounts, raw: Any) -> float:
+        return self.cost(tokens)
+
+    def worst(self, tokens: TokenCounts) -> float:
+        may_write = self.writes_cache or len(self.price) > 3
+        written = TokenCounts(tokens.input, tokens.output, cache_write=tokens.input if may_write else 0)
+        return max(self.cost(tokens), self.cost(written))
+
+    @property
+    def _write_price(self) -> float:
+        return self.price[3] if len(self.price) > 3 else self.price[0] * CACHE_WRITE_FACTOR
+
+
+@dataclass(frozen=True)
+class ListedPricing:
+    """litellm knows of cached tokens, long prompts, service tiers and off-peak hours."""
+
+    model: str
+    entry: dict[str, Any]  # the model's, in litellm's list
+    tier: str | None  # the service tier that requests ask for
+
+    @property
+    def price(self) -> Price:
+        listed = listed_price(self.entry, self.tier)
+        assert listed
+        return listed
+
+    def cost(self, tokens: TokenCounts) -> float:
+        return self._cost_on(self.tier, tokens)
+
+    def bill(self, tokens: TokenCounts, raw: Any) -> float:
+        usage = raw.usage if raw.usage.completion_tokens == tokens.output else _litellm_usage(tokens)
+        return self._by_litellm(usage, served_tier(raw) or self.tier)
+
+    def worst(self, tokens: TokenCounts) -> float:
+        """Unless a request names its tier, the account's default decides, and that may be the priority tier."""
+        tiers = {None, self.tier}
+        if self.tier in (None, "auto") and "input_cost_per_token_priority" in self.entry:
+            tiers.add("priority")
+        return max(self._cost_on(tier, tokens) for tier in tiers) * self._surcharge
+
+    def _cost_on(self, tier: str | None, tokens: TokenCounts) -> float:
+        if "off_peak_pricing" not in self.entry:
+            return self._by_litellm(_litellm_usage(tokens), tier)
+        read_price = self.entry.get("cache_read_input_token_cost", self.entry["input_cost_per_token"]) * 1e6
+        return FlatPricing((*self.price, read_price, self.price[0])).cost(tokens)
+
+    def _by_litellm(self, usage: Any, tier: str | None) -> float:
+        with using_litellm() as litellm:
+            costs = litellm.cost_per_token(
+                self.model.replace("/responses/", "/"),
+                prompt_tokens=usage.prompt_tokens,
+                completion_tokens=usage.completion_tokens,
+                usage_object=usage,
+                service_tier=tier,
+            )
+        return float(sum(costs))
+
+    @property
+    def _surcharge(self) -> float:
+        """The most by which a token that is written to the cache, or is reasoning, costs more than a plain one."""
+        pairs = {
+            "cache_creation_input_token_cost": "input_cost_per_token",
+            "output_cost_per_reasoning_token": "output_cost_per_token",
+        }
+        ratios = [1.0]
+        for rates in [self.entry, *self.entry.get("tiered_pricing", ())]:
+            ratios += [(rates.get(special) or 0) / rates[plain] for special, plain in pairs.items() if rates.get(plain)]
+        return max(ratios)
+
+
+def listed_price(entry: dict[str, Any], tier: str | None = None) -> Price | None:
+    """Where the price grows with the prompt's length, this is that of the shortest prompts."""
+    rates = entry if "input_cost_per_token" in entry else next(iter(entry.get("tiered_pricing", ())), {})
+
+    def rate(name: str) -> float | None:
+        value = rates.get(f"{name}_{tier}", rates.get(name))
+        return None if value is None else float(round(value * 1e6, 9))
+
+    input_price = rate("input_cost_per_token")
+    output_price = 0 if entry.get("mode") == "embedding" else rate("output_cost_per_token")
+    return None if input_price is None or output_price is None else (input_price, output_price)
+
+
+def served_tier(raw: Any) -> str | None:
+    """The service tier that a reply says it was served on."""
+    tier = getattr(raw, "service_tier", None) or getattr(raw.usage, "service_tier", None)
+    return tier if isinstance(tier, str) else None
+
+
+def _litellm_usage(tokens: TokenCounts) -> Any:
+    with using_litellm() as litellm:
+        return litellm.Usage(
+            prompt_tokens=tokens.input,
+            completion_tokens=tokens.output,
+            total_tokens=tokens.total,
+            prompt_tokens_details={"cached_tokens": tokens.cache_read, "cache_creation_tokens": tokens.cache_write},
+            reasoning_tokens=tokens.reasoning or None,
+        )

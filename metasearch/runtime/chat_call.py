@@ -1,0 +1,176 @@
+"""One request on its way to one model. Searches and exports both build litellm's arguments here."""
+
+import copy
+import json
+from typing import Any
+
+from metasearch.runtime.adaptation import LIMIT_TOO_HIGH, consequence, refused_feature
+from metasearch.runtime.faults import OVER_ALLOWANCE, Fault, FaultKind
+from metasearch.runtime.messages import Message, Request, Response
+from metasearch.runtime.model_config import REPLY_TOKENS, THINKING_TOKENS, ModelConfig
+from metasearch.runtime.openai_format import (
+    format_message,
+    format_schema,
+    format_tool,
+    read_response,
+    shows_reasoning,
+)
+from metasearch.runtime.text_fallback import (
+    call_in_text,
+    calls_are_paired,
+    schema_in_text,
+    tools_in_text,
+    without_system_role,
+)
+
+BYTES_PER_TOKEN = 4
+CACHEABLE_BYTES = 1500  # no provider caches a prefix of under 512 tokens
+OLLAMA_CONTEXT = 4096  # its smallest default
+
+
+class ChatCall:
+    """A call takes one attempt or more. Between attempts, it adapts to the model's errors and replies.
+
+    What holds for every request is kept in the model's config, so that later calls start from it.
+    """
+
+    def __init__(self, config: ModelConfig, request: Request) -> None:
+        self.config = config
+        self.request = request
+        self.output_limit = config.output_limit(request)  # of the latest attempt
+        self._own_cap: int | None = None  # the limit that this prompt leaves room for
+        self._sent: dict[str, Any] = {}
+
+    def arguments(self) -> dict[str, Any]:
+        """Keyword arguments for the next attempt at `litellm.completion`."""
+        config = self.config
+        request = self.request
+        self.output_limit = self._next_limit()
+        native_tools = bool(request.tools) and "tools" not in config.unsupported
+        native_schema = request.schema is not None and "schema" not in config.unsupported
+        if native_tools and "schema with tools" in config.unsupported:
+            native_schema = False
+        arguments = {
+            **config.params,
+            "model": config.model,
+            "api_base": config.api_base,
+            "messages": self._messages(native_tools, native_schema),
+            config.length_parameter: self.output_limit,
+            "temperature": self._temperature(),
+            "reasoning_effort": config.effort(request),
+        }
+        if native_tools:
+            arguments["tools"] = [format_tool(tool) for tool in request.tools]
+        if native_schema and request.schema is not None:
+            arguments["response_format"] = format_schema(request.schema)
+        if config.model.startswith(("ollama/", "ollama_chat/")):
+            arguments |= self._ollama_arguments(arguments)
+        self._sent = {name: value for name, value in arguments.items() if value is not None}
+        return copy.deepcopy(self._sent)  # litellm edits its arguments in place
+
+    def read(self, raw: Any) -> Response:
+        """The response in litellm's reply to the latest attempt."""
+        response = read_response(raw, self.request.tools, self.output_limit)
+        if response.truncated and not self.config.thinking_tokens and shows_reasoning(raw, response):
+            self.config.thinks = True
+        if self.request.tools and "tools" not in self._sent and not response.truncated:
+            return call_in_text(response, self.request.tools, len(self.request.messages))
+        return response
+
+    def adapt_to_reply(self, response: Response) -> str:
+        """If the reply was cut off and there is now room to think, says so. The call should then be made again."""
+        if response.truncated and self._next_limit() > self.output_limit:
+            return f"thinks before it answers, so its replies get {THINKING_TOKENS:,} more tokens"
+        return ""
+
+    def adapt_to_fault(self, fault: Fault) -> str:
+        """If the next attempt can avoid the fault, says what has changed. The call should then be made again."""
+        if fault.kind not in (FaultKind.TOO_LONG, FaultKind.REJECTED, FaultKind.UNCLEAR):
+            return ""
+        refused = self._sent
+        change = self._lower_limit(fault) or self._drop_feature(fault.full_text)
+        return change if change and self.arguments() != refused else ""
+
+    def _next_limit(self) -> int:
+        limit = self.config.output_limit(self.request)
+        return min(limit, self._own_cap or limit)
+
+    def _lower_limit(self, fault: Fault) -> str:
+        """Room to think counts against a context, and against a minute's tokens, whether or not it is used."""
+        limit_too_high = bool(LIMIT_TOO_HIGH.search(fault.full_text)) and fault.kind is not FaultKind.TOO_LONG
+        if not (limit_too_high or fault.kind is FaultKind.TOO_LONG or OVER_ALLOWANCE.search(fault.full_text)):
+            return ""
+        if self.output_limit <= REPLY_TOKENS:
+            return ""
+        self._own_cap = max(self.output_limit // 2, REPLY_TOKENS)
+        # One long prompt must not lower the limit of the others.
+        if not (limit_too_high or self.output_limit > _size(self._sent) // BYTES_PER_TOKEN):
+            return "refuses long prompts with a high output limit, so theirs is lowered"
+        self.config.output_cap = min(self._own_cap, self.config.output_cap or self._own_cap)
+        return f"refuses a high output limit, so it is lowered: {fault.message}"
+
+    def _drop_feature(self, error: str) -> str:
+        config = self.config
+        if "max_tokens" in self._sent and "max_completion_tokens" in error:
+            config.length_parameter = "max_completion_tokens"
+            return "wants max_completion_tokens in place of max_tokens"
+        feature = refused_feature(error, self._sent, self.request.effort)
+        if feature is None:
+            return ""
+        if feature == "temperature":
+            config.takes_temperature = False
+        elif feature not in config.unsupported:
+            config.unsupported.append(feature)
+        return consequence(feature)
+
+    def _temperature(self) -> Any:
+        reasons = self.config.own_effort(self.request) not in (None, "none")
+        if not self.config.takes_temperature or (reasons and "temperature with effort" in self.config.unsupported):
+            return None
+        return self.config.temperature(self.request)
+
+    def _messages(self, native_tools: bool, native_schema: bool) -> list[dict[str, Any]]:
+        request = self.request
+        messages: list[Message] = list(request.messages)
+        if not native_tools:
+            messages = tools_in_text(messages, request.tools)
+        elif not calls_are_paired(messages):
+            messages = tools_in_text(messages, ())
+        if request.schema is not None and (self.config.explains_schema or not native_schema):
+            messages = schema_in_text(messages, request.schema)
+        if "system" in self.config.unsupported:
+            messages = without_system_role(messages)
+        prefix_ends = self._cached_prefix_ends(messages)
+        return [format_message(message, index in prefix_ends) for index, message in enumerate(messages)]
+
+    def _cached_prefix_ends(self, messages: list[Message]) -> set[int]:
+        """The messages that end a prefix which later requests will send again. Caching any other costs extra."""
+        if not self.config.marks_cache or "cache markers" in self.config.unsupported:
+            return set()
+        own_messages = len(self.request.messages) - self.request.shared_messages
+        ends = {len(messages) - own_messages - 1}
+        if self.request.shared_messages and messages[0].role == "system":
+            ends.add(0)  # other designs may share only the instructions
+        if self.request.tools:
+            ends.add(len(messages) - 1)  # the turn after a tool call repeats all of this one
+        tools_size = sum(len(json.dumps(vars(tool))) for tool in self.request.tools)
+
+        def is_cacheable(end: int) -> bool:
+            return tools_size + sum(len(message.text.encode()) for message in messages[: end + 1]) >= CACHEABLE_BYTES
+
+        return {end for end in ends if end >= 0 and is_cacheable(end)}
+
+    def _ollama_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Ollama cuts a long prompt in silence, unless it is given a context that fits and is told not to."""
+        needed = _size(arguments) // 2 + self.output_limit
+        if needed > max(OLLAMA_CONTEXT, self.config.context_tokens):
+            self.config.context_tokens = 1 << needed.bit_length()  # it only grows, as each change reloads the model
+        return {
+            "num_ctx": arguments.get("num_ctx") or self.config.context_tokens or None,
+            "extra_body": {"truncate": False, "shift": False} | arguments.get("extra_body", {}),
+        }
+
+
+def _size(arguments: dict[str, Any]) -> int:
+    """About how many bytes the prompt has."""
+    return len(json.dumps([arguments["messages"], arguments.get("tools")], ensure_ascii=False).encode(errors="replace"))

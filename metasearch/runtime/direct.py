@@ -1,0 +1,56 @@
+"""The host of a design outside a search. It calls litellm itself, with no budget and no cache."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from metasearch.runtime.chat_call import ChatCall
+from metasearch.runtime.environment import Playthrough
+from metasearch.runtime.faults import FaultKind, classify
+from metasearch.runtime.host import Host
+from metasearch.runtime.litellm_setup import using_litellm
+from metasearch.runtime.messages import Response
+from metasearch.runtime.model_config import Credentials, ModelConfig
+from metasearch.runtime.protocol import REFUSED, Action, Denied, ModelCall, ToolUse
+from metasearch.runtime.recall import Memory
+from metasearch.runtime.tools import Toolbox
+
+_PROVIDER_FAULTS = (FaultKind.RATE_LIMIT, FaultKind.OUTAGE, FaultKind.SETUP)
+
+
+class Connection(NamedTuple):
+    config: ModelConfig
+    credentials: Credentials
+
+
+class DirectHost(Host):
+    def __init__(self, task: str, connections: Mapping[str, Connection], memory: Memory, toolbox: Toolbox) -> None:
+        super().__init__(task, connections, memory, toolbox)
+        self.play: Playthrough | None = None
+        self.last_response: Response | None = None
+        self._connections = connections
+
+    def complete(self, call: ModelCall) -> Response:
+        config, credentials = self._connections[call.model]
+        chat = ChatCall(config, call.request)
+        while True:
+            try:
+                with using_litellm() as litellm:
+                    response = chat.read(litellm.completion(**chat.arguments(), **credentials.arguments()))
+            except Exception as error:
+                fault = classify(error, credentials.headers)
+                if fault.kind in _PROVIDER_FAULTS:
+                    raise
+                if not chat.adapt_to_fault(fault):
+                    raise Denied(f"{REFUSED}: {fault.message}") from error
+                continue
+            if not chat.adapt_to_reply(response):
+                self.last_response = response
+                return response
+
+    def use_tool(self, use: ToolUse) -> str:
+        return self.toolbox.call(use.name, use.args, self.guard)
+
+    def act(self, action: Action) -> tuple[str, bool]:
+        if not self.play:
+            raise Denied("this task has no environment")
+        return self.play.act(action.action), self.play.done

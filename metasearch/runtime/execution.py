@@ -1,0 +1,72 @@
+"""Run a design's source on one input."""
+
+import builtins
+import functools
+import json
+import random
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from metasearch.runtime.context import DESIGN_FILE, Context
+from metasearch.runtime.protocol import REFUSED, Handler, Job
+
+SMALLEST_WINDOW = 500
+
+
+def run_design(job: Job, ask: Handler) -> str:
+    """Run a design in a namespace of its own, so that nothing carries over between inputs."""
+    name = "metasearch_design"
+    sys.modules.setdefault(name, types.ModuleType(name))  # dataclasses look their module up
+    namespace: dict[str, Any] = {"__name__": name, "__builtins__": _builtins_with_own_random(job.task)}
+    exec(_compiled(job.source), namespace)
+    ctx = Context(job, ask, namespace.get("TUNING", {}))
+
+    def reply() -> str:
+        found = namespace["workflow"](ctx)
+        if not isinstance(found, str | int | float):
+            raise TypeError(f"workflow(ctx) must return text, not {type(found).__name__}")
+        return str(found)
+
+    return _play(reply, ctx) if ctx.interactive else reply()
+
+
+def in_process(job: Job, handler: Handler, max_steps: int = 0) -> str:
+    """Run a design here, with no limits. Replies pass through JSON, as they would on a pipe."""
+    return run_design(job, lambda kind, body: json.loads(json.dumps(handler(kind, body))))
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(source: str) -> types.CodeType:
+    return compile(source, DESIGN_FILE, "exec", dont_inherit=True)
+
+
+def _builtins_with_own_random(seed: str) -> dict[str, Any]:
+    """`import random` gives a private copy, so that a design draws the same values wherever it runs."""
+    generator = random.Random(seed)
+    own = types.ModuleType("random")
+    for name in random.__all__:
+        setattr(own, name, getattr(generator, name, getattr(random, name)))
+
+    def load(name: str, *args: Any, **options: Any) -> types.ModuleType:
+        return own if name == "random" else builtins.__import__(name, *args, **options)
+
+    return vars(builtins) | {"__import__": load}
+
+
+def _play(reply: Callable[[], str], ctx: Context) -> str:
+    """Whatever a workflow returns before the episode is over is its next action. Returning nothing gives up."""
+    while not ctx.done:
+        try:
+            action = ctx.extract(reply())
+        except RuntimeError as error:
+            shown = sum(len(turn["content"]) for turn in ctx.history)
+            if not str(error).startswith(REFUSED) or min(shown, ctx.window) < SMALLEST_WINDOW:
+                raise
+            ctx.window = min(shown, ctx.window) // 2  # most likely the prompt has outgrown the model's context
+            continue
+        if not action or ctx.done:
+            break
+        ctx.call("act", action=action)
+    return ""

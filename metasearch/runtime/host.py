@@ -1,0 +1,73 @@
+"""What stands behind `ctx`. A search, a direct call and an export differ only in how they reach models and tools."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from metasearch.runtime.messages import Message, Response, as_json
+from metasearch.runtime.policy import Guard
+from metasearch.runtime.protocol import Action, Denied, ModelCall, RecallQuery, ToolUse, validated
+from metasearch.runtime.recall import Example, Measure, Memory
+from metasearch.runtime.tools import Toolbox
+
+RECALL_CHARACTERS = 2**24
+
+
+class Host(ABC):
+    """Serves one episode. Its methods may be called from many threads."""
+
+    def __init__(self, task: str, roles: Collection[str], memory: Memory, toolbox: Toolbox) -> None:
+        self.toolbox = toolbox
+        self.guard = Guard(toolbox.rules)
+        self.similarity: Measure | None = None  # an embedding model's, in place of the comparison of words
+        self._task = task
+        self._roles = roles
+        self._memory = memory
+        self._reasoning: dict[str, tuple[dict[str, Any], ...]] = {}  # by the id of the tool call that it led to
+
+    @abstractmethod
+    def complete(self, call: ModelCall) -> Response:
+        """Ask the model in the call's role."""
+
+    @abstractmethod
+    def use_tool(self, use: ToolUse) -> str:
+        """Run one of the task's tools."""
+
+    @abstractmethod
+    def act(self, action: Action) -> tuple[str, bool]:
+        """Take a step in the environment. Returns the observation, and whether the episode is over."""
+
+    def handle(self, kind: str, body: Any) -> Any:
+        """Validate one of the design's requests, and answer it."""
+        match validated(kind, body):
+            case ModelCall() as call:
+                return as_json(self._model_call(call), hints=False)
+            case RecallQuery() as query:
+                return self._recall(query)
+            case ToolUse() as use:
+                if not self.toolbox.offered:
+                    raise Denied("this task has no tools")
+                return self.use_tool(use)
+            case Action() as action:
+                return self.act(action)
+
+    def _model_call(self, call: ModelCall) -> Response:
+        if call.model not in self._roles:
+            raise Denied(f"there is no model role {call.model!r}")
+        messages = tuple(map(self._with_reasoning, call.request.messages))
+        response = self.complete(replace(call, request=replace(call.request, messages=messages)))
+        if response.tool_calls:
+            self._reasoning[response.tool_calls[0].id] = response.reasoning
+        return response
+
+    def _with_reasoning(self, message: Message) -> Message:
+        """The design never sees a model's signed reasoning, and cannot supply any of its own."""
+        known = (self._reasoning[call.id] for call in message.tool_calls if call.id in self._reasoning)
+        return replace(message, reasoning=next(known, ()))
+
+    def _recall(self, query: RecallQuery) -> Sequence[Example]:
+        rows = self._memory.recall(query.query, query.k, asked=self._task, worked=query.worked, measure=self.similarity)
+        if sum(len(cell) for row in rows for cell in row) > RECALL_CHARACTERS:
+            raise Denied(f"ctx.recall: those rows hold over {RECALL_CHARACTERS:,} characters; ask for fewer")
+        return rows

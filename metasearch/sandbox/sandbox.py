@@ -1,0 +1,51 @@
+"""Run a job in a confined process."""
+
+import contextlib
+import socket
+from collections.abc import Callable
+from typing import Self
+
+from metasearch.errors import Paused
+from metasearch.runtime.guest import resource_limits
+from metasearch.runtime.pipe import EpisodeLimits, Outcome, PipeServer
+from metasearch.runtime.protocol import Handler, Job
+from metasearch.sandbox.launch import Launcher
+
+
+class Sandbox:
+    """Owns its launcher. `run` may be called from many threads. `open_sandbox` gives one that has been checked."""
+
+    def __init__(self, launcher: Launcher, limits: EpisodeLimits | None = None) -> None:
+        self.launcher = launcher
+        self.limits = limits or EpisodeLimits()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.launcher.close()
+
+    def run(self, job: Job, handler: Handler, check: Callable[[], None] = lambda: None) -> Outcome:
+        """Run one episode. `handler(kind, body)` answers the design's requests.
+
+        Any error but `Denied` that `handler` or `check` raises ends the episode and is raised here.
+        Requests in progress always finish first, so that what they cost is known.
+        """
+        try:
+            ours, theirs = socket.socketpair()
+        except OSError as error:
+            raise Paused(f"an episode cannot be started: {error.strerror}; lower --concurrency") from None
+        with (
+            ours,
+            theirs,
+            contextlib.ExitStack() as after_the_process,
+            self.launcher.launch(theirs, resource_limits(self.limits.seconds, self.limits.memory)) as pid,
+        ):
+            theirs.close()
+            if (greeting := ours.recv(4096)) != b"ready":
+                raise Paused(f"an episode cannot be started: {greeting.decode() or 'its process died'}")
+            server = PipeServer(ours, pid, self.limits, handler)
+            after_the_process.callback(server.close)
+            outcome = server.serve(job, check)
+        server.raise_failures()
+        return outcome
