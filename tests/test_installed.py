@@ -39,9 +39,8 @@ def test_the_wheel_has_one_package_and_searches_without_the_checkout(server, wor
 def test_the_embedded_model_follows_a_schema(cli, monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # llama.cpp's threads spin while another test holds a core
     schema = {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}
-    Path("d.py").write_text(
-        f"import json\ndef workflow(ctx): return json.loads(ctx.llm(ctx.task, schema={schema!r}, temperature=0))['city']"
-    )
+    call = f"ctx.llm(ctx.task, schema={schema!r}, temperature=0)"
+    Path("d.py").write_text(f"import json\ndef workflow(ctx): return json.loads({call})['city']")
     rows = [{"question": "Write a poem about the capital of France.", "answer": "Paris"}]
 
     assert cli("evaluate", "d.py", letters.write_csv("t.csv", rows), "--json").json["score"] == 1
