@@ -20,7 +20,7 @@ from metasearch.design import Design
 from metasearch.loop.records import new_run
 from metasearch.loop.settings import Settings
 from metasearch.space import SLOTS, load_space
-from metasearch.store import Archive, Charge, Episode, Trial
+from metasearch.store import Charge, Episode, Store, Trial
 
 DESIGNS, ROWS, REPEATS = 2000, 100, 15
 LISTS = ("runs", "designs", "designs, sorted", "designs, searched", "designs, last page", "a design with its episodes")
@@ -33,7 +33,7 @@ def fill(folder: Path, designs: int) -> dict[str, str]:
     kinds = [space.compose({slot: rng.choice(list(space.modules[slot])) for slot in SLOTS}) for _ in range(60)]
     turns = [{"role": "user", "content": row.input} for row in TASK.rows[:8]]
     call = {"messages": turns, "reply": "Answer: 1", "truncated": False, "usd": 0.0, "temperature": 0.0, "order": [1]}
-    with Archive(folder) as archive:
+    with Store(folder) as archive:
         archive.add_snapshot(run.snapshot_id, [])
         archive.save(run)
         for step in range(designs):

@@ -22,7 +22,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from metasearch.store import Archive
+from metasearch.store import Store
 from tests import letters
 from tests.loopback import Failure, Loopback, Raw, text_of
 
@@ -70,7 +70,7 @@ def run(
 
 def record(folder: Path) -> list[Any]:
     """The designs in order, how each fared, and the verdict."""
-    with Archive(folder / "runs") as archive:
+    with Store(folder / "runs") as archive:
         search = archive.searches()[0]
         trials = [(t.design_id, t.parents, t.status, t.score, t.rows) for t in archive.trials(search.id)]
     return [trials, search.result["winner"]["id"], search.result["gain"]]
@@ -83,7 +83,7 @@ def is_whole(folder: Path) -> bool:
 
 
 def stage_of(folder: Path) -> str:
-    with Archive(folder / "runs") as archive:
+    with Store(folder / "runs") as archive:
         searches = archive.searches()
     if not searches:
         return "before the run was stored"

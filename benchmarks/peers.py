@@ -21,7 +21,7 @@ from typing import Any
 
 from metasearch.evaluation.statistics import paired_interval
 from metasearch.models.embedded import EmbeddedServer, embedded_server
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.tasks import Splits, Task, TaskOptions, read_task, split
 
 PACKAGES = ("dspy[optuna]==3.5.1", "gepa==0.1.4")
@@ -128,7 +128,7 @@ def with_metasearch(task: Task, splits: Splits, folder: Path) -> dict[str, Any]:
     held = ["--validation", table("validation", splits.validation), "--test", table("unused", splits.test[-3:])]
     result = command("search", train, *held, "--max-total-tokens", str(TOKENS), "--hold")
     command("evaluate", result["winner"]["id"], table("test", test), "--train", train)
-    with Archive(folder) as archive:
+    with Store(folder) as archive:
         episodes = archive.episodes(archive.runs("evaluate")[-1].id)
     return {
         "scores": [episode.score for episode in episodes],

@@ -64,8 +64,8 @@ def python() -> Iterator[str]:
     yield from (function(name, value) for name, value in vars(metasearch.Archive).items() if name[0] != "_")
     yield "### Agent\n\nEach design below is one. It has `id` and `source`."
     yield from (function(name, getattr(results.Agent, name)) for name in ("__call__", "export"))
-    models = "Result Contender OnFront Design Evaluation Comparison Standing Recommendation RunInfo Episode Difference"
-    for model in models.split():
+    models = "Result Contender OnFront DesignInfo Evaluation Comparison Standing Recommendation RunInfo EpisodeInfo"
+    for model in [*models.split(), "Difference"]:
         fields = getattr(results, model).model_fields.items()
         yield f"### {model}\n\n{getattr(results, model).__doc__}"
         yield ", ".join(f"`{name}: {plain(field.annotation)}`" for name, field in fields) + "."

@@ -22,7 +22,7 @@ from metasearch.runtime.messages import EXECUTOR
 from metasearch.runtime.model_config import ModelConfig, header_variable
 from metasearch.runtime.recall import Example, Memory
 from metasearch.runtime.standalone import Embeddings, ScoredModel, StandaloneAgent
-from metasearch.store import Archive, Run, Trial
+from metasearch.store import Run, Store, Trial
 from metasearch.wording import cost_in_use, count, percent
 
 MARK = "# Exported by metasearch"
@@ -56,7 +56,7 @@ async def arun{_PARAMETERS}
     return await asyncio.to_thread(AGENT.run, {_ARGUMENTS})'''
 
 
-def agent_for(archive: Archive, run: Run, trial: Trial) -> StandaloneAgent:
+def agent_for(archive: Store, run: Run, trial: Trial) -> StandaloneAgent:
     if run.kind != "search":
         raise InputError(
             f"Design {trial.design_id} was scored elsewhere, and is not trusted. Score it here first: "
@@ -88,7 +88,7 @@ def agent_for(archive: Archive, run: Run, trial: Trial) -> StandaloneAgent:
     )
 
 
-def write_module(archive: Archive, run: Run, trial: Trial, path: Path) -> dict[str, Any]:
+def write_module(archive: Store, run: Run, trial: Trial, path: Path) -> dict[str, Any]:
     """Returns what the module holds and needs."""
     agent, imported = agent_for(archive, run, trial), _imported_ancestor(archive, run, trial)
     write_over(path, _module(_header(run, trial, agent, imported), agent), MARK, "an export")
@@ -137,7 +137,7 @@ def _model(options: dict[str, Any], stored_config: dict[str, Any]) -> ScoredMode
     return ScoredModel(config, None)
 
 
-def _imported_ancestor(archive: Archive, run: Run, trial: Trial) -> str | None:
+def _imported_ancestor(archive: Store, run: Run, trial: Trial) -> str | None:
     """The design from another machine that this one is, or descends from."""
     trials = {each.design_id: each for each in archive.trials(run.id)}
     waiting = [trial.design_id]

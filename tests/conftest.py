@@ -27,7 +27,7 @@ from metasearch.models.options import ModelOptions
 from metasearch.runtime.messages import Request, read_messages
 from metasearch.sandbox.launch import ForkServer
 from metasearch.sandbox.sandbox import Sandbox
-from metasearch.store import Archive, Run
+from metasearch.store import Run, Store
 from tests import in_memory, letters
 from tests.loopback import Loopback
 
@@ -133,7 +133,7 @@ def models(worker):
 @pytest.fixture
 def connect(server):
     """A gateway to the scripted server, as a run of its own in one shared archive."""
-    with Archive() as archive:
+    with Store() as archive:
         archive.add_snapshot("none", [])
         names = itertools.count()
 

@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import metasearch
-from metasearch.store import Archive
+from metasearch.store import Store
 from tests import letters
 from tests.loopback import Loopback
 
@@ -222,7 +222,7 @@ def test_odd_addresses_get_a_page_and_sealed_rows_stay_sealed(site):
         assert (status, "Nothing here" in body, "<b>" in body) == (404, True, False)
     for query in ("page=0", "page=x", f"page={10**30}", "page=99", "sort=;drop", "q=%00'%22", "outcome=x&split=%ff"):
         assert [ask(site, f"{path}?{query}")[0] for path in ("/", "/designs", design)] == [200] * 3
-    with Archive(site.runs_dir) as archive:  # as after a pause in the middle of the test
+    with Store(site.runs_dir) as archive:  # as after a pause in the middle of the test
         episode = archive.episodes(site.held.run)[0]
         archive.save(episode.sqlmodel_update({"split": "test", "input": "sealed-row"}))
     held = f"/runs/{site.held.run}/designs/{site.held.baseline.id}"

@@ -15,7 +15,7 @@ from distributed import Security
 
 import metasearch
 from metasearch.cluster import connection, pool
-from metasearch.store import Archive
+from metasearch.store import Store
 from tests import letters, vault
 from tests.conftest import KEY
 from tests.dask_cluster import DaskCluster
@@ -57,7 +57,7 @@ def search(cli, server, models, data):
 
 
 def outcome(result, runs_dir):
-    with Archive(runs_dir) as archive:
+    with Store(runs_dir) as archive:
         trials = [(t.design_id, t.status, t.score, t.positions) for t in archive.trials(result["run"])]
         episodes = [(e.design_id, e.split, e.position, e.reply, e.usd) for e in archive.episodes(result["run"])]
     return trials, episodes, [result[key] for key in ("gain", "calls", "spent_usd")], result["winner"]["id"]
@@ -153,7 +153,7 @@ def test_the_users_code_travels_to_workers_that_share_no_disk(cli, server, worke
 
     assert cli("evaluate", "d.py", "own/vault.py", *worker, *flags).json["score"] == 1
 
-    with Archive() as archive:
+    with Store() as archive:
         calls = [call for e in archive.episodes(archive.runs("evaluate")[0].id) for call in e.trace]
     assert {int(call["reply"]) for call in calls if call["tool"] == "pid"} <= {each.pid for each in shared.workers}
 

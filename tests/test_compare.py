@@ -8,7 +8,7 @@ import pytest
 
 import metasearch
 from metasearch.evaluation.statistics import paired_interval, seeded_interval
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.strategies import STRATEGIES
 from tests import letters, vault
 from tests.loopback import Failure
@@ -96,7 +96,7 @@ def test_a_comparison_is_found_again_when_its_runs_lack_a_newer_setting(cli, ser
     data = letters.write_csv("t.csv", letters.rows(12))
     compare = ["compare", data, *worker, "--strategy", "random", "--seeds", 1, "--budget", 1, "--json"]
     first = cli(*compare, "--max-designs", 2).json
-    with Archive() as archive:
+    with Store() as archive:
         (run,) = archive.searches()
         del run.settings["hold"], run.settings["model"]["params"]
         archive.save(run)

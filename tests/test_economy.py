@@ -9,7 +9,7 @@ from metasearch.api.settings import settings_from
 from metasearch.evaluation import economy
 from metasearch.evaluation.latency import longest_path
 from metasearch.loop import stopping
-from metasearch.store import Archive, Trial
+from metasearch.store import Store, Trial
 from tests import letters
 from tests.loopback import Answer, Failure, text_of
 
@@ -129,7 +129,7 @@ def test_without_racing_every_design_meets_every_row(cli, worker, data):
     cli("search", data, *worker, "--strategy", "random", "--space", "one_call", "--max-designs", 3, "--no-racing")
 
     listed = cli("archive", "list", "--json").json
-    with Archive() as archive:
+    with Store() as archive:
         episodes = [episode for episode in archive.episodes(listed[0]["run"]) if episode.split == "validation"]
     for entry in listed:
         scores = [episode.score for episode in episodes if episode.design_id == entry["id"]]
@@ -148,7 +148,7 @@ def test_designs_race_side_by_side_at_high_concurrency_and_resume_alike_at_low(c
     script, server.requests = server.script, []
     server.script = lambda request: script(request) if len(server.requests) < 25 else Failure(401, "bad key")
     cli(*search, "--max-designs", 6, "--runs-dir", "broken", status=3)
-    with Archive("broken") as archive:
+    with Store("broken") as archive:
         assert [each.status for each in archive.trials(archive.searches()[0].id)].count("racing") > 1
     server.script = script
     cli("resume", "--concurrency", 2, "--runs-dir", "broken")

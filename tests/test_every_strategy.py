@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.strategies import STRATEGIES, adas
 from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
@@ -44,7 +44,7 @@ def capable(request):
 
 
 def record(runs_dir):
-    with Archive(runs_dir) as archive:
+    with Store(runs_dir) as archive:
         trials = archive.trials(archive.searches()[0].id)
     return [(t.design_id, t.operator, t.parents, t.status, t.score, t.rows, t.notes) for t in trials]
 

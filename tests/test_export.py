@@ -21,7 +21,7 @@ from metasearch.loop.opening import open_search
 from metasearch.loop.records import stored_settings
 from metasearch.runtime.tools import functions_in
 from metasearch.space import SLOTS, load_space
-from metasearch.store import Archive, Trial
+from metasearch.store import Store, Trial
 from tests import letters
 from tests.conftest import KEY, ROOT
 from tests.loopback import Failure, text_of
@@ -59,7 +59,7 @@ def test_the_export_sends_the_same_requests_and_gives_the_same_answers(cli, serv
     rows = [row | {"solution": AWKWARD} for row in letters.rows()]
     data = letters.write_csv(tmp_path / "it's\nhere.csv", rows)
     result = search_with(cli, server, models, data, WITH_MEMORY_AND_VOTES, "--instructions", AWKWARD)
-    with Archive() as archive:
+    with Store() as archive:
         episodes = [e for e in archive.episodes(result["run"], result["winner"]["id"]) if e.split == "test"][:5]
     inputs = [episode.input for episode in episodes]
     scored = [r for r in server.to("worker") if r["messages"][-1]["content"].partition("\n\nPlan:")[0] in inputs]
@@ -145,7 +145,7 @@ def test_every_starting_design_sends_the_same_requests_once_exported(cli, server
     reply = '1. Why?\nCase 1: 5\n```python\nprint(6 * 7)\n```\nAction: spell {"word": "or"}\n2 + 2\nAnswer: '
     server.script = lambda request: f"{reply}{len(text_of(request)) % 7}"
     cli("search", letters.write_csv("t.csv", rows), *worker, "--tools", tools, "--max-designs", 1)
-    with Archive() as archive:
+    with Store() as archive:
         (run,) = archive.searches()
 
     def sent(calls):

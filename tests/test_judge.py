@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from metasearch.store import Archive
+from metasearch.store import Store
 from tests import letters
 from tests.loopback import PRICES, Failure, text_of
 from tests.test_outside import save
@@ -144,7 +144,7 @@ def test_a_design_is_unranked_until_its_judge_is_back_and_judging_is_not_its_cos
 
     paused = cli("search", letters.write_csv("t.csv", rows), *judged, *flags, status=3).json
     assert paused["winner"]["id"] == paused["baseline"]["id"]
-    with Archive() as archive:
+    with Store() as archive:
         assert [(t.status, t.score) for t in archive.trials(paused["run"])][1] == ("racing", None)
     down = False
     result = cli("resume", "--json").json

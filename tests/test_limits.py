@@ -14,7 +14,7 @@ from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits, Usage
 from metasearch.models.options import ModelOptions
 from metasearch.runtime.litellm_setup import load_litellm
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
 from tests.loopback import Answer, text_of
@@ -89,7 +89,7 @@ def test_a_design_whose_calls_cannot_fit_does_not_end_the_search(cli, server, mo
     result = cli("search", data, *models, "--budget", 0.4, "--max-designs", 4, "--json").json
 
     assert result["stop_reason"] == "the design limit was reached"
-    with Archive() as archive:
+    with Store() as archive:
         assert [trial.status for trial in archive.trials(result["run"])][1] == "cut"
 
 

@@ -12,7 +12,7 @@ from metasearch.models.gateway import Gateway
 from metasearch.models.options import ModelOptions
 from metasearch.models.weights import DEFAULT_EMBEDDER
 from metasearch.runtime.vectors import unpacked
-from metasearch.store import Archive, Run
+from metasearch.store import Run, Store
 from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
 from tests.conftest import ROOT
@@ -46,7 +46,7 @@ def test_solutions_come_from_training_rows_that_a_design_got_right(cli, server, 
     }
     assert (result["verdict"], result["winner"]["test_score"]) == ("gain", 1)
     assert agent["run"]("Count each r in terror") == "3"
-    with Archive() as archive:
+    with Store() as archive:
         snapshots = {episode.snapshot_id for episode in archive.episodes(result["run"], result["winner"]["id"])}
         assert snapshots == {archive.searches()[0].snapshot_id}
 
@@ -87,7 +87,7 @@ def test_recall_by_embeddings_is_paid_for_and_exported(cli, server, worker):
 @pytest.mark.embedded
 def test_the_local_embedder_gives_the_similarities_that_sentence_transformers_publishes():
     texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium.", "é" * 5000]
-    with Archive() as archive, embedded_server(f"local:{DEFAULT_EMBEDDER}", print) as server:
+    with Store() as archive, embedded_server(f"local:{DEFAULT_EMBEDDER}", print) as server:
         endpoint = embedded_endpoint(ModelOptions(), server)
         archive.add_snapshot("none", [])
         archive.save(Run(id="r", kind="search", created=0, settings={}, task={}, wire={}, snapshot_id="none"))

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from metasearch.design import DesignError
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.strategies.replies import read_reply
 from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
@@ -25,7 +25,7 @@ def block(code):
 
 
 def trials(result):
-    with Archive() as archive:
+    with Store() as archive:
         return archive.trials(result["run"])
 
 

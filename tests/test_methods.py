@@ -11,7 +11,7 @@ import pytest
 
 from metasearch.design import Design
 from metasearch.space import SLOTS, load_space
-from metasearch.store import Archive, Trial
+from metasearch.store import Store, Trial
 from metasearch.strategies import History, aflow, dylan, gepa, gptswarm, knapsack, sica, tuning
 from metasearch.strategies.knapsack import Broken, Component, Skill
 from metasearch.strategies.tpe import Tpe
@@ -39,7 +39,7 @@ def search(cli, server, models):
         Path("two.py").write_text(TWO_STEPS)
         arguments = "--strategy", strategy, "--max-designs", designs, "--hold", "--json", *flags
         run.result = cli("search", data, *models, *arguments).json
-        with Archive() as archive:
+        with Store() as archive:
             run.episodes = archive.episodes(run.result["run"])
             return archive.trials(run.result["run"])
 
@@ -358,7 +358,7 @@ def test_a_users_design_with_helpers_of_its_own_and_a_wide_concurrency_break_not
     trials = search(strategy, 3, "--start", "own.py", "--concurrency", 64, rows=16)
 
     assert trials[-1].operator == strategy and not any(episode.failed for episode in search.episodes)
-    with Archive() as archive:
+    with Store() as archive:
         assert archive.searches()[0].settings["challengers"] == 1
 
 

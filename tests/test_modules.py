@@ -14,7 +14,7 @@ from metasearch.runtime.context import Context
 from metasearch.runtime.protocol import Job
 from metasearch.runtime.recall import Example
 from metasearch.space.space import assigned, constant
-from metasearch.store import Archive
+from metasearch.store import Store
 from search_spaces.memory import agentfly, clin
 from search_spaces.planning import halo
 from search_spaces.workflows import flow
@@ -144,7 +144,7 @@ def test_a_failed_trial_changes_the_next_and_the_trained_design_is_raced_and_exp
     )
     assert result["stop_reason"] == "the space has no untried design left"
     assert result["spent_usd"] == pytest.approx(server.bill)
-    with Archive() as archive:
+    with Store() as archive:
         trained = archive.trials(result["run"])[1]
         rounds = [e.score for e in archive.episodes(result["run"]) if e.split == "train" and "Work" not in str(e.trace)]
     assert rounds == [0] * 6 + [1] * 18

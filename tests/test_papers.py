@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from metasearch.space import SLOTS
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.strategies import adas, agentswift, options
 from metasearch.strategies.value_model import ValueModel
 from tests import letters
@@ -19,7 +19,7 @@ def data():
 
 
 def trials(result):
-    with Archive() as archive:
+    with Store() as archive:
         return archive.trials(result["run"])
 
 

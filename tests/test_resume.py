@@ -18,14 +18,14 @@ from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
 from metasearch.models.options import ModelOptions
 from metasearch.runtime.litellm_setup import load_litellm
-from metasearch.store import Archive, databases
+from metasearch.store import Store, databases
 from metasearch.tasks import TaskOptions
 from tests import letters
 from tests.loopback import Answer, Failure, text_of
 
 
 def record(runs_dir):
-    with Archive(runs_dir) as archive:
+    with Store(runs_dir) as archive:
         return [(t.design_id, t.status, t.score, t.rows) for t in archive.trials(archive.searches()[0].id)]
 
 

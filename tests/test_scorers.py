@@ -8,7 +8,7 @@ from metasearch.errors import InputError
 from metasearch.evaluation import code_tests, maths
 from metasearch.evaluation.grader import Grader
 from metasearch.runtime.pipe import EpisodeLimits
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.tasks import TaskOptions, read_task
 from tests import letters
 from tests.loopback import text_of
@@ -231,7 +231,7 @@ def test_a_scorer_that_raises_stops_the_run_with_its_traceback_and_stores_no_sco
 
     assert 'mine.py", line 2, in score' in said and "KeyError: 'missing'" in said
     assert "metasearch/" not in said.partition("Traceback")[2]
-    with Archive() as archive:
+    with Store() as archive:
         (run,) = archive.searches()
         assert (run.status, archive.episodes(run.id)) == ("paused", [])
         assert [trial.score for trial in archive.trials(run.id)] == [None]

@@ -13,7 +13,7 @@ from metasearch.design import Design
 from metasearch.loop.records import stored_settings
 from metasearch.loop.warm_start import warm_start
 from metasearch.space import load_space
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.strategies.transfer import from_rows
 from metasearch.strategies.value_model import ValueModel
 from metasearch.tasks import TaskOptions, read_task, split
@@ -73,7 +73,7 @@ def test_one_seed_gives_one_search_in_another_process_with_another_hash_seed(cli
     search = ["search", data, *models, "--strategy", strategy, "--max-designs", "5", "--runs-dir"]
 
     def record(folder):
-        with Archive(folder) as archive:
+        with Store(folder) as archive:
             trials = archive.trials(archive.searches()[0].id)
         requests, server.requests = sorted(json.dumps(each, sort_keys=True) for each in server.requests), []
         return [(t.design_id, t.parents, t.status, t.score) for t in trials], requests
@@ -110,7 +110,7 @@ def test_test_rows_are_seen_last_and_only_by_winner_and_baseline(cli, server, mo
     sealed = {row.input.split()[-1] for row in split(read_task(TaskOptions(str(data)))).test}
     opened = [request["model"] == "worker" and letters.asked_word(request) in sealed for request in server.requests]
     assert opened == sorted(opened)
-    with Archive() as archive:
+    with Store() as archive:
         tested = {episode.design_id for episode in archive.episodes(result["run"]) if episode.split == "test"}
     assert tested == {result["winner"]["id"], result["baseline"]["id"]}
 
@@ -146,7 +146,7 @@ def test_the_prior_follows_the_likeness_of_the_task(cli, models, data):
 
     def prior(path):
         task = read_task(TaskOptions(str(path)))
-        with Archive() as archive:
+        with Store() as archive:
             settings = stored_settings(archive.searches()[0])
             taught = from_rows(archive.snapshot(warm_start(settings, archive, task, split(task).train, space)[1]))
             baseline, spelling = archive.trials(archive.searches()[0].id)

@@ -18,7 +18,7 @@ from starlette.testclient import TestClient
 import metasearch
 from metasearch.errors import InputError
 from metasearch.home import Home
-from metasearch.store import Archive, Call, Run, databases, queries
+from metasearch.store import Call, Run, Store, databases, queries
 from metasearch.web.server import Site
 from tests import letters
 
@@ -30,7 +30,7 @@ def add_run(archive, name="run-1", **fields):
 
 
 def test_the_migrations_build_exactly_the_tables_that_the_code_uses(database):
-    with Archive() as archive, archive.transaction() as connection:
+    with Store() as archive, archive.transaction() as connection:
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
 
 
@@ -38,7 +38,7 @@ def test_an_archive_of_the_first_schema_is_upgraded_with_its_rows(database, monk
     upgrade = command.upgrade
     with monkeypatch.context() as patch:
         patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0001"))
-        with Archive() as archive, archive.transaction() as connection:
+        with Store() as archive, archive.transaction() as connection:
             for statement in (
                 "snapshot (id, rows) VALUES ('s', '[]')",
                 "run (id, kind, created, status, settings, task, wire, snapshot_id, seconds, stop_reason, "
@@ -48,23 +48,23 @@ def test_an_archive_of_the_first_schema_is_upgraded_with_its_rows(database, monk
             ):
                 connection.exec_driver_sql(f"INSERT INTO {statement}")
 
-    with Archive() as archive:
+    with Store() as archive:
         assert [(t.score, t.notes, t.positions) for t in archive.trials("r")] == [(0.5, {}, [0, 1, 2, 3])]
 
 
 def test_an_archive_from_a_later_release_is_refused(database):
-    with Archive() as archive, archive.transaction() as connection:
+    with Store() as archive, archive.transaction() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
 
     with pytest.raises(InputError, match="newer metasearch"):
-        Archive()
+        Store()
 
 
 def test_a_file_that_is_no_database_is_refused_and_kept():
     Path("archive.db").write_text("my notes " * 100)
 
     with pytest.raises(InputError, match="Cannot open"):
-        Archive(".")
+        Store(".")
     assert Path("archive.db").read_text() == "my notes " * 100
 
 
@@ -74,16 +74,16 @@ def test_a_migration_that_is_cut_short_leaves_nothing_half_made(database, monkey
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("alembic.op.add_column", cut_short)
-        Archive()
+        Store()
 
-    with Archive() as archive:
+    with Store() as archive:
         assert archive.searches() == []
 
 
 @pytest.mark.parametrize("text", ["a\x00b", "\\u0000 \\\x00", "\ufdd0\ufdd1 \ufdd0\x00", "% _ ' \" 😀"])
 def test_any_text_and_a_large_count_come_back_whole(database, text):
     counts = {"input_tokens": 2**40, "cached_tokens": 0, "output_tokens": 0, "seconds": 0.1 + 0.2}
-    with Archive() as archive:
+    with Store() as archive:
         archive.save(Call(key="k", text=text, truncated=False, **counts))
         add_run(archive, task={"name": f"Tickets {text}", text: [text]}, stop_reason=text, tokens=2**40)
 
@@ -93,8 +93,8 @@ def test_any_text_and_a_large_count_come_back_whole(database, text):
 
 
 def test_a_run_has_one_owner_until_that_process_dies(database):
-    holder = "from metasearch.store import Archive\nwith Archive().sole_owner('run-1'):\n print(flush=True); input()"
-    with Archive() as archive, subprocess.Popen([sys.executable, "-c", holder], stdin=-1, stdout=-1) as other:
+    holder = "from metasearch.store import Store\nwith Store().sole_owner('run-1'):\n print(flush=True); input()"
+    with Store() as archive, subprocess.Popen([sys.executable, "-c", holder], stdin=-1, stdout=-1) as other:
         add_run(archive)
         other.stdout.readline()
 
@@ -144,7 +144,7 @@ def test_an_archive_is_copied_whole_and_its_run_goes_on_there(cli, new_database,
     cli("evaluate", metasearch.Archive().design().id, data, *models[:6], "--limit", 2)
 
     def contents(home):
-        with Archive(home) as archive:
+        with Store(home) as archive:
             tables = {
                 t.name: [c for c in t.c if c is not t.c.get("id") or t.name != "charge"]
                 for t in SQLModel.metadata.sorted_tables
@@ -180,7 +180,7 @@ def test_a_lost_database_pauses_the_run_and_the_password_is_never_shown_or_store
     result = metasearch.Archive(db=db).result()
     assert (result.winner.id, result.gain.mean) == (unbroken["winner"]["id"], unbroken["gain"]["mean"])
     assert "cannot be used" in shown[0].err and f"--db postgresql://tester@127.0.0.1:{url.port}/" in shown[2].out
-    with Archive(Home.of(db=db)) as archive:
+    with Store(Home.of(db=db)) as archive:
         stored = [repr(archive.read(select(table))) for table in SQLModel.metadata.sorted_tables]
     files = [path.read_text("latin-1") for path in Path().rglob("*") if path.is_file()]
     everything = [

@@ -10,7 +10,16 @@ from typing import Any
 from metasearch import store
 from metasearch.api.durations import latency_from
 from metasearch.api.flags import File
-from metasearch.api.results import Agent, ChangedRow, Design, Difference, Episode, Recommendation, Result, RunInfo
+from metasearch.api.results import (
+    Agent,
+    ChangedRow,
+    DesignInfo,
+    Difference,
+    EpisodeInfo,
+    Recommendation,
+    Result,
+    RunInfo,
+)
 from metasearch.errors import InputError
 from metasearch.evaluation import economy
 from metasearch.evaluation.differences import row_differences, source_diff
@@ -51,7 +60,7 @@ class Archive:
         front: bool = False,
         sort: str = "",
         limit: int | None = None,
-    ) -> list[Design]:
+    ) -> list[DesignInfo]:
         """The scored designs of one run or of all, in the order in which they were tried.
 
         `text` is sought in ids, descriptions, rationales and code. `front` keeps each run's best design at each cost.
@@ -69,7 +78,7 @@ class Archive:
         found = [self._design(runs[t.run_id], t, t.step in fronts[t.run_id]) for t in trials]
         return [design for design in found if design.front or not front][:limit]
 
-    def design(self, name: str | None = None, run: str | None = None) -> Design:
+    def design(self, name: str | None = None, run: str | None = None) -> DesignInfo:
         """One design, or a run's leading one. `run` chooses among the runs that tried it."""
         with self._open() as archive:
             found, trial = archive.find_design(name, run)
@@ -103,12 +112,12 @@ class Archive:
         pool = [self._design(found, trial, trial.step in on_front) for trial in economy.undominated(trials, ceilings)]
         return Recommendation(run=found.id, design=next(iter(pool), None), pool=pool)
 
-    def episodes(self, design: str | Agent | None = None, run: str | None = None) -> list[Episode]:
+    def episodes(self, design: str | Agent | None = None, run: str | None = None) -> list[EpisodeInfo]:
         """A design's episodes. Those on test rows are left out until the run has finished."""
         with self._open() as archive:
             found, trial = _find(archive, design, run)
             shown = [e for e in archive.episodes(found.id, trial.design_id) if e.split != "test" or found.shows_test]
-        return [Episode.model_validate(each, from_attributes=True) for each in sorted(shown, key=lambda e: e.split)]
+        return [EpisodeInfo.model_validate(each, from_attributes=True) for each in sorted(shown, key=lambda e: e.split)]
 
     def diff(self, first: str | Agent, second: str | Agent | None = None, run: str | None = None) -> Difference:
         """From `first` to `second`; with one design, from its parent to it. Rows are compared within one run."""
@@ -147,15 +156,15 @@ class Archive:
         """Copy all of the folder's own archive into PostgreSQL, cached calls included. The SQLite file is kept."""
         if not (there := Home.of(self.runs_dir, db)).db:
             raise InputError("Name the database to copy into, as in --db postgresql://USER@HOST/DATABASE.")
-        with store.Archive(Home(self.runs_dir), create=False) as source, store.Archive(there) as target:
+        with store.Store(Home(self.runs_dir), create=False) as source, store.Store(there) as target:
             counts = Counter(copy_archive(source, target))
         tables = {"runs": "run", "episodes": "episode", "calls": "call", "skipped": "skipped"}
         return {"db": there.shown_db} | {name: counts[table] for name, table in tables.items()}
 
-    def _open(self) -> store.Archive:
-        return store.Archive(self._home, create=False)
+    def _open(self) -> store.Store:
+        return store.Store(self._home, create=False)
 
-    def _info(self, archive: store.Archive, run: store.Run) -> RunInfo:
+    def _info(self, archive: store.Store, run: store.Run) -> RunInfo:
         return RunInfo(
             id=run.id,
             kind=run.kind,
@@ -170,9 +179,9 @@ class Archive:
             tokens=run.tokens,
         )
 
-    def _design(self, run: store.Run, trial: Any, on_front: bool) -> Design:
-        own = {name: getattr(trial, name) for name in Design.model_fields if hasattr(trial, name)}
-        return Design(
+    def _design(self, run: store.Run, trial: Any, on_front: bool) -> DesignInfo:
+        own = {name: getattr(trial, name) for name in DesignInfo.model_fields if hasattr(trial, name)}
+        return DesignInfo(
             **own,
             id=trial.design_id,
             run=run.id,
@@ -183,11 +192,11 @@ class Archive:
         ).placed(self._home, run.id)
 
 
-def _find(archive: store.Archive, design: str | Agent | None, run: str | None) -> tuple[store.Run, store.Trial]:
+def _find(archive: store.Store, design: str | Agent | None, run: str | None) -> tuple[store.Run, store.Trial]:
     """An id stands for the design in the latest run that tried it; what the API returned knows its own run."""
     name, own = (design.id, design._run) if isinstance(design, Agent) else (design, None)
     return archive.find_design(name, run or own)
 
 
-def _front(archive: store.Archive, run_id: str) -> set[int]:
+def _front(archive: store.Store, run_id: str) -> set[int]:
     return {trial.step for trial in economy.front(queries.steps(archive, run_id))}

@@ -20,7 +20,7 @@ from metasearch.runtime.standalone import ScoredModel
 from metasearch.runtime.tools import Tools
 from metasearch.sandbox.checks import open_sandbox
 from metasearch.sandbox.sandbox import Sandbox
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.tasks.task_files import open_source
 from metasearch.tasks.tooling import open_toolbox
 
@@ -32,7 +32,7 @@ atexit.register(_RUNNING.close)
 class Caller:
     def __init__(self, home: Home, run_id: str, design_id: str, objects: Mapping[str, Any]) -> None:
         """`objects` are the Python scorer and tools that the run was given, if they are at hand."""
-        with Archive(home, create=False) as archive:
+        with Store(home, create=False) as archive:
             run, trial = archive.find_design(design_id, run_id)
             agent = agent_for(archive, run, trial)
         self._settings = stored_settings(run)

@@ -18,7 +18,7 @@ from metasearch.loop.run_models import chosen_models
 from metasearch.loop.settings import Settings
 from metasearch.output import check_writable
 from metasearch.space.loading import own_modules_hash
-from metasearch.store import Archive, Run, leader, total_usd
+from metasearch.store import Run, Store, leader, total_usd
 from metasearch.strategies.plugins import catalogue, code_of
 from metasearch.web.leaderboard import write_leaderboard
 from metasearch.web.report import MARK
@@ -101,7 +101,7 @@ def _check_cost(settings: Settings, budget: float, count: int, observer: Observe
 
 
 def _compared_runs(home: Home, task: dict[str, Any]) -> list[Run]:
-    with Archive(home) as archive:
+    with Store(home) as archive:
         return [run for run in archive.searches() if run.settings.get("comparison") and run.task == task]
 
 
@@ -136,7 +136,7 @@ def _search_or_resume(planned: _PlannedSearch, comparison: str, home: Home, obse
 
 
 def _report(run_ids: dict[str, list[str]], seeds: int, home: Home, plot: Path | None = None) -> dict[str, Any]:
-    with Archive(home) as archive:
+    with Store(home) as archive:
         runs = {name: [archive.find(each)[0] for each in ids] for name, ids in run_ids.items()}
         scores = {name: [_scores(archive, run) for run in own] for name, own in runs.items()}
         table = leaderboard(scores) if scores else []
@@ -156,7 +156,7 @@ def _report(run_ids: dict[str, list[str]], seeds: int, home: Home, plot: Path | 
     return report
 
 
-def _scores(archive: Archive, run: Run) -> SearchScores:
+def _scores(archive: Store, run: Run) -> SearchScores:
     """Its test rows are counted up to the first that the winner or the baseline did not answer."""
 
     def test_scores(role: str) -> dict[int, float]:

@@ -15,7 +15,7 @@ from metasearch.loop.records import new_run
 from metasearch.loop.session import Session
 from metasearch.loop.settings import Settings
 from metasearch.loop.startup import open_session
-from metasearch.store import Archive, leader, total_usd
+from metasearch.store import Store, leader, total_usd
 from metasearch.tasks import open_task
 from metasearch.tasks.splits import mixed
 from metasearch.tasks.tables import read_text
@@ -81,7 +81,7 @@ def _evaluation(session: Session, design: Design) -> dict[str, Any]:
 
 def export(name: str | None, path: Path, home: Home, within: str | None = None) -> dict[str, Any]:
     """Export a design, a run's winner, or the latest run's."""
-    with Archive(home, create=False) as archive:
+    with Store(home, create=False) as archive:
         run, trial = archive.find(name, within)
         others = archive.searches_with(trial.design_id) if trial and not within else []
         others = [other for other in others if other.kind == "search"]
@@ -108,5 +108,5 @@ def read_design(name: str, home: Home) -> Design:
                 f"{name} is not a design: {error}. A design is a Python file with workflow(ctx)."
             ) from None
         return design
-    with Archive(home, create=False) as archive:
+    with Store(home, create=False) as archive:
         return Design(archive.find_design(name)[1].source)

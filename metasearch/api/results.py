@@ -14,7 +14,7 @@ from metasearch.home import Home
 from metasearch.loop import summary
 from metasearch.runtime.environment import Environment
 from metasearch.runtime.tools import Tools
-from metasearch.store import Archive
+from metasearch.store import Store
 
 if TYPE_CHECKING:
     from metasearch.api.calling import Caller
@@ -51,7 +51,7 @@ class Agent(_Archived):
     @property
     def source(self) -> str:
         """Its Python."""
-        with Archive(self._home, create=False) as archive:
+        with Store(self._home, create=False) as archive:
             return archive.find_design(self.id, self._run)[1].source
 
     def __getstate__(self) -> dict[Any, Any]:
@@ -76,8 +76,8 @@ class OnFront(Agent, summary.FrontFigures):
     """The best design at its cost."""
 
 
-class Design(Agent):
-    """A design as one run scored it."""
+class DesignInfo(Agent):
+    """A design as one run scored it. It is also `metasearch.Design`."""
 
     run: str
     parents: list[str]
@@ -118,7 +118,7 @@ class Result(_Archived, summary.Summary):
         """Write the run as one HTML file."""
         from metasearch.web.report import write_report
 
-        with Archive(self._home, create=False) as archive:
+        with Store(self._home, create=False) as archive:
             write_report(archive, archive.find(self.run)[0], Path(path), True)
         return Path(path)
 
@@ -131,8 +131,8 @@ class Recommendation(summary.Record):
     """The best design within some limits, or None; and all there that no other beats in every way."""
 
     run: str
-    design: Design | None
-    pool: list[Design]
+    design: DesignInfo | None
+    pool: list[DesignInfo]
 
 
 class ComparedRun(summary.Record):
@@ -217,7 +217,7 @@ class RunInfo(summary.Record):
     tokens: int
 
 
-class Episode(summary.Record):
+class EpisodeInfo(summary.Record):
     """One design on one row. `trace` holds each model call and tool call."""
 
     run_id: str
@@ -256,3 +256,8 @@ class Difference(summary.Record):
     shared_rows: int
     fixed: list[ChangedRow]
     broken: list[ChangedRow]
+
+
+# The names that these were released under.
+Design = DesignInfo
+Episode = EpisodeInfo

@@ -21,7 +21,7 @@ from metasearch.loop.settings import Settings
 from metasearch.loop.state import stop_cause
 from metasearch.loop.stopping import StopCause
 from metasearch.models.budget import Budget, Limits
-from metasearch.store import Archive, Run, total_usd
+from metasearch.store import Run, Store, total_usd
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def resume(name: str | None, home: Home, observer: Observer, changes: Changes) -
         before = stored_settings(run)
         after = changes.applied_to(before)
         extending = _can_go_further(run, before.limits, after.limits)
-        with Archive(home) as archive:
+        with Store(home) as archive:
             spent = total_usd(archive.charges(run.id))
             if changes.limits.usd is not None and changes.limits.usd < spent:
                 raise InputError(f"--budget is the run's whole budget, and it has spent ${spent:.4f}. Pass more.")

@@ -17,7 +17,7 @@ from metasearch.loop.summary import Record, Summary
 from metasearch.output import write_over
 from metasearch.runtime.recall import input_key
 from metasearch.space import load_space
-from metasearch.store import Archive, Episode, Run, Trial
+from metasearch.store import Episode, Run, Store, Trial
 from metasearch.store.tables import Snapshot, StoredDesign
 from metasearch.strategies.copying import SHORTEST_INPUT, START, constants
 from metasearch.tasks.tables import read_text
@@ -135,7 +135,7 @@ class _Bundle(Record):
     runs: list[_SharedRun]
 
 
-def write_bundle(archive: Archive, names: Sequence[str], path: Path, with_rows: bool) -> dict[str, Any]:
+def write_bundle(archive: Store, names: Sequence[str], path: Path, with_rows: bool) -> dict[str, Any]:
     chosen = [archive.find(name)[0] for name in names] or [r for r in archive.searches() if r.status == "finished"]
     if not chosen or any(run.status != "finished" for run in chosen):
         raise InputError("Only finished searches can be shared. End one with `metasearch resume` or `finish`.")
@@ -160,7 +160,7 @@ def read_bundle(path: Path, home: Home) -> dict[str, Any]:
         why = ": ".join(filter(None, [".".join(map(str, first["loc"])), str(first["msg"])]))[:300]
         raise InputError(f"{path} is not a file of `metasearch archive export` ({why}). Ask for it again.") from None
     added = []
-    with Archive(home) as archive:
+    with Store(home) as archive:
         known = {run.id: run.created for run in archive.runs("search", "imported", "evaluate")}
         for run, (named_by_content, rows) in zip(runs, unpacked, strict=True):
             if known.get(run.id, run.created) != run.created:
@@ -181,13 +181,13 @@ def _counts(runs: list[_SharedRun]) -> dict[str, Any]:
     }
 
 
-def _training_inputs(archive: Archive) -> set[str]:
+def _training_inputs(archive: Store) -> set[str]:
     """Those of every run here, since a design can pass from one to another."""
     snapshots = map(archive.snapshot, {run.snapshot_id for run in archive.runs("search", "imported")})
     return {input_key(row[0])[:START] for rows in snapshots for row in rows if len(row[0]) >= SHORTEST_INPUT}
 
 
-def _packed(archive: Archive, run: Run, inputs: set[str] | None) -> _SharedRun:
+def _packed(archive: Store, run: Run, inputs: set[str] | None) -> _SharedRun:
     """With nothing that quotes one of `inputs`; or, if there are none to hide, with its rows and traces."""
     trials = [_SharedTrial.model_validate(trial, from_attributes=True) for trial in archive.trials(run.id)]
     memory, about = archive.snapshot(run.snapshot_id), {"model": run.settings["model"]["name"]}

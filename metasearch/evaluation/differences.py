@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from metasearch.evaluation.statistics import Interval, paired_interval
-from metasearch.store import Archive, Run, Trial, queries
+from metasearch.store import Run, Store, Trial, queries
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class RowDifferences:
     gains: dict[str, tuple[int, Interval]]  # the second's, by split, with the rows that it rests on
 
 
-def row_differences(archive: Archive, run: Run, first: str, second: str) -> RowDifferences:
+def row_differences(archive: Store, run: Run, first: str, second: str) -> RowDifferences:
     rows = queries.shared_rows(archive, run, first, second)
     gains = {}
     for split in dict.fromkeys(row.split for row in rows):

@@ -13,7 +13,7 @@ from metasearch.models.endpoint import Endpoint
 from metasearch.runtime.pipe import Outcome
 from metasearch.runtime.protocol import Job
 from metasearch.runtime.recall import Memory
-from metasearch.store import Archive, Episode, Run
+from metasearch.store import Episode, Run, Store
 from metasearch.tasks import Row
 from metasearch.tasks.task import fingerprint
 
@@ -29,7 +29,7 @@ class Dispatcher:
     def __init__(
         self,
         run: Run,
-        archive: Archive,
+        archive: Store,
         budget: Budget,
         runner: EpisodeRunner,
         pool: WorkerPool,

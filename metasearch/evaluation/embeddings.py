@@ -12,7 +12,7 @@ from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import Gateway, Reply
 from metasearch.models.retries import RequestRefused
 from metasearch.runtime.vectors import unpacked, zero_vector
-from metasearch.store import Archive, Run
+from metasearch.store import Run, Store
 from metasearch.tasks import Row
 from metasearch.tasks.task import fingerprint
 
@@ -22,7 +22,7 @@ MOST_ROWS = 20_000
 
 
 class Embedder:
-    def __init__(self, endpoint: Endpoint, gateway: Gateway, archive: Archive, run: Run) -> None:
+    def __init__(self, endpoint: Endpoint, gateway: Gateway, archive: Store, run: Run) -> None:
         self._endpoint = endpoint
         self._gateway = gateway
         self._archive = archive

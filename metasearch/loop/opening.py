@@ -14,7 +14,7 @@ from metasearch.loop.settings import Settings
 from metasearch.loop.startup import open_session
 from metasearch.loop.warm_start import warm_start
 from metasearch.space import Space, load_space
-from metasearch.store import Archive, Run
+from metasearch.store import Run, Store
 from metasearch.strategies import Entry
 from metasearch.strategies.copying import check_no_held_out_rows
 from metasearch.tasks import Row, Task, open_task, split
@@ -32,7 +32,7 @@ def open_search(
         if run is None:
             priors_id = None
             if strategy and strategy.learns and settings.warm_start and home.exists:
-                with Archive(home) as archive:
+                with Store(home) as archive:
                     start = warm_start(settings, archive, task, rows["train"], space)
                 settings = replace(settings, imported=start.winners)
                 priors_id = start.priors_id

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from metasearch.errors import InputError
 from metasearch.home import Home
-from metasearch.store import Archive, Run
+from metasearch.store import Run, Store
 
 
 @contextlib.contextmanager
 def owned_run(name: str | None, home: Home) -> Iterator[Run]:
     """The named or latest search, as it stands once no other process can change it."""
-    with Archive(home, create=False) as archive:
+    with Store(home, create=False) as archive:
         run = archive.find(name)[0]
         if run.kind != "search":
             raise InputError(

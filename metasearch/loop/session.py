@@ -12,7 +12,7 @@ from metasearch.models.budget import Budget, Usage
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import GatewayClient
 from metasearch.models.roles import Roles
-from metasearch.store import Archive, Episode, Run, Trial
+from metasearch.store import Episode, Run, Store, Trial
 from metasearch.tasks import Row, Task
 
 
@@ -23,7 +23,7 @@ class Session:
     task: Task
     rows: Mapping[str, Sequence[Row]]  # by split
     run: Run  # to read. `state` changes it.
-    archive: Archive
+    archive: Store
     budget: Budget
     gateway: GatewayClient
     roles: Roles

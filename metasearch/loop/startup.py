@@ -25,7 +25,7 @@ from metasearch.models import client
 from metasearch.models.budget import Budget, Usage
 from metasearch.models.gateway import Gateway
 from metasearch.models.roles import Roles
-from metasearch.store import Archive, Run, queries
+from metasearch.store import Run, Store, queries
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
 
@@ -70,7 +70,7 @@ def open_session(
         if budget.left.seconds <= 0 and not resuming:
             raise InputError(f"Starting up took {budget.spent.seconds:.0f} s, which left none of --time. Raise it.")
 
-        archive = stack.enter_context(Archive(home))
+        archive = stack.enter_context(Store(home))
         if not resuming:
             while queries.run_named(archive, run.id):  # ids are short, and an archive may hold a team's runs
                 run.id = new_run_id()

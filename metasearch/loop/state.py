@@ -15,11 +15,11 @@ from metasearch.loop.stopping import StopCause, StopReason
 from metasearch.models.budget import Budget
 from metasearch.models.roles import Roles
 from metasearch.runtime.messages import EXECUTOR
-from metasearch.store import Archive, Run
+from metasearch.store import Run, Store
 
 
 class RunState:
-    def __init__(self, run: Run, archive: Archive, budget: Budget, roles: Roles) -> None:
+    def __init__(self, run: Run, archive: Store, budget: Budget, roles: Roles) -> None:
         self._run = run
         self._archive = archive
         self._budget = budget

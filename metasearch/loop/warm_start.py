@@ -8,7 +8,7 @@ from metasearch.design import Design
 from metasearch.loop.settings import Settings
 from metasearch.runtime.recall import Example, Memory
 from metasearch.space import SLOTS, Space
-from metasearch.store import Archive, Run, Trial, leader
+from metasearch.store import Run, Store, Trial, leader
 from metasearch.strategies.copying import copied_rows
 from metasearch.strategies.transfer import Earlier, Effects, as_rows, priors
 from metasearch.strategies.value_model import ValueModel
@@ -32,7 +32,7 @@ class _EarlierSearch(NamedTuple):
     evidence: Earlier
 
 
-def warm_start(settings: Settings, archive: Archive, task: Task, train: Sequence[Row], space: Space) -> WarmStart:
+def warm_start(settings: Settings, archive: Store, task: Task, train: Sequence[Row], space: Space) -> WarmStart:
     """Test scores play no part."""
     searches = _earlier_searches(settings, archive, task, train, space)
     leaders = [(each.run, leader(each.scored)) for each in searches if each.run.task["metric"] == task.metric]
@@ -44,7 +44,7 @@ def warm_start(settings: Settings, archive: Archive, task: Task, train: Sequence
 
 
 def _earlier_searches(
-    settings: Settings, archive: Archive, task: Task, train: Sequence[Row], space: Space
+    settings: Settings, archive: Store, task: Task, train: Sequence[Row], space: Space
 ) -> list[_EarlierSearch]:
     """The latest finished searches, with those most like this one first."""
     kinds = ["search"] if settings.allow_unconfined else ["search", "imported"]  # a stranger's code runs only confined

@@ -14,7 +14,7 @@ from metasearch.models.meter import Meter
 from metasearch.models.retries import Retrier
 from metasearch.runtime.chat_call import ChatCall
 from metasearch.runtime.messages import Request, Response
-from metasearch.store import Archive
+from metasearch.store import Store
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class GatewayClient(Protocol):
 class Gateway:
     def __init__(
         self,
-        archive: Archive,
+        archive: Store,
         run_id: str,
         budget: Budget,
         *,

@@ -13,7 +13,7 @@ from metasearch.models.endpoint import Endpoint
 from metasearch.models.pricing import served_tier
 from metasearch.runtime.faults import Fault, classify
 from metasearch.runtime.messages import Response, TokenCounts
-from metasearch.store import Archive, Call, Charge
+from metasearch.store import Call, Charge, Store
 
 # A prompt of this many bytes that is billed as so few tokens has probably been cut.
 SUSPECT_BYTES = 20_000
@@ -22,7 +22,7 @@ SUSPECT_BYTES_PER_TOKEN = 10
 
 class Meter:
     def __init__(
-        self, archive: Archive, run_id: str, budget: Budget, notify: Callable[[str], None], charges_cached: bool
+        self, archive: Store, run_id: str, budget: Budget, notify: Callable[[str], None], charges_cached: bool
     ) -> None:
         self._archive = archive
         self._run_id = run_id

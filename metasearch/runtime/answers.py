@@ -66,7 +66,8 @@ class AnswerFormat:
 
     def _only_mention(self, text: str) -> str:
         """Naming several labels is no answer, or listing them all would always be right."""
-        rest, found = f" {plain(text)} ", []
+        rest = f" {plain(text)} "
+        found = []
         for label in sorted(self.labels, key=len, reverse=True):
             phrase = f" {plain(label)} "
             if len(letter := label.strip("().")) == 1:  # the label "A" is not the word "a", nor "I" the pronoun
@@ -153,7 +154,8 @@ def _code(reply: str) -> str:
 def _action(reply: str) -> str:
     """One line, or as many as it takes to close the brackets that it opens."""
     lines = _ACTION.split(reply)[-1].strip().splitlines()
-    depth, kept = 0, []
+    depth = 0
+    kept = []
     for line in (line for line in lines if not re.fullmatch(r"```\w*", line.strip())):
         kept.append(line)
         if (depth := depth + sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))) <= 0:

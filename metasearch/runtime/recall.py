@@ -86,6 +86,7 @@ def _terms(text: str) -> dict[str, float]:
     terms = Counter(words)
     terms.update(f"{first} {second}" for first, second in pairwise(words))
     for word in words:
-        size, marked = 4 if word.isascii() else 2, f"<{word}>"
+        size = 4 if word.isascii() else 2
+        marked = f"<{word}>"
         terms.update(f"#{marked[start : start + size]}" for start in range(len(marked) - size + 1))
     return {term: 1 + math.log(count) for term, count in terms.items()}

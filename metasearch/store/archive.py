@@ -27,7 +27,7 @@ _EPISODE_ORDER = col(Episode.position), col(Episode.split), col(Episode.design_i
 _CALL = select(Call).where(Call.key == bindparam("key"))
 
 
-class Archive:
+class Store:
     """The database of a runs folder, or one on a server. Safe to use from many threads."""
 
     def __init__(self, home: Home | Path | str = RUNS, *, create: bool = True) -> None:

@@ -6,13 +6,13 @@ from sqlalchemy import select
 from sqlmodel import SQLModel
 
 from metasearch.errors import InputError
-from metasearch.store.archive import Archive
+from metasearch.store.archive import Store
 
 BATCH = 500
 KINDS = ("search", "imported", "evaluate")
 
 
-def copy_archive(source: Archive, target: Archive) -> dict[str, int]:
+def copy_archive(source: Store, target: Store) -> dict[str, int]:
     """Returns the rows that were read from each table. Runs that `target` has already are left as they are there."""
     known, runs = {run.id: run.created for run in target.runs(*KINDS)}, source.runs(*KINDS)
     for run in runs:

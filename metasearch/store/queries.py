@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Select, String, Table, case, cast, func, or_, select
 from sqlmodel import SQLModel
 
-from metasearch.store.archive import Archive
+from metasearch.store.archive import Store
 from metasearch.store.tables import Episode, Run, Trial
 
 _TABLES: Mapping[str, Table] = SQLModel.metadata.tables
@@ -42,7 +42,7 @@ class Found:
     total: int
 
 
-def runs(archive: Archive, window: Window, status: str = "") -> Found:
+def runs(archive: Store, window: Window, status: str = "") -> Found:
     query = select(*_RUN)
     if status in ("running", "stopped"):
         unended = [name for (name,) in archive.read(select(_RUN.id).where(_RUN.status == "running"))]
@@ -59,7 +59,7 @@ def runs(archive: Archive, window: Window, status: str = "") -> Found:
     return Found([Run(**row._mapping) for row in found.rows], found.total)
 
 
-def designs(archive: Archive, window: Window, min_score: float | None = None, **equal: str | None) -> Found:
+def designs(archive: Store, window: Window, min_score: float | None = None, **equal: str | None) -> Found:
     """Those with a score. `equal` may give a run_id, an operator and a status."""
     query = select(_TRIAL.run_id, _TRIAL.step).where(_TRIAL.score >= (min_score or 0))
     query = query.where(*(_TRIAL[name] == value for name, value in equal.items() if value))
@@ -74,25 +74,25 @@ def designs(archive: Archive, window: Window, min_score: float | None = None, **
     return Found([trials[tuple(key)] for key in keys.rows], keys.total)
 
 
-def operators(archive: Archive) -> list[str]:
+def operators(archive: Store) -> list[str]:
     return [name for (name,) in archive.read(select(_TRIAL.operator).distinct().order_by(_TRIAL.operator))]
 
 
-def steps(archive: Archive, run_id: str, *conditions: Any) -> list[Any]:
+def steps(archive: Store, run_id: str, *conditions: Any) -> list[Any]:
     """A run's trials without their sources."""
     return archive.read(select(*_LIGHT_TRIAL).where(_TRIAL.run_id == run_id, *conditions).order_by(_TRIAL.step))
 
 
-def children(archive: Archive, run_id: str, design_id: str) -> list[Any]:
+def children(archive: Store, run_id: str, design_id: str) -> list[Any]:
     has_it = cast(_TRIAL.parents, String).contains(f'"{design_id}"', autoescape=True)
     return sorted(steps(archive, run_id, _TRIAL.score.is_not(None), has_it), key=lambda trial: -trial.score)
 
 
-def run_named(archive: Archive, run_id: str) -> Run | None:
+def run_named(archive: Store, run_id: str) -> Run | None:
     return next((Run(**row._mapping) for row in archive.read(select(*_RUN).where(_RUN.id == run_id))), None)
 
 
-def trial_of(archive: Archive, run: Run, design_id: str) -> Trial | None:
+def trial_of(archive: Store, run: Run, design_id: str) -> Trial | None:
     """An evaluation has no trials, so its design is given as one."""
     if run.kind == "evaluate":
         if design_id != evaluated_design(archive, run.id):
@@ -106,13 +106,13 @@ def trial_of(archive: Archive, run: Run, design_id: str) -> Trial | None:
     return next((Trial(**row._mapping) for row in archive.read(query)), None)
 
 
-def evaluated_design(archive: Archive, run_id: str) -> str | None:
+def evaluated_design(archive: Store, run_id: str) -> str | None:
     return next(
         (name for (name,) in archive.read(select(_EPISODE.design_id).where(_EPISODE.run_id == run_id).limit(1))), None
     )
 
 
-def episodes(archive: Archive, run: Run, design_id: str, window: Window, split: str = "", outcome: str = "") -> Found:
+def episodes(archive: Store, run: Run, design_id: str, window: Window, split: str = "", outcome: str = "") -> Found:
     texts = [_EPISODE[name] for name in ("input", "answer", "target", "feedback", "error")]
     figures = [_EPISODE[name] for name in ("split", "position", "score", "status", "tokens", "usd", "latency")]
     query = select(*figures, *(func.substr(text, 1, _SHOWN, type_=text.type).label(text.name) for text in texts))
@@ -121,12 +121,12 @@ def episodes(archive: Archive, run: Run, design_id: str, window: Window, split: 
     return _read(archive, query, window, texts, EPISODE_ORDERS, [_EPISODE.split, _EPISODE.position])
 
 
-def episode(archive: Archive, run: Run, design_id: str, split: str, position: int) -> Episode | None:
+def episode(archive: Store, run: Run, design_id: str, split: str, position: int) -> Episode | None:
     query = select(*_EPISODE).where(*_of(run, design_id), _EPISODE.split == split, _EPISODE.position == position)
     return next((Episode(**row._mapping) for row in archive.read(query)), None)
 
 
-def neighbours(archive: Archive, one: Episode) -> tuple[int | None, int | None]:
+def neighbours(archive: Store, one: Episode) -> tuple[int | None, int | None]:
     """The positions before and after, among its design's episodes on that split."""
     own = [_EPISODE[name] == getattr(one, name) for name in ("run_id", "design_id", "split")]
     before = select(func.max(_EPISODE.position)).where(*own, _EPISODE.position < one.position)
@@ -134,7 +134,7 @@ def neighbours(archive: Archive, one: Episode) -> tuple[int | None, int | None]:
     return archive.read(before)[0][0], archive.read(after)[0][0]
 
 
-def shared_rows(archive: Archive, run: Run, first: str, second: str) -> list[Any]:
+def shared_rows(archive: Store, run: Run, first: str, second: str) -> list[Any]:
     """The rows that both designs answered, test rows first, with each one's score and answer."""
     other = _TABLES["episode"].alias()
     same_row = [other.c[name] == _EPISODE[name] for name in ("run_id", "split", "position")]
@@ -158,7 +158,7 @@ def _of(run: Run, design_id: str) -> list[Any]:
 
 
 def _read(
-    archive: Archive,
+    archive: Store,
     query: Select[Any],
     window: Window,
     searched: Sequence[Any],

@@ -23,22 +23,22 @@ _TOKEN = r"\{\w+\}|\w+|[^\w ]"
 Features = Mapping[str, np.ndarray]  # by view. A view that the design has nothing for is left out
 
 
-class View(NamedTuple):
+class FeatureGroup(NamedTuple):
     size: int
     weight: float  # its share of the differences between designs, before any data
 
 
 VIEWS = {
-    "modules": View(256, 0.12),
-    "pairs": View(512, 0.025),
-    "knobs": View(512, 0.025),
-    "code": View(512, 0.15),
-    "letters": View(2048, 0.06),
-    "words": View(1024, 0.04),
-    "edges": View(512, 0.024),
-    "ending": View(512, 0.03),
-    "layout": View(512, 0.03),
-    "size": View(128, 0.02),
+    "modules": FeatureGroup(256, 0.12),
+    "pairs": FeatureGroup(512, 0.025),
+    "knobs": FeatureGroup(512, 0.025),
+    "code": FeatureGroup(512, 0.15),
+    "letters": FeatureGroup(2048, 0.06),
+    "words": FeatureGroup(1024, 0.04),
+    "edges": FeatureGroup(512, 0.024),
+    "ending": FeatureGroup(512, 0.03),
+    "layout": FeatureGroup(512, 0.03),
+    "size": FeatureGroup(128, 0.02),
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from metasearch.store import Archive, Run, queries
+from metasearch.store import Run, Store, queries
 from metasearch.web.charts import ACCENT, FAINT, SCORE, Figure, figure
 from metasearch.web.rendering import render
 from metasearch.web.report import write_alone
@@ -14,7 +14,7 @@ from metasearch.web.views import View
 from metasearch.wording import leaderboard_headline, leaderboard_notes, leaderboard_table
 
 
-def write_leaderboard(archive: Archive, comparison: dict[str, Any], first: Run, path: Path) -> None:
+def write_leaderboard(archive: Store, comparison: dict[str, Any], first: Run, path: Path) -> None:
     """`first` is one of its searches, which all have the same task, model and limits."""
     view, (columns, lines) = (
         View("leaderboard", f"Strategies on {first.task['name']}", {}),
@@ -44,7 +44,7 @@ def _gains(entries: list[dict[str, Any]]) -> Figure:
     return figure([points], across, {"type": "category"}, height=max(300, 30 * len(tested) + 80))
 
 
-def _curves(archive: Archive, comparison: dict[str, Any]) -> Figure:
+def _curves(archive: Store, comparison: dict[str, Any]) -> Figure:
     """The mean, over seeds, of the best validation score by each point of spend."""
     unit, traces = "usd" if comparison["priced"] else "tokens", []
     for number, entry in enumerate(comparison["strategies"]):

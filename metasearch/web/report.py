@@ -12,7 +12,7 @@ from metasearch.errors import InputError
 from metasearch.evaluation.differences import row_differences
 from metasearch.home import Home
 from metasearch.output import write_over
-from metasearch.store import Archive, Run, leader, queries
+from metasearch.store import Run, Store, leader, queries
 from metasearch.web.links import Anchors, Links
 from metasearch.web.paging import Query
 from metasearch.web.rendering import asset, render
@@ -22,7 +22,7 @@ MARK = "<!doctype html><!-- A report by metasearch -->"
 EXAMPLES = 2  # of each kind: fixed, broken, still wrong, and right
 
 
-def write_report(archive: Archive, run: Run, path: Path, with_rows: bool) -> None:
+def write_report(archive: Store, run: Run, path: Path, with_rows: bool) -> None:
     scored = [trial for trial in queries.steps(archive, run.id) if trial.score is not None]
     if not scored:
         raise InputError(f"{run.id} has scored no design yet. Go on with `metasearch resume {run.id}`.")
@@ -55,7 +55,7 @@ def write_alone(path: Path, sections: list[tuple[str, View, Markup]], origin: st
     write_over(path, f"{MARK}\n{page}", MARK, "a report")
 
 
-def _examples(archive: Archive, run: Run, baseline: str, winner: str) -> list[tuple[str, int]]:
+def _examples(archive: Store, run: Run, baseline: str, winner: str) -> list[tuple[str, int]]:
     """The first of each kind, so that they are not chosen to flatter."""
     changes, split = row_differences(archive, run, baseline, winner), "test" if run.shows_test else "validation"
     own = (

@@ -17,7 +17,7 @@ from starlette.routing import Route
 
 from metasearch.errors import InputError, Paused
 from metasearch.home import Home
-from metasearch.store import Archive
+from metasearch.store import Store
 from metasearch.web.links import Links
 from metasearch.web.paging import Query
 from metasearch.web.rendering import asset, render
@@ -52,7 +52,7 @@ register_url_convertor("row", _RowNumber())
 class Site:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._archive: Archive | None = None
+        self._archive: Store | None = None
 
     def app(self) -> Starlette:
         """Another site can point its own name at 127.0.0.1. Its requests then carry that name, and are refused."""
@@ -62,10 +62,10 @@ class Site:
         hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"], www_redirect=False)
         return Starlette(routes=routes, middleware=[hosts], exception_handlers={404: self._missing})
 
-    def opened(self) -> Archive | None:
+    def opened(self) -> Store | None:
         """There may be none until a search starts."""
         if self._archive is None and self._home.exists:
-            self._archive = Archive(self._home, create=False)
+            self._archive = Store(self._home, create=False)
         return self._archive
 
     def _page(self, view: Callable[..., View]) -> Callable[[Request], Response]:

@@ -9,7 +9,7 @@ from metasearch import wording
 from metasearch.evaluation import economy
 from metasearch.evaluation.differences import row_differences, source_diff
 from metasearch.evaluation.effects import module_effects
-from metasearch.store import Archive, Run, Trial, leader, queries
+from metasearch.store import Run, Store, Trial, leader, queries
 from metasearch.web import charts, diagram
 from metasearch.web.links import Links
 from metasearch.web.paging import Query
@@ -33,7 +33,7 @@ class View:
 
 @dataclass(frozen=True)
 class Views:
-    archive: Archive
+    archive: Store
     links: Links
 
     def runs(self, query: Query) -> View:
