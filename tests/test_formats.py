@@ -110,7 +110,7 @@ def test_any_of_several_ideal_answers_is_right_and_a_list_of_numbers_is_one_answ
     task = read("t.jsonl", '{"input": "a", "ideal": ["NYC", "New York"]}\n{"input": "b", "ideal": "Rome"}')
 
     assert [task.score(reply, task.rows[0]) for reply in ("nyc", "New York", "Rome")] == [1, 1, 0]
-    assert "Any one" in task.doubts[0]
+    assert "Any one" in task.warnings[0]
     assert read("t.jsonl", '{"input": "sort", "target": [1, 2]}').rows[0].target == "[1, 2]"
 
 
@@ -126,7 +126,7 @@ def test_nested_fields_are_named_by_their_path():
 
 def test_repeated_inputs_are_pointed_out_by_line():
     pairs = [("a", "x"), ("b", "y"), ("A", "x"), ("b", "z")]
-    duplicates, conflicts = task_of([{"text": text, "label": label} for text, label in pairs]).doubts
+    duplicates, conflicts = task_of([{"text": text, "label": label} for text, label in pairs]).warnings
 
     assert duplicates.startswith("Duplicate rows: 1, such as line 4 and line 2")
     assert conflicts.startswith("Conflicting targets for one input: 1, such as line 5 and line 3")
@@ -184,7 +184,7 @@ def test_no_row_is_lost_and_no_answer_becomes_input(name):
     ],
 )
 def test_a_reading_that_may_be_wrong_is_pointed_out(content, named):
-    assert named in read("t.csv", content).doubts[0]
+    assert named in read("t.csv", content).warnings[0]
 
 
 def test_a_first_row_that_is_a_sentence_is_no_header():
@@ -287,7 +287,7 @@ def test_every_public_task_file_is_read_rightly_or_names_a_flag(shared_data):
             assert (task.inputs, task.target, task.metric) == (inputs, target, metric or task.metric), path
             assert len(task.rows) == {"mmlu": 20, "mgsm": 250}.get(path.parent.name, len(task.rows)), path
     for path in [*shared_data.glob("humaneval/*"), *shared_data.glob("mbpp/*")]:
-        assert "pass --target" in read_task(TaskOptions(str(path))).doubts[0]
+        assert "pass --target" in read_task(TaskOptions(str(path))).warnings[0]
     for path in shared_data.glob("arc_agi/*/*"):
         with pytest.raises(InputError, match="--table"):
             read_task(TaskOptions(str(path)))

@@ -77,9 +77,9 @@ def test_a_doubtful_reading_is_pointed_out():
     leaky = task_of([{"body_text": f"t{n}", "predicted": f"k{n % 2}", "label": f"k{n % 2}"} for n in range(6)])
 
     assert guessed.target == "team"
-    assert "is a guess" in guessed.doubts[0]
-    assert "predicted ends with the target" in leaky.doubts[0]
-    assert not task_of(labelled()).doubts
+    assert "is a guess" in guessed.warnings[0]
+    assert "predicted ends with the target" in leaky.warnings[0]
+    assert not task_of(labelled()).warnings
 
 
 def test_a_file_without_a_header_loses_no_row():

@@ -15,17 +15,15 @@ FEW_TEST_ROWS = "So few test rows can show only a large gain."
 def show_task(out: Console, task: Task, splits: Splits | None) -> None:
     solution = task.solution or ("the working before ####" if task.rows[0].solution else None)
     columns = [f"input: {', '.join(task.inputs)}", f"target: {task.target or 'none'}"]
-    columns += [f"solution: {solution}"] * bool(solution) + [f"unused: {', '.join(task.unused)}"] * bool(task.unused)
-    sizes = splits and f"{len(splits.train):,} train, {len(splits.validation):,} validation, {len(splits.test):,} test"
-    if splits and splits.overlap:
-        sizes = f"{sizes}; {count(splits.overlap, 'row')} left out for repeating a held-out input"
-    if splits and len(splits.test) < SMALL_TEST:
-        sizes = f"{sizes}. {FEW_TEST_ROWS}"
+    if solution:
+        columns.append(f"solution: {solution}")
+    if task.unused:
+        columns.append(f"unused: {', '.join(task.unused)}")
     fields = {
         "Task": f"{task.name}, {count(len(task.rows), 'row')}",
         "Columns": "; ".join(columns),
         "Metric": _metric(task),
-        "Splits": sizes,
+        "Splits": _split_sizes(splits) if splits else "",
     }
     show_fields(out, dict(fields))
     if names := ", ".join(task.tools.descriptions):
@@ -33,28 +31,42 @@ def show_task(out: Console, task: Task, splits: Splits | None) -> None:
         show_fields(out, {"Tools": one_line(names, 300), "Note": text(warning, "yellow")})
     if names := ", ".join(task.tools.withheld):
         show_fields(out, {"Withheld": one_line(names, 300) + text(". No rule allows them: see --allow and --policy.")})
-    for doubt in task.doubts:
-        show_fields(out, {"Note": text(doubt, "yellow")})
+    for warning in task.warnings:
+        show_fields(out, {"Note": text(warning, "yellow")})
+
+
+def _split_sizes(splits: Splits) -> str:
+    sizes = f"{len(splits.train):,} train, {len(splits.validation):,} validation, {len(splits.test):,} test"
+    if splits.overlap:
+        sizes += f"; {count(splits.overlap, 'row')} left out for repeating a held-out input"
+    if len(splits.test) < SMALL_TEST:
+        sizes += f". {FEW_TEST_ROWS}"
+    return sizes
 
 
 def _metric(task: Task) -> str:
     if task.scorer:
         return f"the function {task.scorer.name}"
-    detail = {
-        "label": count(len(task.labels), "label"),
-        "judge": count(len(task.rubrics.get("", ())), "requirement") + " for every row" * bool(task.rubrics.get("")),
-    }.get(task.metric, task.max_steps and f"within {count(task.max_steps, 'step')}")
-    return f"{task.metric} ({detail})" if detail and detail != "0 requirements" else task.metric
+    if task.metric == "label":
+        return f"label ({count(len(task.labels), 'label')})"
+    if task.metric == "judge":
+        shared = task.rubrics.get("")
+        return f"judge ({count(len(shared), 'requirement')} for every row)" if shared else "judge"
+    if task.max_steps:
+        return f"{task.metric} (within {count(task.max_steps, 'step')})"
+    return task.metric
 
 
 def show_catalogue(out: Console, entries: list[dict[str, Any]]) -> None:
     for entry in entries:
         out.print(text(f"{entry['name']}  ", "bold cyan") + text(entry["summary"]))
+        source = f"{entry['source']}; {entry['licence']}"
+        if entry["download_tried"] is False:
+            source += "; download untried"
         fields = {
             "About": entry["details"] if len(entries) == 1 else "",
-            "Source": f"{entry['source']}; {entry['licence']}"
-            + "; download untried" * (entry["download_tried"] is False),
-            "Needs": entry["needs"] + " (not installed)" * (not entry["installed"]),
+            "Source": source,
+            "Needs": entry["needs"] if entry["installed"] else f"{entry['needs']} (not installed)",
             "Caution": entry["unverified"] and text(f"Unverified {entry['unverified']}", "yellow"),
         }
         show_fields(out, fields)
@@ -63,13 +75,16 @@ def show_catalogue(out: Console, entries: list[dict[str, Any]]) -> None:
 
 
 def inspection(task: Task, splits: Splits | None, limit: int) -> dict[str, Any]:
+    warnings = list(task.warnings)
+    if splits and len(splits.test) < SMALL_TEST:
+        warnings.append(FEW_TEST_ROWS)
     return {
         "rows": len(task.rows),
         "input": list(task.inputs),
         "target": task.target,
         "solution": task.solution,
         "unused": list(task.unused),
-        "doubts": [*task.doubts, *[FEW_TEST_ROWS] * bool(splits and len(splits.test) < SMALL_TEST)],
+        "doubts": warnings,
         "metric": task.metric,
         "labels": list(task.labels),
         "instructions": task.instructions,

@@ -31,13 +31,14 @@ def choose_columns(table: Table, options: TaskOptions, metric: str | None, own_s
         return None if name in (None, "none") else infer.column(table, str(name), flag)
 
     inputs = list(dict.fromkeys(infer.column(table, name, "--input") for name in options.inputs))
-    solution, target = named(options.solution, "--solution"), named(options.target, "--target")
+    solution = named(options.solution, "--solution")
+    target = named(options.target, "--target")
     rubric = infer.first_named(table.columns, ("rubric", "requirements")) if metric == "judge" else None
     table = replace(table, columns=[name for name in table.columns if name != rubric])
     free = [name for name in table.columns if name not in (*inputs, solution)]
     if options.target == "none" and not (own_scorer or metric in _NEED_NO_TARGET):
         raise InputError("With no targets, answers need a judge or your own scorer. Pass --rubric or --metric.")
-    if options.target is None and (metric in _NEED_NO_TARGET or (own_scorer and not table.columns[1:])):
+    if options.target is None and (metric in _NEED_NO_TARGET or (own_scorer and len(table.columns) < 2)):
         target = table.target or infer.first_named(free, TARGET_NAMES)
     elif options.target is None:
         tests = infer.first_named(free, TEST_NAMES) if metric == "tests" else None
@@ -52,34 +53,49 @@ def choose_columns(table: Table, options: TaskOptions, metric: str | None, own_s
 
 def read_rows(table: Table, columns: Columns, accepted: dict[str, list[str]], any_of: bool) -> list[Row]:
     """With `any_of`, a list is a choice of answers. The first is the target, and the others go in `accepted`."""
-    inputs, target = columns.inputs, columns.target
-    own = {name: infer.column(table, name, "--input") for name in inputs}
-    own_target = target and infer.column(table, target, "--target")
+    input_columns = {name: infer.column(table, name, "--input") for name in columns.inputs}
+    target_column = columns.target and infer.column(table, columns.target, "--target")
+    lists_are_choices = any_of and plain(columns.target or "") in ANY_OF_NAMES
     rows = []
     for record in table.records:
-        cell = record[own_target] if own_target else ""
-        first, *others = _answers(cell) if any_of and plain(target or "") in ANY_OF_NAMES else [cell]
-        cells = {name: record[found] for name, found in own.items()}
-        rows.append(Row(input_text(cells, inputs), first, record.get(columns.solution or "", "")))
+        cell = record[target_column] if target_column else ""
+        first, *others = _answers(cell) if lists_are_choices else [cell]
+        cells = {name: record[column] for name, column in input_columns.items()}
+        rows.append(Row(input_text(cells, columns.inputs), first, record.get(columns.solution or "", "")))
         if others:
             accepted[rows[-1].input] = others
-    for what, missing in (
-        (f"target ({target})", [target and (not row.target or _NO_VALUE.fullmatch(row.target)) for row in rows]),
-        (f"input ({', '.join(inputs)})", [not row.input for row in rows]),
-    ):
-        if places := [place for place, is_missing in zip(table.places, missing, strict=True) if is_missing]:
-            more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
-            raise InputError(
-                f"{table.name} has no {what} at {', '.join(places[:5])}{more}. "
-                "Fill in or remove those rows, or choose other columns with --input and --target."
-            )
-    worked = [match for row in rows if (match := _WORKED_TARGET.fullmatch(row.target))]
-    if len(worked) == len(rows):
-        return [Row(row.input, m[2].strip(), row.solution or m[1].strip()) for row, m in zip(rows, worked, strict=True)]
-    return rows
+    if columns.target:
+        lacks_target = [not row.target or bool(_NO_VALUE.fullmatch(row.target)) for row in rows]
+        _check_none_missing(table, f"target ({columns.target})", lacks_target)
+    _check_none_missing(table, f"input ({', '.join(columns.inputs)})", [not row.input for row in rows])
+    return _with_working_as_solution(rows)
+
+
+def _check_none_missing(table: Table, what: str, missing: list[bool]) -> None:
+    places = [place for place, is_missing in zip(table.places, missing, strict=True) if is_missing]
+    if places:
+        more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
+        raise InputError(
+            f"{table.name} has no {what} at {', '.join(places[:5])}{more}. "
+            "Fill in or remove those rows, or choose other columns with --input and --target."
+        )
+
+
+def _with_working_as_solution(rows: list[Row]) -> list[Row]:
+    """If every target is some working and then an answer, the answer alone becomes the target."""
+    separated = []
+    for row in rows:
+        match = _WORKED_TARGET.fullmatch(row.target)
+        if not match:
+            return rows
+        working, answer = match.groups()
+        separated.append(Row(row.input, answer.strip(), row.solution or working.strip()))
+    return separated
 
 
 def _answers(cell: str) -> list[str]:
     """A list of strings may be a choice of answers. A list of numbers is one answer."""
     listed = parsed_list(cell) if cell.startswith(('["', "[]")) else None
-    return [cell] if listed is None else [str(answer).strip() for answer in listed] or [""]
+    if listed is None:
+        return [cell]
+    return [str(answer).strip() for answer in listed] or [""]

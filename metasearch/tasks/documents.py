@@ -24,7 +24,9 @@ class Spelled(float):
 
 def json_values(name: str, text: str) -> Placed:
     decoder = json.JSONDecoder(parse_float=Spelled, parse_constant=lambda _: None, strict=False)
-    values, position, line = [], 0, 1
+    values = []
+    position = 0
+    line = 1
     while True:
         start = position
         while position < len(text) and text[position].isspace():
@@ -35,10 +37,12 @@ def json_values(name: str, text: str) -> Placed:
         try:
             value, end = decoder.raw_decode(text, position)
         except (ValueError, RecursionError) as error:
-            where, why = getattr(error, "lineno", line), getattr(error, "msg", "too deeply nested or too long")
+            where = getattr(error, "lineno", line)
+            why = getattr(error, "msg", "too deeply nested or too long")
             raise InputError(f"{name}, line {where}: not valid JSON ({why}). Mend or remove it.") from None
         values.append((f"line {line}", value))
-        line, position = line + text.count("\n", position, end), end
+        line += text.count("\n", position, end)
+        position = end
     return values
 
 
@@ -56,11 +60,14 @@ def records(name: str, values: Placed, chosen: str | None) -> Placed:
     if len(values) != 1:
         return values
     whole = values[0][1]
-    if isinstance(whole, dict) and (lists := _lists(whole, set())):
+    lists = _lists(whole, set()) if isinstance(whole, dict) else {}
+    if lists:
         if "providers" in whole and "tests" in lists:  # promptfoo's configuration
             chosen = chosen or "tests"
         whole = lists[choose(name, "list of objects", list(lists), chosen)]
-    return [(f"item {index}", item) for index, item in enumerate(whole, 1)] if isinstance(whole, list) else values
+    if not isinstance(whole, list):
+        return values
+    return [(f"item {index}", item) for index, item in enumerate(whole, 1)]
 
 
 def is_chat(value: object) -> bool:
@@ -69,12 +76,12 @@ def is_chat(value: object) -> bool:
 
 
 def speaker(turn: dict[str, Any]) -> str | None:
-    said = turn.get("role") or ("value" in turn and turn.get("from"))
-    return _SPEAKERS.get(said.lower()) if isinstance(said, str) else None
+    role = turn.get("role") or ("value" in turn and turn.get("from"))
+    return _SPEAKERS.get(role.lower()) if isinstance(role, str) else None
 
 
 def _lists(value: dict[str, Any], seen: set[int], depth: int = 3) -> dict[str, list[Any]]:
-    """By dotted path. The turns of a chat are one example, not a list of them."""
+    """The lists of objects in `value`, by dotted path. The turns of a chat are one example, not a list of them."""
     found = {}
     seen.add(id(value))  # YAML can name one object many times
     for key, part in value.items():

@@ -21,7 +21,8 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 def delimited(name: str, text: str) -> Table:
     csv.field_size_limit(2**31 - 1)
     if text[:4].lower() == "sep=" and text[5:6] == "\n":  # Excel's hint
-        delimiter, text = text[4], text[5:]
+        delimiter = text[4]
+        text = text[5:]
     else:
         delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(text[:200_000], candidate))
     lines = _lines(name, text, delimiter)
@@ -29,29 +30,33 @@ def delimited(name: str, text: str) -> Table:
     return from_lines(name, lines, "line", f"Put quotes round any cell that holds {delimiter!r}.")
 
 
-def from_lines(name: str, lines: list[Line], unit: str, cure: str) -> Table:
-    """`lines` has no blank row. `unit` is what a place is called, and `cure` mends a row with too many cells."""
+def from_lines(name: str, lines: list[Line], unit: str, advice: str) -> Table:
+    """`lines` has no blank row. `unit` is "line" or "row". `advice` says how to mend a row with too many cells."""
     if not lines:
         return Table(name, [], [], [])
     check_width(name, max(len(cells) for _, cells in lines[:_TOP]))
-    (start, named), notes = _header_index(lines), []
-    header, body = lines[start][1], lines[start + 1 :]
-    if any(sum(map(bool, cells)) > 1 for _, cells in lines[:start]):
-        notes.append(f"All above {unit} {lines[start][0]} is left out as a title. If it holds examples, add a header.")
-    if not named and _is_data(header, [cells for _, cells in body]):
+    start, has_usual_names = _header_index(lines)
+    header_line, header = lines[start]
+    body = lines[start + 1 :]
+    notes = []
+    if any(filled_cells(cells) > 1 for _, cells in lines[:start]):
+        notes.append(f"All above {unit} {header_line} is left out as a title. If it holds examples, add a header.")
+    if not has_usual_names and _is_data(header, [cells for _, cells in body]):
         body = lines[start:]
         header = _choice_header([cells for _, cells in body]) or [""] * len(header)
-    elif not named:
-        notes.append(f"The header is taken to be {unit} {lines[start][0]}. If that is an example, add a header.")
-    if body[1:] and _is_total(body[-1][1], body[:-1]):
-        notes.append(f"The last row, {unit} {body.pop()[0]}, is left out as a total.")
+    elif not has_usual_names:
+        notes.append(f"The header is taken to be {unit} {header_line}. If that is an example, add a header.")
+    if len(body) > 1 and _is_total(body[-1][1], body[:-1]):
+        total_line, _ = body.pop()
+        notes.append(f"The last row, {unit} {total_line}, is left out as a total.")
     columns = [title or str(number) for number, title in enumerate(header, 1)]
     if repeated := [title for title, count in Counter(columns).items() if count > 1]:
         raise InputError(f"{name} has more than one column named {repeated[0]!r}. Rename one.")
-    records, places = [], []
+    records = []
+    places = []
     for line, cells in body:
         if any(cells[len(columns) :]):
-            raise InputError(f"{name}, {unit} {line}: {len(cells)} cells under {len(columns)} columns. {cure}")
+            raise InputError(f"{name}, {unit} {line}: {len(cells)} cells under {len(columns)} columns. {advice}")
         if cells != header:
             records.append(dict.fromkeys(columns, "") | dict(zip(columns, cells, strict=False)))
             places.append(f"{unit} {line}")
@@ -59,25 +64,38 @@ def from_lines(name: str, lines: list[Line], unit: str, cure: str) -> Table:
     return Table(name, used, records, places, tuple(notes))
 
 
+def filled_cells(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
 def _header_index(lines: list[Line]) -> tuple[int, bool]:
-    """Where the table starts, and whether usual column names show that to be a header."""
-    filled = [sum(map(bool, cells)) for _, cells in lines]
+    """The index of the table's first row, and whether usual column names show that row to be a header."""
+    rows = [cells for _, cells in lines]
+    filled = [filled_cells(cells) for cells in rows]
     usual = Counter(filled).most_common(1)[0][0]
     start = next(index for index, count in enumerate(filled) if count >= usual)  # a title fills fewer cells
-    names = [_usual_names(cells, lines[:200]) * (filled[index] > 1) for index, (_, cells) in enumerate(lines[:_TOP])]
-    best = names.index(max(names))
-    if names[best] > (best > start):  # below the first full row, one name may be chance
+    name_counts = [_usual_names(cells, rows[:200]) if filled_cells(cells) > 1 else 0 for cells in rows[:_TOP]]
+    best = name_counts.index(max(name_counts))
+    names_needed = 2 if best > start else 1  # below the first full row, one name may be chance
+    if name_counts[best] >= names_needed:
         return best, True
-    above = lines[start - 1][1]
-    over_an_index_column = start and filled[start - 1] > 1 and len(above) == len(lines[start][1]) and not above[0]
-    return start - bool(over_an_index_column), False
+    if start > 0:
+        # A header has an empty first cell if it stands over an index column.
+        above = rows[start - 1]
+        if filled_cells(above) > 1 and len(above) == len(rows[start]) and not above[0]:
+            return start - 1, False
+    return start, False
 
 
-def _usual_names(cells: list[str], lines: list[Line]) -> int:
-    """One that recurs in its column is a label, such as "question"."""
-    others = [row for _, row in lines if row != cells]
-    known = [(column, cell) for column, cell in enumerate(cells) if plain(cell[:50]) in (*INPUT_NAMES, *TARGET_NAMES)]
-    return sum(not any(row[column : column + 1] == [cell] for row in others) for column, cell in known)
+def _usual_names(cells: list[str], rows: list[list[str]]) -> int:
+    """How many of the cells are usual column names. One that recurs in its column is a label, and does not count."""
+    others = [row for row in rows if row != cells]
+    count = 0
+    for column, cell in enumerate(cells):
+        is_usual = plain(cell[:50]) in (*INPUT_NAMES, *TARGET_NAMES)
+        if is_usual and not any(column < len(row) and row[column] == cell for row in others):
+            count += 1
+    return count
 
 
 def _is_total(cells: list[str], above: list[Line]) -> bool:
@@ -98,10 +116,11 @@ def _lines(name: str, text: str, delimiter: str) -> list[Line]:
     """The rows that are not blank, each with the line where it starts."""
     # Spreadsheets quote whole cells. In other tab-separated files a quotation mark is just text.
     cells = text.replace("\n", "\t").split("\t") if delimiter == "\t" else []
-    literal = any(c.startswith('"') and '"' in c[1:].replace('""', "").rstrip()[:-1] for c in cells)
+    literal = any(map(_has_stray_quote, cells))
     quoting: Any = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
     reader = csv.reader(io.StringIO(text + "\n\0"), delimiter=delimiter, skipinitialspace=True, quoting=quoting)
-    lines, line = [], 1
+    lines = []
+    line = 1
     for row in reader:
         if any(cell.strip() for cell in row):
             lines.append((line, [cell.strip() for cell in row]))
@@ -110,6 +129,11 @@ def _lines(name: str, text: str, delimiter: str) -> list[Line]:
     if last != ["\0"]:  # the end marker was swallowed by a cell
         raise InputError(f"{name}, line {line}: a quotation mark is never closed. Close it, or write it twice.")
     return lines
+
+
+def _has_stray_quote(cell: str) -> bool:
+    """Whether a cell opens with a quotation mark that is closed before the cell ends."""
+    return cell.startswith('"') and '"' in cell[1:].replace('""', "").rstrip()[:-1]
 
 
 def _is_data(first: list[str], rest: list[list[str]]) -> bool:

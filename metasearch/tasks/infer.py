@@ -23,7 +23,8 @@ _IDENTIFIER = re.compile(r"(?:.* )?(?:id|idx|index|uuid|no|timestamp)|(?:created
 
 def column(table: Table, name: str, flag: str) -> str:
     """The column that the user means by `name`, whatever its case."""
-    if (name := table.paths.get(name, name)) in table.columns:
+    name = table.paths.get(name, name)
+    if name in table.columns:
         return name
     if plain(name) and (found := first_named(table.columns, [plain(name)])):
         return found
@@ -37,17 +38,19 @@ def target_column(table: Table, taken: Sequence[str | None]) -> str:
     if table.target in free:
         return table.target
     free = free or [name for name in table.inputs if name not in taken]
-    if free == ["1", "2"] and [looks_like_labels([r[name] for r in table.records]) for name in free] == [True, False]:
-        return "1"
+    if free == ["1", "2"]:  # with no header, a column of labels is the target even if it comes first
+        first_is_labels = looks_like_labels([record["1"] for record in table.records])
+        if first_is_labels and not looks_like_labels([record["2"] for record in table.records]):
+            return "1"
     if len(table.columns) < 2 or not free:
         raise InputError(
             f"{table.name} needs a column of inputs and another of expected answers, but has only: "
             f"{', '.join(table.columns)}. Add the missing column."
         )
-    unnamed = [name for name in free if plain(name) not in INPUT_NAMES and not _IDENTIFIER.fullmatch(plain(name))]
-    return (
-        first_named(_top_level(table, free), TARGET_NAMES) or first_named(free, TARGET_NAMES) or (unnamed or free)[-1]
-    )
+    if named := first_named(_top_level(table, free), TARGET_NAMES) or first_named(free, TARGET_NAMES):
+        return named
+    plausible = [name for name in free if plain(name) not in INPUT_NAMES and not _IDENTIFIER.fullmatch(plain(name))]
+    return (plausible or free)[-1]
 
 
 def solution_column(table: Table, taken: Sequence[str | None]) -> str | None:
@@ -63,11 +66,11 @@ def input_columns(table: Table, target: str, solution: str | None) -> list[str]:
         usual = [name for name in names if plain(name) in INPUT_NAMES]
         if found := [name for name in free if name in (*table.inputs, *usual)]:
             return [name for name in free if name in found or _CHOICES.fullmatch(plain(name))]
-    rest = [name for name in free if not _is_identifier(table, name) and not _tells(name, target)]
+    rest = [name for name in free if not _is_identifier(table, name) and not _reveals_target(name, target)]
     return rest or free
 
 
-def _tells(name: str, target: str) -> bool:
+def _reveals_target(name: str, target: str) -> bool:
     """Whether a column is another form of the answer, as label_id is of label."""
     shared = set(plain(name).split()) & set(plain(target).split())
     return plain(name) in (*TARGET_NAMES, *SOLUTION_NAMES) or bool(shared & set(TARGET_NAMES))
@@ -76,9 +79,8 @@ def _tells(name: str, target: str) -> bool:
 def metric(name: str, targets: Sequence[str], inputs: Sequence[str]) -> str:
     """The metric for the column `name`, which holds `targets`."""
     distinct = set(map(label_key, targets))
-    if any(_CHOICES.fullmatch(plain(each)) for each in inputs) and all(
-        re.fullmatch(r"\(?[a-j]\)?", t) for t in distinct
-    ):
+    has_options = any(_CHOICES.fullmatch(plain(each)) for each in inputs)
+    if has_options and all(re.fullmatch(r"\(?[a-j]\)?", target) for target in distinct):
         return "choice"
     if all(target.startswith("{") and json_object(target) for target in targets):
         return "json"
@@ -86,8 +88,8 @@ def metric(name: str, targets: Sequence[str], inputs: Sequence[str]) -> str:
         return "math"
     named_label = any(word in LABEL_NAMES for word in plain(name).split())
     # A few words among numbers are stray cells, which the number metric then reports by line.
-    numbers = fmean(bool(as_number(target)) for target in targets)
-    if numbers >= 0.9 and not any(re.match(r"0\d", target) for target in distinct):
+    share_of_numbers = fmean(bool(as_number(target)) for target in targets)
+    if share_of_numbers >= 0.9 and not any(re.match(r"0\d", target) for target in distinct):
         is_code = named_label or distinct == {"0", "1"}
         return "label" if is_code and 1 < len(distinct) <= MAX_LABELS else "number"
     words = fmean(len(target.split()) for target in targets)
@@ -96,7 +98,7 @@ def metric(name: str, targets: Sequence[str], inputs: Sequence[str]) -> str:
     return "f1" if words > 3 else "exact"
 
 
-def doubts(table: Table, inputs: Sequence[str], target: str | None, *, target_given: bool) -> tuple[str, ...]:
+def column_warnings(table: Table, inputs: Sequence[str], target: str | None, *, target_given: bool) -> tuple[str, ...]:
     """What the user should check before paying for a search."""
     if target is None:
         return table.notes
@@ -120,15 +122,20 @@ def doubts(table: Table, inputs: Sequence[str], target: str | None, *, target_gi
     return tuple(found)
 
 
-def repeats(rows: Sequence[Row], places: Sequence[str]) -> tuple[str, ...]:
+def duplicate_warnings(rows: Sequence[Row], places: Sequence[str]) -> tuple[str, ...]:
     """Warnings of inputs that occur twice, with the same target or with another."""
     first: dict[str, int] = {}
     same: list[str] = []
     conflicting: list[str] = []
     for index, row in enumerate(rows):
-        if (earlier := first.setdefault(input_key(row.input), index)) != index:
-            agree = label_key(rows[earlier].target) == label_key(row.target)
-            (same if agree else conflicting).append(f"{places[index]} and {places[earlier]}")
+        earlier = first.setdefault(input_key(row.input), index)
+        if earlier == index:
+            continue
+        pair = f"{places[index]} and {places[earlier]}"
+        if label_key(rows[earlier].target) == label_key(row.target):
+            same.append(pair)
+        else:
+            conflicting.append(pair)
     found = []
     if same:
         found.append(f"Duplicate rows: {len(same):,}, such as {same[0]}. Copies stay in one split and count once.")
@@ -159,13 +166,13 @@ def json_object(target: str) -> str:
 
 
 def looks_like_labels(targets: Sequence[str]) -> bool:
-    """Few, short and repeated."""
+    """Whether the targets are few, short and repeated."""
     distinct = set(map(label_key, targets))
     return 1 < len(distinct) <= min(MAX_LABELS, len(targets) / 3) and max(map(len, distinct)) <= 100
 
 
 def _top_level(table: Table, names: Sequence[str]) -> list[str]:
-    """They are preferred: a nested field with a usual name may be part of the answer's evidence."""
+    """The columns that are not nested. They are preferred: a nested field with a usual name may be mere evidence."""
     return [name for name in names if name not in table.paths.values()]
 
 

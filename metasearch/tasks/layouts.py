@@ -31,16 +31,20 @@ def parsed_list(cell: str) -> list[Any] | None:
 
 
 def _promptfoo(table: Table) -> Table:
-    """Its variables are the inputs, and its first assertion that names an answer is the target."""
+    """A promptfoo test's variables are the inputs, and its first assertion that names an answer is the target."""
     checks = [name for name in table.columns if re.fullmatch(r"__expected\d*", name) or name == "assert"]
     if not checks or (checks == ["assert"] and not table.inputs):
         return table
-    records, kinds, answers = [], set(), set()
+    records = []
+    kinds = set()
+    answer_columns = set()
     for place, record in zip(table.places, table.records, strict=True):
         stated = [pair for name in checks for pair in _assertions(name, record[name])]
-        kind, value = next((pair for pair in stated if pair[0] in _GIVE_A_TARGET), stated[0] if stated else ("", ""))
-        if (variable := re.fullmatch(r"\{\{\s*(\w+)\s*\}\}", value)) and variable[1] in record:
-            answers.add(variable[1])
+        with_target = [(kind, value) for kind, value in stated if kind in _GIVE_A_TARGET]
+        kind, value = next(iter(with_target or stated), ("", ""))
+        variable = re.fullmatch(r"\{\{\s*(\w+)\s*\}\}", value)
+        if variable and variable[1] in record:
+            answer_columns.add(variable[1])
             value = record[variable[1]]
         elif (kind and kind not in _GIVE_A_TARGET) or value.startswith("file://") or "{{" in value:
             raise InputError(
@@ -50,10 +54,11 @@ def _promptfoo(table: Table) -> Table:
         records.append(record | {"__expected": value})
         kinds.add(kind)
     inputs = table.inputs or tuple(name for name in table.columns if not name.startswith("__"))
-    loose = ", ".join(sorted(kinds - {"equals", ""}))
-    note = f"The values of promptfoo's {loose} assertions are read as whole answers, and scored by --metric."
-    columns = [*(name for name in table.columns if name not in (*checks, *answers)), "__expected"]
-    notes = (*table.notes, *[note] * bool(loose))
+    columns = [name for name in table.columns if name not in (*checks, *answer_columns)]
+    columns.append("__expected")
+    notes = table.notes
+    if inexact := ", ".join(sorted(kinds - {"equals", ""})):
+        notes += (f"The values of promptfoo's {inexact} assertions are read as whole answers, and scored by --metric.",)
     return replace(table, columns=columns, records=records, inputs=inputs, target="__expected", notes=notes)
 
 
@@ -63,9 +68,9 @@ def _assertions(column: str, cell: str) -> list[tuple[str, str]]:
         return [(str(check.get("type")), _text(check.get("value", ""))) for check in checks]
     head, colon, value = cell.partition(":")
     kind = cell if cell.startswith("file://") else head.partition("(")[0]
-    if (colon and kind in _GIVE_A_TARGET) or (
-        _OTHER_ASSERTIONS.fullmatch(kind) and (colon or kind.endswith(("-json", "-xml", "-sql", "-html", "-refusal")))
-    ):
+    needs_no_value = kind.endswith(("-json", "-xml", "-sql", "-html", "-refusal"))
+    is_other_assertion = _OTHER_ASSERTIONS.fullmatch(kind) and (colon or needs_no_value)
+    if (colon and kind in _GIVE_A_TARGET) or is_other_assertion:
         return [(kind, value.strip())]
     return [("equals", cell)] if cell else []
 
@@ -75,10 +80,12 @@ def _text(value: object) -> str:
 
 
 def _alpaca(table: Table) -> Table:
-    """Its `input` is often empty, and its `text` is the whole example, answer and all."""
+    """In Alpaca's layout, `input` is often empty, and `text` is the whole example, answer and all."""
     if not {"instruction", "output"} <= set(table.columns):
         return table
-    unused = ["text", *["input"] * (not any(record.get("input") for record in table.records))]
+    unused = ["text"]
+    if not any(record.get("input") for record in table.records):
+        unused.append("input")
     return replace(table, columns=[name for name in table.columns if name not in unused], target="output")
 
 
@@ -94,7 +101,9 @@ def _lettered_choices(table: Table) -> Table:
         record | dict.fromkeys(letters, "") | dict(zip(letters, map(_text, listed), strict=False))
         for record, listed in zip(table.records, options, strict=True)
     ]
-    columns = [each for column in table.columns for each in (letters if column == name else [column])]
+    columns = []
+    for column in table.columns:
+        columns += letters if column == name else [column]
     return replace(table, columns=columns, records=records)
 
 
@@ -102,6 +111,7 @@ def _shared_system_prompt(table: Table) -> Table:
     """A system prompt that every row shares describes the task. One that varies is part of each input."""
     if "system" not in table.columns or not {"input", "instruction"} & set(table.columns):
         return table
-    if len(prompts := {record["system"] for record in table.records}) > 1:
+    prompts = {record["system"] for record in table.records}
+    if len(prompts) > 1:
         return replace(table, inputs=("system", *table.inputs))
     return replace(table, columns=[name for name in table.columns if name != "system"], instructions=prompts.pop())

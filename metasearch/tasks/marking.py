@@ -25,11 +25,7 @@ class Marking(NamedTuple):
 
 def marking(options: TaskOptions, defined: dict[str, Any]) -> Marking:
     """`defined` holds a task file's names. Flags win over them."""
-    for each in options.rubric:
-        if re.fullmatch(r"\S+\.\w{1,4}", each) and not os.path.isfile(each):
-            raise InputError(f"There is no file {each}. Pass --rubric a file, or a requirement as a sentence.")
-    listed = [requirements(read_text(Path(each))) if os.path.isfile(each) else [each] for each in options.rubric]
-    rubric = tuple(text.strip() for each in listed for text in each) or tuple(map(str, defined.get("RUBRIC", ())))
+    rubric = _rubric(options, defined)
     metric = options.metric or ("judge" if rubric else defined.get("METRIC"))
     if "environment" in defined:
         if metric not in (None, "success", "progress") or "score" in defined:
@@ -44,11 +40,25 @@ def marking(options: TaskOptions, defined: dict[str, Any]) -> Marking:
         raise InputError(f"--rubric is for the judge, and the metric is {metric}. Leave one of them out.")
     if "score" in defined and not options.metric and metric != "judge":
         return Marking(metric or "custom", OwnScorer(getattr(defined["score"], "__name__", "score"), defined["score"]))
-    return Marking(metric, rubric=rubric * (metric == "judge"))
+    return Marking(metric, rubric=rubric if metric == "judge" else ())
+
+
+def _rubric(options: TaskOptions, defined: dict[str, Any]) -> tuple[str, ...]:
+    """The requirements for every row: those of --rubric, or else the task file's."""
+    for each in options.rubric:
+        if re.fullmatch(r"\S+\.\w{1,4}", each) and not os.path.isfile(each):
+            raise InputError(f"There is no file {each}. Pass --rubric a file, or a requirement as a sentence.")
+    given = []
+    for each in options.rubric:
+        if os.path.isfile(each):
+            given += requirements(read_text(Path(each)))
+        else:
+            given.append(each.strip())
+    return tuple(given) or tuple(map(str, defined.get("RUBRIC", ())))
 
 
 def requirements(text: str) -> list[str]:
-    """A JSON list, or a line for each."""
+    """Read requirements from a JSON list, or from a text with one on each line."""
     lines = parsed_list(text.strip()) or [line.strip().removeprefix("- ") for line in text.splitlines()]
     return [str(line).strip() for line in lines if str(line).strip()]
 

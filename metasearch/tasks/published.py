@@ -30,7 +30,10 @@ class Download:
 
         pooch.get_logger().setLevel(logging.ERROR)
         name = self.url.rpartition("/")[2]
-        unpack = (pooch.Unzip if name.endswith(".zip") else pooch.Untar)(list(self.unpack)) if self.unpack else None
+        unpack = None
+        if self.unpack:
+            unpacker = pooch.Unzip if name.endswith(".zip") else pooch.Untar
+            unpack = unpacker(list(self.unpack))
         pooch.retrieve(self.url, f"sha256:{self.sha256}", name, folder, unpack)
         if unpack:
             (folder / name).unlink()
@@ -51,8 +54,9 @@ class Checkout:
                 ["fetch", "--depth=1", self.url, self.commit],
                 ["checkout", self.commit, "--", self.path],
             ):
-                if failure := subprocess.run(["git", "-C", clone, *words], capture_output=True, text=True).returncode:
-                    raise OSError(f"git {words[0]} ended with status {failure}")
+                status = subprocess.run(["git", "-C", clone, *words], capture_output=True, text=True).returncode
+                if status != 0:
+                    raise OSError(f"git {words[0]} ended with status {status}")
             shutil.copytree(Path(clone, self.path), folder, dirs_exist_ok=True)
 
 
@@ -77,21 +81,24 @@ class Published:
     def locate(self, data_dir: str | None, notify: Callable[[str], None]) -> Path:
         if data_dir is None:
             return self._cached(notify)
-        if not (root := Path(data_dir)).is_dir():
+        root = Path(data_dir)
+        if not root.is_dir():
             raise InputError(f"--data-dir {data_dir} is not a folder. Check the path, or leave the flag out.")
         return next((path for path in (root / self.folder, *root.glob(f"*/{self.folder}")) if path.is_dir()), root)
 
     def _cached(self, notify: Callable[[str], None]) -> Path:
         """The folder gets its name only once it is whole."""
         version = hashlib.sha256(repr(self.files).encode()).hexdigest()[:8]
-        folder, origin = cache_folder() / "data" / f"{self.folder}-{version}", self.source
+        folder = cache_folder() / "data" / f"{self.folder}-{version}"
+        origin = self.source
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{folder}.lock"):
                 if not folder.exists():
                     notify(f"Downloading from {self.source} to {folder}. Its licence: {self.licence}.")
                     with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
-                        (partial := Path(staging, "data")).mkdir()
+                        partial = Path(staging, "data")
+                        partial.mkdir()
                         for file in self.files:
                             origin = file.url
                             file.fetch(partial)
@@ -109,7 +116,7 @@ def from_github(repository: str, commit: str, path: str, sha256: str) -> Downloa
 
 
 def found_in(folder: Path, *patterns: str) -> list[Path]:
-    """The files at any depth that match the first pattern which any does."""
+    """Try each pattern in turn, and return the files at any depth that match the first one to match any."""
     for pattern in patterns:
         if paths := sorted(folder.rglob(pattern)):
             return paths
@@ -117,14 +124,17 @@ def found_in(folder: Path, *patterns: str) -> list[Path]:
 
 
 def objects(path: Path) -> list[Any]:
-    """Those of a JSON list, or of JSONL."""
+    """The objects in a file that holds a JSON list, or JSONL."""
     values = [value for _, value in json_values(str(path), read_text(path))]
     return values[0] if len(values) == 1 and isinstance(values[0], list) else values
 
 
 def chosen(parts: Iterable[str], wanted: str) -> list[str]:
-    """`wanted` is what followed the colon in a name such as mgsm:de,fr. Empty for all."""
+    """The parts that `wanted` names. It is what followed the colon in a name such as mgsm:de,fr, or empty for all."""
     known = sorted(set(parts))
-    if unknown := [name for name in wanted.split(",") if wanted and name not in known]:
+    if not wanted:
+        return known
+    names = wanted.split(",")
+    if unknown := [name for name in names if name not in known]:
         raise InputError(f"The task has no part {unknown[0]!r}. After the colon, name some of: {', '.join(known)}.")
-    return [name for name in known if not wanted or name in wanted.split(",")]
+    return [name for name in known if name in names]

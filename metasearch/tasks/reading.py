@@ -14,11 +14,12 @@ from metasearch.tasks.columns import choose_columns, read_rows
 from metasearch.tasks.marking import check_rubrics, marking, requirements
 from metasearch.tasks.options import TaskOptions
 from metasearch.tasks.tables import read_table
-from metasearch.tasks.task import Task
+from metasearch.tasks.task import Row, Task
 from metasearch.tasks.task_files import Source, open_source
 from metasearch.tasks.tooling import open_toolbox
 
-DEFAULT_STEPS, MOST_STEPS = 30, 1000
+DEFAULT_STEPS = 30
+MOST_STEPS = 1000
 _DESCRIPTIONS = {
     "label": "Classify the input.",
     "number": "Solve the problem.",
@@ -45,46 +46,53 @@ def read_task(options: TaskOptions) -> Task:
 
 
 def _task(source: Source, options: TaskOptions) -> Task:
-    table, environment = source.tables[""], source.defined.get("environment")
-    metric, scorer, rubric, digest = marking(options, source.defined)
+    table = source.tables[""]
+    environment = source.defined.get("environment")
+    metric, scorer, rubric, scorer_digest = marking(options, source.defined)
     columns = choose_columns(table, options, metric, scorer is not None)
     tables = source.tables | {name: read_table(Path(path)) for name, path in options.files.items()}
     accepted: dict[str, list[str]] = {}
-    parts = {name: read_rows(part, columns, accepted, metric not in ("json", "tests")) for name, part in tables.items()}
+    is_structured = metric in ("json", "tests")
+    parts = {name: read_rows(part, columns, accepted, any_of=not is_structured) for name, part in tables.items()}
     if metric == "json" and columns.target:
         parts = {name: targets.as_objects(tables[name], columns.target, rows) for name, rows in parts.items()}
-    found = [row.target for rows in parts.values() for row in rows]
-    compared = None if metric in ("json", "tests") else columns.target
-    doubts = infer.doubts(table, columns.inputs, compared, target_given=options.target is not None)
-    if (metric == "number" or not (metric or infer.looks_like_labels(found))) and infer.decimal_commas(found):
-        doubts += ("Commas in the targets are read as decimal points. If they are not, pass --metric exact.",)
+    all_targets = [row.target for row in _all_rows(parts)]
+    compared = None if is_structured else columns.target
+    warnings = infer.column_warnings(table, columns.inputs, compared, target_given=options.target is not None)
+    may_be_numbers = metric == "number" if metric else not infer.looks_like_labels(all_targets)
+    if may_be_numbers and infer.decimal_commas(all_targets):
+        warnings += ("Commas in the targets are read as decimal points. If they are not, pass --metric exact.",)
         parts = {name: list(map(targets.with_decimal_point, rows)) for name, rows in parts.items()}
-        found = [row.target for rows in parts.values() for row in rows]
-    metric = metric or infer.metric(columns.target or "", found, columns.inputs)
-    labels = targets.labels(metric, [*found, *(other for others in accepted.values() for other in others)])
+        all_targets = [row.target for row in _all_rows(parts)]
+    metric = metric or infer.metric(columns.target or "", all_targets, columns.inputs)
+    other_answers = [answer for answers in accepted.values() for answer in answers]
+    labels = targets.labels(metric, all_targets + other_answers)
     parts = {name: targets.checked(metric, tables[name], rows, labels) for name, rows in parts.items()}
     examples: dict[str, Any] = {}
     if environment or columns.rubric or (scorer and scorer.wants_example):
         for name, rows in parts.items():
-            given = source.examples[name] if name in source.examples.keys() - options.files else tables[name].records
+            is_from_task_file = name in source.examples and name not in options.files
+            given = source.examples[name] if is_from_task_file else tables[name].records
             examples |= {row.input: example for row, example in zip(rows, given, strict=True)}
     rubrics = {}
     if metric == "judge":
-        rubrics = {text: requirements(_cell(each.get(columns.rubric))) for text, each in examples.items()}
+        rubrics = {text: requirements(_rubric_text(each.get(columns.rubric))) for text, each in examples.items()}
         rubrics[""] = list(rubric)
-        check_rubrics(rubrics, [row.input for rows in parts.values() for row in rows], bool(columns.target))
+        check_rubrics(rubrics, [row.input for row in _all_rows(parts)], bool(columns.target))
     description = options.instructions or source.defined.get("INSTRUCTIONS") or table.instructions
+    main_rows = parts.pop("")
+    used_columns = (*columns.inputs, columns.target, columns.solution, columns.rubric)
     return Task(
         name=Path(options.data).name if Path(options.data).is_file() else options.data,
-        doubts=() if source.built_in else doubts + infer.repeats(parts[""], table.places),
-        rows=parts.pop(""),
+        warnings=() if source.built_in else warnings + infer.duplicate_warnings(main_rows, table.places),
+        rows=main_rows,
         inputs=tuple(columns.inputs),
         target=columns.target,
         solution=columns.solution,
         metric=metric,
         description=well_formed(description or _DESCRIPTIONS.get(metric, "Respond to the input.")),
         labels=tuple(sorted(labels.values())),
-        unused=tuple(name for name in table.columns if name not in (*columns.inputs, *columns[1:])),
+        unused=tuple(name for name in table.columns if name not in used_columns),
         accepted=accepted,
         given=parts,
         scorer=scorer,
@@ -92,11 +100,15 @@ def _task(source: Source, options: TaskOptions) -> Task:
         environment=environment,
         max_steps=_max_steps(options, source),
         examples=examples,
-        code=tuple(filter(None, [source.digest, digest])),
+        code=tuple(filter(None, [source.digest, scorer_digest])),
     )
 
 
-def _cell(rubric: object) -> str:
+def _all_rows(parts: dict[str, list[Row]]) -> list[Row]:
+    return [row for rows in parts.values() for row in rows]
+
+
+def _rubric_text(rubric: object) -> str:
     return json.dumps(rubric) if isinstance(rubric, list | tuple) else str(rubric or "")
 
 

@@ -14,8 +14,9 @@ from metasearch.tasks.names import TARGET_NAMES
 from metasearch.tasks.table import MAX_ROW_CHARACTERS, Table, check_width, too_long
 
 MAX_DEPTH = 50
-_WHOLE = ("target", "ideal", "answer", "output", "expected", "context")  # as an object with several fields, one value
-_ASIDE = ("metadata", "meta")  # their fields are never taken for usual columns
+# Under these names, an object with several fields is kept as one value.
+_KEPT_WHOLE = ("target", "ideal", "answer", "output", "expected", "context")
+_METADATA = ("metadata", "meta")  # their fields are never taken for usual columns
 _HOLD_INPUTS = ("vars", "input", "inputs")
 
 Path = tuple[str, ...]
@@ -23,7 +24,8 @@ Path = tuple[str, ...]
 
 def from_records(name: str, records: Iterable[tuple[str, Any]]) -> Table:
     """A table of (place, object) pairs."""
-    places, rows = [], []
+    places = []
+    rows = []
     paths: dict[Path, None] = {}
     for place, record in records:
         if not isinstance(record, dict):
@@ -37,30 +39,36 @@ def from_records(name: str, records: Iterable[tuple[str, Any]]) -> Table:
         paths |= dict.fromkeys(rows[-1])
         check_width(name, len(paths))
     columns = _column_names(paths)
+    nested = {path: title for path, title in columns.items() if len(path) > 1}
     return Table(
         name,
         list(dict.fromkeys(columns.values())),
         [{title: row.get(path, "") for path, title in columns.items()} for row in rows],
         places,
-        paths={".".join(path): title for path, title in columns.items() if path[1:]},
-        inputs=tuple(title for path, title in columns.items() if path[1:] and path[0] in _HOLD_INPUTS),
+        paths={".".join(path): title for path, title in nested.items()},
+        inputs=tuple(title for path, title in nested.items() if path[0] in _HOLD_INPUTS),
     )
 
 
 def _check_size(name: str, place: str, record: dict[str, Any]) -> None:
-    """Before anything is spelled out: a few aliases in YAML can stand for billions of values."""
+    """This runs before a record becomes text, since a few aliases in YAML can stand for billions of values."""
     level: list[Any] = [record]
     size = 0
     for _ in range(MAX_DEPTH):
         inner = []
         for part in level:
-            for value in part.values() if isinstance(part, dict) else part:
-                size += 1 + (len(value) if isinstance(value, str) else 0)
-                inner += [value] if isinstance(value, dict | list) else []
+            values = part.values() if isinstance(part, dict) else part
+            for value in values:
+                size += 1
+                if isinstance(value, str):
+                    size += len(value)
+                elif isinstance(value, dict | list):
+                    inner.append(value)
             if size > MAX_ROW_CHARACTERS:
                 raise too_long(name, place)
-        if not (level := inner):
+        if not inner:
             return
+        level = inner
     raise InputError(f"{name}, {place}: it is nested over {MAX_DEPTH} levels deep. Flatten or remove it.")
 
 
@@ -69,7 +77,7 @@ def _fields(record: dict[str, Any], above: Path) -> Iterator[tuple[Path, str]]:
         path = (*above, _cell(key))
         if key in ("choices", "options") and isinstance(value, dict):  # {"A": ...}, or {"text": [...], "label": [...]}
             value = list(value.values()) if "".join(value) in string.ascii_uppercase else value.get("text", value)
-        if isinstance(value, dict) and value and not (key in _WHOLE and len(value) > 1):
+        if isinstance(value, dict) and value and not (key in _KEPT_WHOLE and len(value) > 1):
             yield from _fields(value, path)
         elif is_chat(value) and key != "rejected":
             yield from ((above + part, text) for part, text in _chat_fields(key, value, record))
@@ -90,28 +98,39 @@ def _column_names(paths: Collection[Path]) -> dict[Path, str]:
     siblings = Counter(path[:-1] for path in paths)
 
     def short(path: Path) -> str:
-        if path[1:] and plain(path[-2]) in TARGET_NAMES and plain(path[-1]) not in TARGET_NAMES:  # as in answer.text
-            return path[-2] if siblings[path[:-1]] == 1 or path[-1] in ("text", "value") else ".".join(path)
-        return ".".join(path) if path[0] in _ASIDE else path[-1]
+        is_part_of_target = len(path) > 1 and plain(path[-2]) in TARGET_NAMES and plain(path[-1]) not in TARGET_NAMES
+        if is_part_of_target:  # as in answer.text
+            stands_for_parent = siblings[path[:-1]] == 1 or path[-1] in ("text", "value")
+            return path[-2] if stands_for_parent else ".".join(path)
+        return ".".join(path) if path[0] in _METADATA else path[-1]
 
     uses = Counter(map(short, paths))
     return {path: short(path) if uses[short(path)] == 1 else ".".join(path) for path in paths}
 
 
 def _chat_fields(key: str, chat: list[dict[str, Any]], record: dict[str, Any]) -> list[tuple[Path, str]]:
-    """The opening system turns; the closing reply, unless the record gives its own target; and the rest."""
+    """Split a chat into a system prompt, an input and a target.
+
+    The opening system turns are the system prompt. The closing reply is the target, unless the record gives its own.
+    The other turns are the input.
+    """
     turns = [(speaker(turn), _content(turn.get("content", turn.get("value")))) for turn in chat]
+    last_role, last_text = turns[-1]
     if all(role == "assistant" for role, _ in turns):
-        return [((key,), turns[-1][1])]
+        return [((key,), last_text)]
+    ends_with_reply = last_role == "assistant"
+    if ends_with_reply:
+        turns.pop()
+    input_start = next((index for index, (role, _) in enumerate(turns) if role != "system"), len(turns) - 1)
     fields: list[tuple[Path, str]] = []
-    if turns[-1][0] == "assistant":
-        reply = turns.pop()[1]
-        fields += [] if record.keys() & {"ideal", "target"} else [(("target",), reply)]
-    opening = next((index for index, (role, _) in enumerate(turns) if role != "system"), len(turns) - 1)
-    asked = turns[opening:]
+    if input_start > 0:
+        fields.append((("system",), "\n\n".join(text for _, text in turns[:input_start])))
+    asked = turns[input_start:]
     question = asked[0][1] if len(asked) == 1 else "\n".join(f"{role}: {text}" for role, text in asked)
-    system = "\n\n".join(text for _, text in turns[:opening])
-    return [*([(("system",), system)] if opening else []), (("input",), question), *fields]
+    fields.append((("input",), question))
+    if ends_with_reply and "ideal" not in record and "target" not in record:
+        fields.append((("target",), last_text))
+    return fields
 
 
 def _content(content: object) -> str:

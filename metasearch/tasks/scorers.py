@@ -6,7 +6,6 @@ import numbers
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
-from functools import reduce
 from typing import Any, NamedTuple
 
 from metasearch.errors import InputError
@@ -28,11 +27,15 @@ class Grade(NamedTuple):
 
 def exact(answer: str, target: str) -> Grade:
     """Equal but for case, spacing, enclosing quotes, a final full stop and any further paragraph."""
-    texts = answer, first_paragraph(answer), target
-    *given, wanted = (input_key(text).removesuffix(".").strip("\"'`*").removesuffix(".") for text in texts)
-    return (
-        Grade(1.0) if wanted in given else Grade(0.0, "The target is there, with added words." * (wanted in given[0]))
-    )
+    given = _normalised(answer)
+    wanted = _normalised(target)
+    if wanted in (given, _normalised(first_paragraph(answer))):
+        return Grade(1.0)
+    return Grade(0.0, "The target is there, with added words." if wanted in given else "")
+
+
+def _normalised(text: str) -> str:
+    return input_key(text).removesuffix(".").strip("\"'`*").removesuffix(".")
 
 
 def first_paragraph(answer: str) -> str:
@@ -40,7 +43,7 @@ def first_paragraph(answer: str) -> str:
 
 
 def label(answer: str, target: str) -> Grade:
-    return Grade(float(answer == target), "The reply names no option, or several." * (not answer))
+    return Grade(float(answer == target), "" if answer else "The reply names no option, or several.")
 
 
 def number(answer: str, target: str) -> Grade:
@@ -51,10 +54,12 @@ def number(answer: str, target: str) -> Grade:
 
 def f1(answer: str, target: str) -> Grade:
     """The overlap of words, ignoring case, punctuation and English articles."""
-    given, wanted = (
-        Counter(word for word in plain(text).split() if word not in ("a", "an", "the")) for text in (answer, target)
-    )
-    return overlap(given, wanted) if wanted else exact(answer, target)
+    wanted = _word_counts(target)
+    return overlap(_word_counts(answer), wanted) if wanted else exact(answer, target)
+
+
+def _word_counts(text: str) -> Counter[str]:
+    return Counter(word for word in plain(text).split() if word not in ("a", "an", "the"))
 
 
 def overlap(given: Counter[str], wanted: Counter[str]) -> Grade:
@@ -67,14 +72,20 @@ def json_fields(answer: str, target: str) -> Grade:
     """The share of the target's fields that the answer has right. A list is one field."""
     if not answer:
         return Grade(0.0, "The reply holds no JSON.")
-    whole, wanted = json.loads(answer), dict(fields(json.loads(target)))
-    given = {
-        path: reduce(lambda part, key: part.get(key) if isinstance(part, dict) else None, path, whole)
-        for path in wanted
-    }
-    wrong = [path for path, value in wanted.items() if not _same(given.get(path), value)]
-    notes = (f"{'.'.join(p) or 'It'} is {json.dumps(given.get(p))}, not {json.dumps(wanted[p])}." for p in wrong)
-    return Grade(1 - len(wrong) / len(wanted), " ".join(notes))
+    parsed = json.loads(answer)
+    wanted = dict(fields(json.loads(target)))
+    mistakes = []
+    for path, value in wanted.items():
+        given = _field_at(parsed, path)
+        if not _same(given, value):
+            mistakes.append(f"{'.'.join(path) or 'It'} is {json.dumps(given)}, not {json.dumps(value)}.")
+    return Grade(1 - len(mistakes) / len(wanted), " ".join(mistakes))
+
+
+def _field_at(value: Any, path: tuple[str, ...]) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def fields(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -123,22 +134,30 @@ class OwnScorer:
     """The user's `function(answer, target)`. If it has a parameter `example`, it gets the whole row too."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self.name, self._function = name, function
+        self.name = name
+        self._function = function
         try:
-            self.wants_example = "example" in inspect.signature(function).parameters
-            inspect.signature(function).bind("", "", **{"example": {}} if self.wants_example else {})
+            signature = inspect.signature(function)
+            self.wants_example = "example" in signature.parameters
+            keywords: dict[str, Any] = {"example": {}} if self.wants_example else {}
+            signature.bind("", "", **keywords)
         except (TypeError, ValueError):
             raise InputError(f"The scorer {name} must be a function that takes (answer, target).") from None
 
     def __call__(self, answer: str, target: str, example: Mapping[str, Any] | None) -> Grade:
         asked = f"the answer {answer[:200]!r} with the target {target[:200]!r}"
+        keywords = {"example": example} if self.wants_example else {}
         with reporting(f"The scorer {self.name} raised on {asked}", MEND):
-            result = self._function(answer, target, **{"example": example} if self.wants_example else {})
-        score, feedback = result if isinstance(result, tuple | list) and len(result) == 2 else (result, "")
-        score = score.item() if getattr(score, "shape", None) == () else score  # numpy's bool is no number
-        if not isinstance(score, numbers.Real | Decimal) or not 0 <= (value := float(score)) <= 1:
+            result = self._function(answer, target, **keywords)
+        score = result
+        feedback = ""
+        if isinstance(result, tuple | list) and len(result) == 2:
+            score, feedback = result
+        if getattr(score, "shape", None) == ():  # a numpy scalar: numpy's bool does not count as a number
+            score = score.item()
+        if not isinstance(score, numbers.Real | Decimal) or not 0 <= float(score) <= 1:
             raise InputError(
                 f"The scorer {self.name} returned {repr(result)[:200]} for {asked}. "
                 "It must return a number from 0 to 1, or that and a line of feedback. " + MEND
             )
-        return Grade(value, str(feedback or ""))
+        return Grade(float(score), str(feedback or ""))

@@ -37,23 +37,29 @@ def split(task: Task) -> Splits:
         if input_key(row.input) not in held:
             groups[input_key(row.input)].append(row)
     stratify = looks_like_labels([row.target for row in task.rows])
-    order = sorted(groups, key=lambda key: (min(label_key(row.target) for row in groups[key]) * stratify, _rank(key)))
-    for key, name in zip(order, cycle(name for name in _DEAL if name not in task.given)):
+
+    def dealing_order(key: str) -> tuple[str, float]:
+        label = min(label_key(row.target) for row in groups[key]) if stratify else ""
+        return label, _rank(key)
+
+    turns = cycle(name for name in _DEAL if name not in task.given)
+    for key, name in zip(sorted(groups, key=dealing_order), turns, strict=False):
         parts[name] += groups[key]
     for name in ("validation", "test"):
         parts[name] = _one_per_input(parts[name])
     for name, rows in parts.items():
         if len({input_key(row.input) for row in rows}) < MIN_ROWS:
-            raise InputError(f"Too few rows to split: {name} needs {MIN_ROWS} different inputs. {_cure(task, name)}")
+            raise InputError(f"Too few rows to split: {name} needs {MIN_ROWS} different inputs. {_advice(task, name)}")
     total = len(task.rows) + sum(map(len, task.given.values()))
     ordered = {name: mixed(rows, stratify) for name, rows in parts.items()}
     return Splits(**ordered, overlap=total - sum(map(len, parts.values())))
 
 
-def _cure(task: Task, short: str) -> str:
-    fewest, distinct = MIN_ROWS * len(_DEAL), len({input_key(row.input) for row in task.rows})
-    if short in task.given:
-        return f"Give --{short} a file with more rows of its own."
+def _advice(task: Task, short_split: str) -> str:
+    fewest = MIN_ROWS * len(_DEAL)
+    distinct = len({input_key(row.input) for row in task.rows})
+    if short_split in task.given:
+        return f"Give --{short_split} a file with more rows of its own."
     if distinct >= fewest:
         return f"Most rows of {task.name} are also in your held-out files. Give files that do not overlap."
     if len(task.rows) >= fewest:
@@ -73,7 +79,9 @@ def mixed(rows: list[Row], stratify: bool) -> list[Row]:
     rows = sorted(rows, key=lambda row: _rank("order", *row))
     if not stratify:
         return rows
-    sizes, seen, places = Counter(row.target for row in rows), Counter[str](), []
+    sizes = Counter(row.target for row in rows)
+    seen = Counter[str]()
+    places = []
     for row in rows:
         places.append((seen[row.target] + _rank("offset", row.target)) / sizes[row.target])
         seen[row.target] += 1

@@ -17,7 +17,7 @@ class Table:
     places: list[str]  # where each record is, such as "line 7"
     notes: tuple[str, ...] = ()  # for the user to check
     paths: Mapping[str, str] = field(default_factory=dict)  # the column for each nested field's dotted path
-    # What a known layout says of itself:
+    # These are set if the file is in a known layout, such as promptfoo's.
     inputs: tuple[str, ...] = ()
     target: str | None = None
     instructions: str = ""

@@ -19,7 +19,8 @@ _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".arrow", ".zip", ".
 
 def read_table(path: Path, chosen: str | None = None) -> Table:
     """`chosen` names the sheet or list, in a file that has several."""
-    name, kind = str(path), Path(path.name.lower().removesuffix(".gz")).suffix
+    name = str(path)
+    kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if kind in _UNREAD or path.is_dir():
         raise InputError(f"{path} is not a {_FORMATS} file. Save or unpack the examples as one.")
     if kind in (".xlsx", ".xlsm"):
@@ -53,7 +54,8 @@ def _read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size <= MAX_FILE_BYTES:
             with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-                if len(data := file.read(MAX_FILE_BYTES + 1)) <= MAX_FILE_BYTES:
+                data = file.read(MAX_FILE_BYTES + 1)
+                if len(data) <= MAX_FILE_BYTES:
                     return data
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file ({error}). Fetch it again, or rename it.") from None

@@ -1,4 +1,4 @@
-"""Bring a task's targets to the form that its metric compares, or say which row has none such."""
+"""Bring a task's targets to the form that its metric compares, or say which row's target cannot be."""
 
 import ast
 import json
@@ -8,7 +8,6 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import reduce
 from typing import Any
 
 from metasearch.errors import InputError
@@ -37,28 +36,34 @@ def checked(metric: str, table: Table, rows: list[Row], spellings: dict[str, str
     what, read = _FORMS.get(metric, ("", str))
     found = []
     for place, row in zip(table.places, rows, strict=True):
-        if row.target and not (target := read(row.target)):
+        if not row.target:
+            found.append(row)
+            continue
+        target = read(row.target)
+        if not target:
             raise InputError(
                 f"{table.name}, {place}: the target {row.target[:40]!r} is not {what}. "
                 "Mend it, or pass --metric exact to compare answers as text."
             )
-        found.append(row._replace(target=spellings.get(infer.label_key(target), target)) if row.target else row)
+        found.append(row._replace(target=spellings.get(infer.label_key(target), target)))
     return found
 
 
 def as_objects(table: Table, target: str, rows: list[Row]) -> list[Row]:
-    """Reading a file takes an object with one field for that field's value. For the metric json, it is put back."""
+    """Reading a file flattens an object with one field to that field's value. This undoes that, for the metric json."""
     paths = [path.split(".") for path, column in table.paths.items() if column == target]
     if not paths or paths[0][0] != target:
         return rows
-    return [
-        row._replace(target=json.dumps(reduce(lambda inner, key: {key: inner}, paths[0][:0:-1], _value(row))))
-        for row in rows
-    ]
+    inner_keys = paths[0][1:]
+    return [row._replace(target=_nested(row.target, inner_keys)) for row in rows]
 
 
-def _value(row: Row) -> Any:
-    return json.loads(infer.json_object(row.target) or json.dumps(row.target))
+def _nested(target: str, keys: list[str]) -> str:
+    """The JSON of an object that holds `target` at the path `keys`."""
+    value: Any = json.loads(infer.json_object(target) or json.dumps(target))
+    for key in reversed(keys):
+        value = {key: value}
+    return json.dumps(value)
 
 
 def with_decimal_point(row: Row) -> Row:
@@ -80,7 +85,8 @@ def _python(target: str) -> str:
         return ""
     modules = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
     modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    return source * ({name.partition(".")[0] for name in modules} <= {*sys.stdlib_module_names, "answer", "solution"})
+    packages = {name.partition(".")[0] for name in modules}
+    return source if packages <= {*sys.stdlib_module_names, "answer", "solution"} else ""
 
 
 _FORMS: dict[str, tuple[str, Callable[[str], str]]] = {

@@ -32,7 +32,7 @@ class Task:
     description: str
     labels: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # what the user should check before paying for a search
     given: dict[str, list[Row]] = field(default_factory=dict)  # splits that the user or the publisher set apart
     accepted: dict[str, list[str]] = field(default_factory=dict)  # by input: right answers beside the target
     tools: Toolbox = field(default_factory=Toolbox)
@@ -50,11 +50,19 @@ class Task:
     @cached_property
     def instructions(self) -> str:
         """The same for every design, the baseline included."""
-        listed = "; ".join(self.labels)
-        if self.metric == "json" and self.target:
-            paths = sorted({".".join(path) for row in self.rows for path, _ in fields(json.loads(row.target))} - {""})
-            listed = f" with the fields {', '.join(paths)}" if 0 < len(paths) <= LISTED_FIELDS else ""
-        return f"{self.description}\n{METRICS[self.metric].request.format(listed * bool(self.target))}"
+        return f"{self.description}\n{METRICS[self.metric].request.format(self._listed_answers())}"
+
+    def _listed_answers(self) -> str:
+        """The labels, or the JSON fields, as the instructions list them."""
+        if not self.target:
+            return ""
+        if self.metric != "json":
+            return "; ".join(self.labels)
+        names = set()
+        for row in self.rows:
+            names |= {".".join(path) for path, _ in fields(json.loads(row.target))}
+        names.discard("")
+        return f" with the fields {', '.join(sorted(names))}" if 0 < len(names) <= LISTED_FIELDS else ""
 
     @property
     def has_answers(self) -> bool:
@@ -69,8 +77,9 @@ class Task:
         return [row.target, *filter(None, map(self.answers.extract, self.accepted.get(row.input, ())))]
 
     def grade(self, reply: str, row: Row) -> Grade:
-        """For a metric that compares texts, or the user's own scorer."""
-        answer, compare = self.answers.extract(reply), METRICS[self.metric].compare
+        """Grade a reply by the user's own scorer, or by a metric that compares texts."""
+        answer = self.answers.extract(reply)
+        compare = METRICS[self.metric].compare
         if self.scorer:
             return max(self.scorer(answer, target, self.examples.get(row.input)) for target in self.targets(row))
         assert compare

@@ -60,7 +60,9 @@ def catalogue(only: str | None = None) -> list[dict[str, Any]]:
 def _entry(name: str, module: ModuleType) -> dict[str, Any]:
     published: Published = module.PUBLISHED
     summary, _, details = str(module.__doc__).partition("\n\n")
-    needs_git = any(isinstance(file, Checkout) for file in published.files)
+    needs = [published.install_command, published.needs]
+    if any(isinstance(file, Checkout) for file in published.files):
+        needs.append("git")
     return {
         "name": name,
         "kind": "environment" if hasattr(module, "environment") else "questions",
@@ -69,7 +71,7 @@ def _entry(name: str, module: ModuleType) -> dict[str, Any]:
         "metric": module.METRIC if hasattr(module, "METRIC") else "custom",
         "source": published.source,
         "licence": published.licence,
-        "needs": "; ".join(filter(None, [published.install_command, published.needs, "git" * needs_git])),
+        "needs": "; ".join(filter(None, needs)),
         "installed": published.installed,
         "downloads": [file.url for file in published.files],
         "download_tried": False if published.files else None,  # each address and checksum is as others have recorded it
@@ -78,14 +80,16 @@ def _entry(name: str, module: ModuleType) -> dict[str, Any]:
 
 
 def open_source(options: TaskOptions, notify: Callable[[str], None]) -> Source:
-    if lost := [{"score": "metric="}.get(name, "tools=") for name, value in options.objects.items() if value is None]:
+    lost = ["metric=" if name == "score" else "tools=" for name, value in options.objects.items() if value is None]
+    if lost:
         raise InputError(f"This run was given Python objects. Pass {' and '.join(lost)} again, to metasearch.resume.")
     source = _named(options, notify)
     return replace(source, defined=source.defined | options.objects)
 
 
 def _named(options: TaskOptions, notify: Callable[[str], None]) -> Source:
-    path, (name, _, part) = Path(options.data), options.data.partition(":")
+    path = Path(options.data)
+    name, _, part = options.data.partition(":")
     if name in named_tasks() and not path.is_file():
         return _built_in(name, part, options.data_dir, notify)
     if not path.exists():
@@ -134,24 +138,28 @@ def _source(name: str, module: ModuleType, examples: list[Any]) -> Source:
     if not examples or not all(isinstance(example, dict) for example in examples):
         raise InputError(f'{name}: examples() must return dicts such as {{"input": "...", "target": "..."}}.')
     records = [_shown(example, "environment" in defined) for example in examples]
-    records = _numbered(records) if "environment" in defined else records
+    if "environment" in defined:
+        records = _numbered(records)
     named = [str(example.get("split", "")).lower() for example in examples]
     if unknown := set(named) - set(_SPLITS):
         raise InputError(f"{name}: an example's split is {min(unknown)!r}. Use train, validation or test.")
-    splits = [_SPLITS[split] for split in named] if "train" in set(named) else [""] * len(named)
-    members = {split: [n for n, each in enumerate(splits) if each == split] for split in sorted({*splits})}
-    tables = {
-        split: from_records(name, ((f"example {n + 1}", _as_json(records[n])) for n in numbers))
-        for split, numbers in members.items()
-    }
-    return Source(tables, {split: [examples[n] for n in numbers] for split, numbers in members.items()}, defined)
+    splits = [_SPLITS[split] for split in named] if "train" in named else [""] * len(named)
+    tables = {}
+    examples_by_split = {}
+    for split in sorted(set(splits)):
+        indices = [index for index, each in enumerate(splits) if each == split]
+        tables[split] = from_records(name, ((f"example {index + 1}", _as_json(records[index])) for index in indices))
+        examples_by_split[split] = [examples[index] for index in indices]
+    return Source(tables, examples_by_split, defined)
 
 
 def _shown(example: dict[str, Any], interactive: bool) -> dict[str, Any]:
     if "input" not in example:
         return example
-    other_name = [] if interactive or "target" in example else [key for key in TARGET_NAMES if key in example][:1]
-    return {key: example[key] for key in (*_SHOWN, *other_name) if key in example}
+    shown = list(_SHOWN)
+    if not interactive and "target" not in example:  # the target may go by another name
+        shown += [key for key in TARGET_NAMES if key in example][:1]
+    return {key: example[key] for key in shown if key in example}
 
 
 def _as_json(record: dict[str, Any]) -> Any:
@@ -162,8 +170,12 @@ def _numbered(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Examples with one goal are still different episodes, so each gets an input of its own."""
     if not all(isinstance(record.get("input"), str) for record in records):
         raise InputError('Each example of an environment needs its goal as text, as in {"input": "Find the key."}.')
-    seen, numbered = Counter[str](), []
+    seen = Counter[str]()
+    numbered = []
     for record in records:
-        seen[key := input_key(record["input"])] += 1
-        numbered.append(record | {"input": f"{record['input']} (case {seen[key]})"} if seen[key] > 1 else record)
+        key = input_key(record["input"])
+        seen[key] += 1
+        if seen[key] > 1:
+            record = record | {"input": f"{record['input']} (case {seen[key]})"}
+        numbered.append(record)
     return numbered

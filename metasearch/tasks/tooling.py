@@ -43,7 +43,8 @@ MAX_POLICY_CHARACTERS = 200_000
 def open_toolbox(options: TaskOptions, defined: dict[str, Any]) -> Iterator[Toolbox]:
     with reporting("The task's tools cannot be used"):
         tools = as_tools(defined.get("TOOLS", ()))
-    tools += _from_file(options.tools) if options.tools is not None else []
+    if options.tools is not None:
+        tools += _from_file(options.tools)
     with contextlib.ExitStack() as stack:
         for address in options.mcp:
             tools += _served(address, options.folder, stack)
@@ -112,8 +113,10 @@ def _check_rules(where: str, rules: Any, tools: list[Tool]) -> None:
     for rule in rules:
         if ("allow" in rule) == ("forbid" in rule):
             raise InputError(f"{where}: each rule needs either `allow: NAME` or `forbid: NAME`.")
-        pattern, names = rule.get("allow") or rule["forbid"], ", ".join(tool.name for tool in tools)
-        if not (named := [tool for tool in tools if fnmatchcase(tool.name, pattern)]):
+        pattern = rule.get("allow") or rule["forbid"]
+        named = [tool for tool in tools if fnmatchcase(tool.name, pattern)]
+        if not named:
+            names = ", ".join(tool.name for tool in tools)
             raise InputError(f"{where}: no tool is named {pattern}. The tools are: {names or 'none'}.")
         for argument, schema in rule.get("when", {}).items():
             if not any(argument in tool.parameters for tool in named):
@@ -129,7 +132,7 @@ def _check_rules(where: str, rules: Any, tools: list[Tool]) -> None:
 
 
 def _keywords(schema: Any) -> Iterator[str]:
-    """At any depth."""
+    """The keywords that a JSON schema uses, at any depth."""
     from referencing.jsonschema import DRAFT202012
 
     if isinstance(schema, dict):

@@ -12,7 +12,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 @contextlib.contextmanager
-def reporting(what: str, cure: str = "Mend it.", passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+def reporting(what: str, advice: str = "Mend it.", passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -20,7 +20,7 @@ def reporting(what: str, cure: str = "Mend it.", passing: tuple[type[Exception],
             raise
         report = traceback.TracebackException.from_exception(error)
         report.stack[:] = [frame for frame in report.stack if not _is_ours(Path(frame.filename))]
-        raise InputError(f"{what}:\n\n{''.join(report.format())}\n{cure}") from error
+        raise InputError(f"{what}:\n\n{''.join(report.format())}\n{advice}") from error
 
 
 def _is_ours(path: Path) -> bool:

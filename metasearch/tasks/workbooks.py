@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from metasearch.errors import InputError
-from metasearch.tasks.grids import Line, from_lines
+from metasearch.tasks.grids import Line, filled_cells, from_lines
 from metasearch.tasks.table import MAX_COLUMNS, Table, check_width, choose
 
 LOOKED_AT = 50  # rows, to tell a table from a sheet of notes
@@ -26,21 +26,28 @@ def read(name: str, data: bytes, chosen: str | None, most_bytes: int) -> Table:
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             titles = [sheet.title for sheet in book.worksheets]
             tables = [title for title in titles if _is_table(book[title])] or titles[:1]
-            lines = _lines(book[choose(name, "sheet", titles if chosen else tables, chosen)], None)
+            chosen_title = choose(name, "sheet", titles if chosen else tables, chosen)
+            lines = _lines(book[chosen_title], None)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets every kind through from a damaged file
         raise InputError(f"{name} is not a readable workbook ({error}). Save it again, with no password.") from None
     width = max((len(cells) for _, cells in lines), default=0)
     check_width(name, width)
-    margin = min((next(i for i, cell in enumerate(cells) if cell) for _, cells in lines), default=0)
-    return from_lines(name, [(row, (cells + [""] * width)[margin:width]) for row, cells in lines], "row", "")
+    margin = min((_first_filled(cells) for _, cells in lines), default=0)
+    padded = [(row, cells + [""] * (width - len(cells))) for row, cells in lines]
+    return from_lines(name, [(row, cells[margin:]) for row, cells in padded], "row", "")
+
+
+def _first_filled(cells: list[str]) -> int:
+    return next(index for index, cell in enumerate(cells) if cell)
 
 
 def _is_table(sheet: Any) -> bool:
-    return (
-        sheet.sheet_state == "visible" and sum(sum(map(bool, cells)) > 1 for _, cells in _lines(sheet, LOOKED_AT)) > 1
-    )
+    if sheet.sheet_state != "visible":
+        return False
+    wide_rows = [cells for _, cells in _lines(sheet, LOOKED_AT) if filled_cells(cells) > 1]
+    return len(wide_rows) > 1
 
 
 def _lines(sheet: Any, most: int | None) -> list[Line]:
@@ -62,10 +69,11 @@ def _text(value: object, form: str | None) -> str:
         return str(value).upper()
     if isinstance(value, int | float):
         if plain := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", form or ""):  # such as 000, 0.00 or 0%
-            whole, places, percent = len(plain[1]), len(plain[2] or ""), plain[3]
+            whole_digits, decimals, percent = plain.groups("")
+            width = len(f"{whole_digits}.{decimals}" if decimals else whole_digits)
             with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
                 shown = decimal.Decimal(str(value)) * (100 if percent else 1)
-                return f"{shown:0{whole + places + bool(places)}.{places}f}{percent}"
+                return f"{shown:0{width}.{len(decimals)}f}{percent}"
         return str(value) if isinstance(value, int) else f"{value:.15g}"
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
