@@ -1,4 +1,4 @@
-"""Before any design runs, one of our own tries what none may do, on a file and a listener made for it."""
+"""Check the sandbox before any design runs: a probe tries each forbidden act, on a file and a listener made for it."""
 
 import contextlib
 import json
@@ -59,7 +59,8 @@ def confined_sandbox() -> tuple[Sandbox, dict[str, bool]]:
     with contextlib.ExitStack() as stack:
         sandbox = stack.enter_context(Sandbox(confining_launcher()))
         stopped = self_check(sandbox)
-        if leaks := [attempt for attempt, held in stopped.items() if not held and attempt != ADVISORY]:
+        leaks = [attempt for attempt, was_stopped in stopped.items() if not was_stopped and attempt != ADVISORY]
+        if leaks:
             raise Unavailable(f"in its self-check a design could {', '.join(leaks)}")
         stack.pop_all()
         return sandbox, stopped

@@ -15,10 +15,13 @@ import pyseccomp as seccomp
 from py_landlock.abi import get_supported_fs
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
-_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
-_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
+_PR_SET_PDEATHSIG = 1
+_PR_SET_SECCOMP = 22
+_PR_SET_NO_NEW_PRIVS = 38
+_SECCOMP_MODE_FILTER = 2
 _CAPABILITY_VERSION_3 = 0x20080522
-_CLONE_THREAD, _MAP_SHARED = 0x10000, 1
+_CLONE_THREAD = 0x10000
+_MAP_SHARED = 1
 
 # Nothing here opens a socket, starts or signals a process, or makes or changes a file.
 _ALLOWED = """
@@ -37,14 +40,17 @@ class Confinement:
     """Prepared once in the fork server, and applied in each child."""
 
     def __init__(self) -> None:
-        self._filter, self._ruleset = _compiled(_syscall_filter()), _file_rules()
+        self._filter = _compiled(_syscall_filter())
+        self._ruleset = _file_rules()
         _load_system_libraries()
 
     def apply(self) -> None:
         _check(_LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0))
         _check(_LIBC.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         landlock.restrict_self(self._ruleset, None)
-        _check(_LIBC.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()))
+        header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
+        no_capabilities = (ctypes.c_uint32 * 6)()
+        _check(_LIBC.capset(header, no_capabilities))
         _check(_LIBC.prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.byref(self._filter), 0, 0))
 
 
@@ -53,7 +59,7 @@ class _Program(ctypes.Structure):
 
 
 def _compiled(rules: seccomp.SyscallFilter) -> _Program:
-    """libseccomp would compile the rules anew in every child."""
+    """Compile the rules once. Left to libseccomp, they would be compiled anew in every child."""
     with open(os.memfd_create("filter"), "w+b") as file:
         rules.export_bpf(file)
         file.seek(0)
@@ -85,11 +91,12 @@ def _standard_library() -> list[tuple[str, landlock.AccessFs]]:
 
 def _load_system_libraries() -> None:
     """Load what the standard library's C modules link to, so that children need no access to /usr/lib."""
-    extensions = [
-        path for folder in sys.path for path in Path(folder).glob(f"*{sysconfig.get_config_var('EXT_SUFFIX')}")
-    ]
+    pattern = f"*{sysconfig.get_config_var('EXT_SUFFIX')}"
     unwanted = ("_test", "_tkinter", "_curses", "readline", "xx", "_xx")
-    for library in ["libgcc_s.so.1", *(str(path) for path in extensions if not path.name.startswith(unwanted))]:
+    libraries = ["libgcc_s.so.1"]
+    for folder in sys.path:
+        libraries += [str(path) for path in Path(folder).glob(pattern) if not path.name.startswith(unwanted)]
+    for library in libraries:
         with contextlib.suppress(OSError):
             ctypes.CDLL(library)
 

@@ -20,7 +20,7 @@ HANDLES = 256  # far more than this process ever holds. Closing each takes a chi
 
 def serve(path: list[str], warm_up: str) -> None:
     control = socket.socket(fileno=0)
-    os.dup2(1, CHANNEL)  # held, so that nothing which a child needs gets its number
+    os.dup2(1, CHANNEL)  # reserve this number, so that no handle which a child needs is given it
     try:
         from metasearch.sandbox.confine import Confinement
 
@@ -41,7 +41,8 @@ def serve(path: list[str], warm_up: str) -> None:
             return
         # The child waits at the gate, so that it cannot be gone before it has a pidfd.
         gate, opener = os.pipe()
-        if (child := os.fork()) == 0:
+        child = os.fork()
+        if child == 0:
             try:
                 os.close(opener)
                 os.read(gate, 1)

@@ -73,7 +73,8 @@ for _name in OPERATIONS.keys() - {"call"}:
 
 class End:
     def __init__(self, ctx: Any, is_answer: bool) -> None:
-        self._ctx, self._is_answer = ctx, is_answer
+        self._ctx = ctx
+        self._is_answer = is_answer
         self._own: list[Any] = []
         self._errors: dict[str, type[Exception]] = {}  # stand-ins for the other end's own exception classes
         self.calls = 0
@@ -90,19 +91,23 @@ class End:
         reply = self.serve(self.exchange(operation=operation, operands=self.encode(operands)))
         if "changed" in reply:
             args, named = self.decode(reply["changed"])
-            for before, after in zip([*operands[1], *operands[2].values()], [*args, *named.values()], strict=False):
+            sent = [*operands[1], *operands[2].values()]  # a call's operands are the function, `args` and `named`
+            for before, after in zip(sent, [*args, *named.values()], strict=False):
                 if type(before) is type(after) and type(before) in (list, dict, set):
                     before.clear()
-                    (before.extend if isinstance(before, list) else before.update)(after)
+                    refill = before.extend if isinstance(before, list) else before.update
+                    refill(after)
         if "raised" in reply:
             error = self._error(reply["raised"])(str(reply["text"]))
-            # It would quietly end whatever loop of the tests made the call.
-            raise RuntimeError("StopIteration") if isinstance(error, StopIteration) and operation != "next" else error
+            if isinstance(error, StopIteration) and operation != "next":
+                # Raised as it is, it would quietly end whatever loop of the tests made the call.
+                raise RuntimeError("StopIteration")
+            raise error
         return self.decode(reply["value"])
 
     def _error(self, names: list[str]) -> type[Exception]:
         """`names` runs from a class up to the first of its bases that is built in."""
-        if names[1:]:
+        if len(names) > 1:
             return self._errors.setdefault(names[0], type(names[0], (self._error(names[1:]),), {}))
         kind = getattr(builtins, names[0], None)
         return kind if inspect.isclass(kind) and issubclass(kind, Exception) else Exception
@@ -110,14 +115,18 @@ class End:
     def serve(self, message: Any) -> Any:
         """Do as the other end asks, until it replies. The answer may only call what a test has passed to it."""
         while "operation" in message:
-            operation, operands = message["operation"], self.decode(message["operands"])
+            operation = message["operation"]
+            operands = self.decode(message["operands"])
             reply: dict[str, Any] = {}
             try:
                 if not self._is_answer and operation not in ("call", "iter", "next"):
                     raise TypeError(f"an argument that is no plain value does not support {operation}")
                 reply["value"] = self.encode(OPERATIONS[operation](*operands))
-                if operation == "call" and (after := self.encode(operands[1:]))[1] != message["operands"][1][1:]:
-                    reply["changed"] = after
+                if operation == "call":
+                    # An encoded tuple is ["tuple", items]. The first operand is the function, and the rest arguments.
+                    arguments_after = self.encode(operands[1:])
+                    if arguments_after[1] != message["operands"][1][1:]:
+                        reply["changed"] = arguments_after
             except Exception as error:
                 reply = {"raised": lineage(type(error)), "text": str(error)[:500]}
             message = self.exchange(**reply)
@@ -148,33 +157,43 @@ class End:
         if not isinstance(data, list):
             return data
         name, body = data
-        if name in ("mine", "yours"):
-            return Remote(self, body) if name == "mine" else self._own[body]
+        if name == "mine":
+            return Remote(self, body)
+        if name == "yours":
+            return self._own[body]
         if name == "error":
             return self._error(body)
         if name in ("dict", "counter"):
             found = {self.decode(key): self.decode(part) for key, part in body}
             return found if name == "dict" else Counter(found)
         if name == "named":
-            return namedtuple("Named", list(fields := self.decode(body)), rename=True)(*fields.values())
-        return COLLECTIONS[name](map(self.decode, body)) if name in COLLECTIONS else SPELLED[name][2](body)
+            fields = self.decode(body)
+            return namedtuple("Named", list(fields), rename=True)(*fields.values())
+        if name in COLLECTIONS:
+            return COLLECTIONS[name](map(self.decode, body))
+        _, _, parse = SPELLED[name]
+        return parse(body)
 
 
 def lineage(kind: type) -> list[str]:
     names = [each.__name__ for each in kind.__mro__ if issubclass(each, Exception)]
-    return names[: next(place for place, name in enumerate(names) if hasattr(builtins, name)) + 1]
+    first_builtin = next(index for index, name in enumerate(names) if hasattr(builtins, name))
+    return names[: first_builtin + 1]
 
 
 def workflow(ctx: Any) -> str:
     job = json.loads(ctx.task)
-    return answer(End(ctx, True), job["start"], job["code"]) if "code" in job else test(End(ctx, False), job["tests"])
+    if "code" in job:
+        return answer(End(ctx, is_answer=True), job["start"], job["code"])
+    return test(End(ctx, is_answer=False), job["tests"])
 
 
 def answer(end: End, start: str, code: str) -> str:
     """`start` is code that the answer completes."""
     module = sys.modules["answer"] = types.ModuleType("answer")
     try:
-        for part in [f"{start}\n{code}"] if code[:1].isspace() else [start, code]:
+        parts = [f"{start}\n{code}"] if code[:1].isspace() else [start, code]
+        for part in parts:
             exec(compile(part, "answer.py", "exec", dont_inherit=True), vars(module))
         offer = {"names": end.encode({name: value for name, value in vars(module).items() if callable(value)})}
     except BaseException as error:
@@ -193,7 +212,8 @@ def test(end: End, tests: str) -> str:
         if "broken" in offer:
             failure = f"The code does not run: {offer['broken']}"
         else:
-            run(tests, {str(name): value for name, value in end.decode(offer["names"]).items() if name[:2] != "__"})
+            offered = end.decode(offer["names"])
+            run(tests, {str(name): value for name, value in offered.items() if name[:2] != "__"})
     except BadTests as fault:
         return json.dumps({"fault": str(fault)})
     except BaseException as error:
@@ -201,7 +221,9 @@ def test(end: End, tests: str) -> str:
         where = f"`{tests.splitlines()[(lines[-1] or 1) - 1].strip()[:300]}`" if lines else "the start"
         said = str(error) if isinstance(error, Gone) else traceback.format_exception_only(error)[-1].strip()
         failure = f"It failed at {where}: {said[:500]}"
-    return json.dumps({"failure": failure} if failure or end.calls else {"fault": "never call the answer's code"})
+    if not failure and not end.calls:
+        return json.dumps({"fault": "never call the answer's code"})
+    return json.dumps({"failure": failure})
 
 
 def run(tests: str, offered: dict[str, Any]) -> None:
@@ -214,7 +236,8 @@ def run(tests: str, offered: dict[str, Any]) -> None:
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in sys.stdlib_module_names:
             with contextlib.suppress(ImportError):
                 namespace[node.value.id] = importlib.import_module(node.value.id)  # type: ignore[attr-defined]
-    namespace["__name__"], unittest.main = "__main__", lambda *_, **__: None  # type: ignore[assignment]
+    namespace["__name__"] = "__main__"
+    unittest.main = lambda *_, **__: None  # type: ignore[assignment]
     exec(compile(tree, "tests.py", "exec", dont_inherit=True), namespace)
     for name, value in list(namespace.items()):
         if type(value) is types.FunctionType and name.startswith("test"):
@@ -223,7 +246,9 @@ def run(tests: str, offered: dict[str, Any]) -> None:
             run_case(value)
         elif type(value) is type and name.startswith("Test"):
             for method in (each for each in dir(value) if each.startswith("test")):
-                getattr(instance := value(), "setup_method", lambda: None)()
+                instance = value()
+                if hasattr(instance, "setup_method"):
+                    instance.setup_method()
                 run_one(getattr(instance, method))
 
 
@@ -232,7 +257,8 @@ def run_one(function: Callable[..., Any]) -> None:
         inspect.signature(function).bind()
     except TypeError:
         raise BadTests(f"define {function.__name__} with parameters, which nothing gives it") from None
-    if inspect.iscoroutine(result := function()):
+    result = function()
+    if inspect.iscoroutine(result):
         with contextlib.suppress(StopIteration):  # there is no event loop here
             while True:
                 result.send(None)
@@ -244,7 +270,8 @@ def run_case(case: type[unittest.TestCase]) -> None:
             errors.append(error[1])
 
         def addSubTest(self, test: object, subtest: object, error: Any) -> None:
-            errors.extend(error[1:2] if error else ())
+            if error:
+                errors.append(error[1])
 
         addFailure = addError  # type: ignore[assignment]
 

@@ -67,7 +67,8 @@ class ForkServer:
         with theirs:
             program = _LIBRARIES + _FORK_SERVER if warm_up else _FORK_SERVER
             self._server = _python([], program, warm_up, stdin=theirs.fileno())
-        if (greeting := self._control.recv(4096)) != b"ready":
+        greeting = self._control.recv(4096)
+        if greeting != b"ready":
             self.close()
             raise Unavailable(greeting.decode() or "its fork server did not start")
 

@@ -42,7 +42,8 @@ class Sandbox:
             self.launcher.launch(theirs, resource_limits(self.limits.seconds, self.limits.memory)) as pid,
         ):
             theirs.close()
-            if (greeting := ours.recv(4096)) != b"ready":
+            greeting = ours.recv(4096)
+            if greeting != b"ready":
                 raise Paused(f"an episode cannot be started: {greeting.decode() or 'its process died'}")
             server = PipeServer(ours, pid, self.limits, handler)
             after_the_process.callback(server.close)

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _NEW_CHARGE = insert(Charge).returning(col(Charge.id))
 _NO_RIGHTS = ("42501", "25006")  # PostgreSQL's codes for a missing privilege, and for a server that only reads
-_OWN_LAST = col(Run.kind) == "search", col(Run.created)
+_IMPORTED_FIRST = col(Run.kind) == "search", col(Run.created)  # then this archive's own searches, the latest last
 _EPISODE_ORDER = col(Episode.position), col(Episode.split), col(Episode.design_id)
 _CALL = select(Call).where(Call.key == bindparam("key"))
 
@@ -31,21 +31,20 @@ class Store:
     """The database of a runs folder, or one on a server. Safe to use from many threads."""
 
     def __init__(self, home: Home | Path | str = RUNS, *, create: bool = True) -> None:
-        self.home = home = Home.of(home)
+        home = Home.of(home)
+        self.home = home
         if not create and not home.exists:
             raise InputError(f"There is no archive in {home}. Run `metasearch search` first, or pass --runs-dir.")
         self.database: Database = Postgres(home) if home.db else Sqlite(home)
-        place, cure = (
-            home.shown_db or home.file,
-            "Check --db and PGPASSWORD" if home.db else "Pass another folder to --runs-dir",
-        )
+        place = home.shown_db or home.file
         try:
             with self.database.migrating() as connection:
                 schema.upgrade(connection)
         except schema.UnknownVersion:
             raise InputError(f"{place} was written by a newer metasearch. Upgrade to open it.") from None
         except (OSError, DatabaseError) as error:
-            raise InputError(f"Cannot open {place}: {_cause(error)}. {cure}.") from None
+            advice = "Check --db and PGPASSWORD" if home.db else "Pass another folder to --runs-dir"
+            raise InputError(f"Cannot open {place}: {_cause(error)}. {advice}.") from None
 
     def __enter__(self) -> Self:
         return self
@@ -103,10 +102,11 @@ class Store:
         return self._all(query.where(Episode.design_id == design_id) if design_id else query)
 
     def find(self, name: str | None, within: str | None = None) -> tuple[Run, Trial | None]:
-        """The search, or the design in its latest search, whose id starts with `name`; else the latest search.
+        """Find the search, or the design in its latest search, whose id starts with `name`.
 
-        `within` names the only search to look in. In a shared database, only one begun here is the latest:
-        a run names the files that are executed, and the addresses that keys go to.
+        With no name, find the latest search. In a shared database that is the latest one begun in this folder, because
+        a run names the files that are executed and the addresses that keys are sent to.
+        `within` names the only search to look in.
         """
         kinds = ("search", "imported") if name else ("search",)
         if name and self._all(select(Run).where(Run.id == name, Run.kind == "evaluate")):
@@ -116,23 +116,25 @@ class Store:
         if not runs:
             raise InputError(f"The archive in {self.home} holds no search yet. Run `metasearch search` first.")
         if not name:
-            own = (run for run in reversed(known) if not self.home.db or (self.home.folder / run.id).is_dir())
-            if latest := next(own, None):
-                return latest, None
+            for run in reversed(known):
+                if not self.home.db or (self.home.folder / run.id).is_dir():
+                    return run, None
             raise InputError(
                 f"No run in {self.home} was begun in {self.home.folder}. Name one of `metasearch archive runs`."
             )
         begins = col(Trial.design_id).startswith(name, autoescape=True)
-        trials = self._all(select(Trial).join(Run).where(begins, col(Run.id).in_(runs)).order_by(*_OWN_LAST))
-        found: dict[str | None, tuple[Run, Trial | None]] = {t.design_id: (runs[t.run_id], t) for t in trials}
-        found |= {key: (run, None) for key, run in runs.items() if key.startswith(name)}
+        trials = self._all(select(Trial).join(Run).where(begins, col(Run.id).in_(runs)).order_by(*_IMPORTED_FIRST))
+        found: dict[str | None, tuple[Run, Trial | None]] = {}
+        for trial in trials:
+            found[trial.design_id] = (runs[trial.run_id], trial)
+        found |= {run_id: (run, None) for run_id, run in runs.items() if run_id.startswith(name)}
         if len(found) != 1:
             problem = f"{len(found)} ids start with" if found else f"No run or design in {self.home} has the id"
             raise InputError(f"{problem} {name!r}. `metasearch archive list` shows the ids.")
         return found.popitem()[1]
 
     def searches_with(self, design_id: str | None) -> list[Run]:
-        return self._all(select(Run).join(Trial).where(Trial.design_id == design_id).order_by(*_OWN_LAST))
+        return self._all(select(Run).join(Trial).where(Trial.design_id == design_id).order_by(*_IMPORTED_FIRST))
 
     def find_design(self, name: str | None, within: str | None = None) -> tuple[Run, Trial]:
         """As `find`, with a run standing for its leading design."""
@@ -143,7 +145,7 @@ class Store:
         return run, leader(trials)
 
     def add_once(self, *rows: SQLModel) -> None:
-        """Rows named by their content never change, whoever stored them first."""
+        """Insert the rows that are not stored yet. Their keys are hashes of their content, so they never change."""
         with self.transaction() as connection:
             for row in rows:
                 connection.execute(self.database.insert(type(row)).on_conflict_do_nothing(), _columns(row))
@@ -162,7 +164,7 @@ class Store:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Connection]:
-        """Not one of the ORM's sessions, which are too slow for three writes a call."""
+        """This is a plain connection, as the ORM's sessions are too slow for the three writes of each model call."""
         with self.database.writing, self._pausing(), self.database.engine.begin() as connection:
             yield connection
 
@@ -190,7 +192,7 @@ class Store:
         return "stopped" if run.status == "running" and not self.is_held(run.id) else run.status
 
     def stamp(self) -> str:
-        """It changes whenever the archive does."""
+        """A text that changes whenever the archive does."""
         with self._pausing():
             return self.database.stamp()
 

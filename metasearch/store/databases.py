@@ -18,9 +18,10 @@ from metasearch.store import nul
 CONNECTIONS = 8
 LOCK_CHECK_SECONDS = 1.0
 _LOST_LOCKS: set[str] = set()  # runs that this process works on, and that another could now take up
-# A server that has gone silent is given up in about half a minute, and a holder of a lock that has, in about two.
-_PATIENCE = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15, "keepalives_interval": 5}
-_SERVERS_PATIENCE = "SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; SET idle_session_timeout = 0"
+# The client gives up on a silent server in about half a minute. The server gives up on a silent client that holds a
+# lock in about two minutes.
+_CLIENT_TIMEOUTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 15, "keepalives_interval": 5}
+_SERVER_TIMEOUTS = "SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; SET idle_session_timeout = 0"
 
 
 class Taken(Exception):
@@ -42,10 +43,10 @@ class Database(Protocol):
     def is_held(self, run_id: str) -> bool: ...
 
     def stamp(self) -> str:
-        """It changes whenever the archive does."""
+        """A text that changes whenever the archive does."""
 
     def has_text(self, column: Any, word: str) -> Any:
-        """In any case."""
+        """The condition that `column` holds `word`, in upper or lower case."""
 
 
 class Sqlite:
@@ -100,7 +101,7 @@ class Postgres:
             url = make_url(f"postgresql+psycopg://{home.db.partition('://')[2]}")
             self.engine = create_engine(
                 url,
-                connect_args={name: value for name, value in _PATIENCE.items() if name not in url.query},
+                connect_args={name: value for name, value in _CLIENT_TIMEOUTS.items() if name not in url.query},
                 client_encoding="utf8",
                 pool_size=CONNECTIONS,
                 max_overflow=0,
@@ -121,36 +122,38 @@ class Postgres:
 
     @contextlib.contextmanager
     def hold(self, run_id: str) -> Iterator[None]:
-        """The lock is a connection's own, so that connection is kept apart, and closed afterwards."""
-        connection, over = self.engine.connect().execution_options(isolation_level="AUTOCOMMIT"), threading.Event()
+        """An advisory lock belongs to a connection, so the lock gets one of its own, which is closed afterwards."""
+        connection = self.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+        released = threading.Event()
 
         def watch() -> None:
             try:
-                while not over.wait(LOCK_CHECK_SECONDS):
+                while not released.wait(LOCK_CHECK_SECONDS):
                     connection.exec_driver_sql("SELECT 1")
             except DBAPIError:
                 _LOST_LOCKS.add(run_id)
 
         with contextlib.ExitStack() as stack:
             stack.callback(connection.invalidate)
-            connection.exec_driver_sql(_SERVERS_PATIENCE)
+            connection.exec_driver_sql(_SERVER_TIMEOUTS)
             if not connection.scalar(select(func.pg_try_advisory_lock(_lock_key(run_id)))):
                 raise Taken
-            (watcher := threading.Thread(target=watch, daemon=True)).start()
+            watcher = threading.Thread(target=watch, daemon=True)
+            watcher.start()
             try:
                 yield
             finally:
-                over.set()
+                released.set()
                 watcher.join()
                 _LOST_LOCKS.discard(run_id)
                 with contextlib.suppress(SQLAlchemyError):
                     connection.execute(select(func.pg_advisory_unlock_all()))
 
     def is_held(self, run_id: str) -> bool:
-        """Looked up and not tried, which would turn away a search that starts at that moment."""
-        mine = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+        """This looks the lock up. Trying to take it would turn away a search that starts at that moment."""
+        this_database = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
         key = "(classid::bigint << 32 | objid::bigint) = %s"
-        query = f"SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND {mine} AND {key}"
+        query = f"SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND {this_database} AND {key}"
         with self.engine.connect() as connection:
             return bool(connection.exec_driver_sql(query, (_lock_key(run_id),)).scalar())
 

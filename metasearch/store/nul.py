@@ -13,7 +13,8 @@ _PLAIN_JSON = {escape: character for character, escape in _IN_JSON.items()}
 
 
 class Text(TypeDecorator[str]):
-    impl, cache_ok = String, True
+    impl = String
+    cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         return value and _swapped(value, _ESCAPES)
@@ -27,7 +28,8 @@ def dumps(value: object) -> str:
 
 
 def loads(data: str | bytes) -> Any:
-    return json.loads(_swapped(data if isinstance(data, str) else data.decode(), {"\\\\": "\\\\"} | _PLAIN_JSON))
+    text = data if isinstance(data, str) else data.decode()
+    return json.loads(_swapped(text, {"\\\\": "\\\\"} | _PLAIN_JSON))
 
 
 def _swapped(text: str, table: dict[str, str]) -> str:

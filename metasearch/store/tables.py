@@ -66,7 +66,7 @@ class Run(SQLModel, table=True):
         self.lessons_id = snapshot_id
 
     def set_configs(self, executor: dict[str, Any], roles: dict[str, dict[str, Any]]) -> None:
-        """Each is a `ModelConfig`."""
+        """The executor's config, and each role's, is a `ModelConfig` as a dict."""
         self.wire = executor
         self.roles = [[role, config] for role, config in roles.items()]
 
@@ -85,12 +85,17 @@ class Run(SQLModel, table=True):
     @property
     def method(self) -> str:
         """Its strategy, and its seed if that is not the usual one."""
-        strategy, seed = PurePath(self.settings.get("strategy", "")).name, self.settings.get("seed")
-        return "" if self.kind == "evaluate" else f"{strategy}, seed {seed}" if seed else strategy
+        if self.kind == "evaluate":
+            return ""
+        strategy = PurePath(self.settings.get("strategy", "")).name
+        seed = self.settings.get("seed")
+        return f"{strategy}, seed {seed}" if seed else strategy
 
     def test_score(self, design_id: str | None) -> float | None:
         """Only a finished search's winner, baseline and starting design have one."""
-        tested = (self.result.get(role) or {} for role in ("winner", "baseline", "start") if self.shows_test)
+        if not self.shows_test:
+            return None
+        tested = (self.result.get(role) or {} for role in ("winner", "baseline", "start"))
         return next((entry["test_score"] for entry in tested if entry.get("id") == design_id), None)
 
 
@@ -216,8 +221,14 @@ def total_usd(charges: Iterable[Charge]) -> float:
     return round(sum(charge.usd for charge in charges), 10)
 
 
-for _column in (column for table in SQLModel.metadata.tables.values() for column in table.c):
-    if isinstance(_column.type, AutoString):
-        _column.type = String().with_variant(Text, "postgresql")
-    elif isinstance(_column.type, Integer):
-        _column.type = Integer().with_variant(BigInteger, "postgresql")
+def _adapt_types_to_postgres() -> None:
+    """There, text needs its NULs escaped, and an integer needs 64 bits."""
+    for table in SQLModel.metadata.tables.values():
+        for column in table.c:
+            if isinstance(column.type, AutoString):
+                column.type = String().with_variant(Text, "postgresql")
+            elif isinstance(column.type, Integer):
+                column.type = Integer().with_variant(BigInteger, "postgresql")
+
+
+_adapt_types_to_postgres()
