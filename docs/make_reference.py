@@ -17,9 +17,10 @@ PAGE = Path(__file__).with_name("reference.md")
 
 def commands(group: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for name, command in group.commands.items():
-        yield from (
-            commands(command, f"{prefix} {name}") if hasattr(command, "commands") else [(f"{prefix} {name}", command)]
-        )
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{prefix} {name}")
+        else:
+            yield f"{prefix} {name}", command
 
 
 def command_line() -> Iterator[str]:
@@ -28,14 +29,16 @@ def command_line() -> Iterator[str]:
     for name, command in commands(typer.main.get_command(app), "metasearch"):
         arguments = [each.metavar for each in command.params if each.param_type_name == "argument"]
         yield f"### {name.removeprefix('metasearch ')}\n\n`{' '.join([name, *arguments])}`: {command.help}"
-        rows, again = [], []
+        rows = []
+        again = []
         for flag in (each for each in command.params if each.param_type_name == "option"):
             spelled = (flag.secondary_opts or flag.opts)[0].strip()
             if (spelled, flag.help) in described:
                 again.append(f"`{spelled}`")
             else:
-                cells = f"`{spelled}{f' {flag.metavar}' if flag.metavar else ''}`", flag.help
-                rows.append("| {} | {} |".format(*(cell.replace("|", "\\|") for cell in cells)))
+                usage = f"`{spelled} {flag.metavar}`" if flag.metavar else f"`{spelled}`"
+                cells = [cell.replace("|", "\\|") for cell in (usage, flag.help)]
+                rows.append(f"| {' | '.join(cells)} |")
             described.add((spelled, flag.help))
         if rows:
             yield "\n".join(["| Flag | Meaning |", "|---|---|", *rows])
@@ -45,7 +48,8 @@ def command_line() -> Iterator[str]:
 
 def plain(annotation: object) -> str:
     text = annotation.__name__ if type(annotation) is type or inspect.isclass(annotation) else str(annotation)
-    return re.sub(r"^Optional\[(.*)\]$", r"\1 | None", re.sub(r"\b(?:[a-z_]+\.)+(?=[A-Z])", "", text))
+    without_modules = re.sub(r"\b(?:[a-z_]+\.)+(?=[A-Z])", "", text)
+    return re.sub(r"^Optional\[(.*)\]$", r"\1 | None", without_modules)
 
 
 def function(name: str, value: Any) -> str:
@@ -56,8 +60,14 @@ def function(name: str, value: Any) -> str:
 
 
 def python() -> Iterator[str]:
-    kinds = {"search": flags.SearchKeywords, "resume": flags.ResumeKeywords, "finish": flags.FinishKeywords}
-    for name, kind in (kinds | {"compare": flags.CompareKeywords, "evaluate": flags.EvaluateKeywords}).items():
+    keywords = {
+        "search": flags.SearchKeywords,
+        "resume": flags.ResumeKeywords,
+        "finish": flags.FinishKeywords,
+        "compare": flags.CompareKeywords,
+        "evaluate": flags.EvaluateKeywords,
+    }
+    for name, kind in keywords.items():
         yield f"### metasearch.{name}\n\n{function(name, getattr(metasearch, name))}"
         yield f"`flags`: {', '.join(f'`{key}`' for key in kind.__annotations__)}."
     yield f"### metasearch.Archive\n\n`Archive(runs_dir='runs', db=None)`: {inspect.getdoc(metasearch.Archive)}"
@@ -69,7 +79,8 @@ def python() -> Iterator[str]:
         fields = getattr(results, model).model_fields.items()
         yield f"### {model}\n\n{getattr(results, model).__doc__}"
         yield ", ".join(f"`{name}: {plain(field.annotation)}`" for name, field in fields) + "."
-        yield from [function("report", results.Result.report)] * (model == "Result")
+        if model == "Result":
+            yield function("report", results.Result.report)
 
 
 def reference() -> str:

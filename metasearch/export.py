@@ -62,9 +62,7 @@ def agent_for(archive: Store, run: Run, trial: Trial) -> StandaloneAgent:
             f"Design {trial.design_id} was scored elsewhere, and is not trusted. Score it here first: "
             f"metasearch search DATA --start {trial.design_id}"
         )
-    nodes = list(ast.walk(parse(trial.source)))
-    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    used |= {"model" for node in nodes if "model" in (getattr(node, "arg", None), getattr(node, "value", None))}
+    used = _names_used(trial.source)
     rows = archive.snapshot(run.snapshot_id) if "recall" in trial.source else []
     embeddings = None
     if rows and run.embeddings:
@@ -90,7 +88,8 @@ def agent_for(archive: Store, run: Run, trial: Trial) -> StandaloneAgent:
 
 def write_module(archive: Store, run: Run, trial: Trial, path: Path) -> dict[str, Any]:
     """Returns what the module holds and needs."""
-    agent, imported = agent_for(archive, run, trial), _imported_ancestor(archive, run, trial)
+    agent = agent_for(archive, run, trial)
+    imported = _imported_ancestor(archive, run, trial)
     write_over(path, _module(_header(run, trial, agent, imported), agent), MARK, "an export")
     return {
         "path": str(path),
@@ -122,6 +121,17 @@ def design_in(text: str) -> str:
     return text
 
 
+def _names_used(source: str) -> set[str]:
+    """The attributes that a design uses, and "model" if an argument or a string in it has that name."""
+    used = set()
+    for node in ast.walk(parse(source)):
+        if isinstance(node, ast.Attribute):
+            used.add(node.attr)
+        if getattr(node, "arg", None) == "model" or getattr(node, "value", None) == "model":
+            used.add("model")
+    return used
+
+
 def _models(run: Run, used: set[str]) -> dict[str, ScoredModel]:
     """A design that never asks for another model needs only the executor."""
     if not (run.roles and used & {"models", "model"}):
@@ -142,11 +152,13 @@ def _imported_ancestor(archive: Store, run: Run, trial: Trial) -> str | None:
     trials = {each.design_id: each for each in archive.trials(run.id)}
     waiting = [trial.design_id]
     while waiting:
-        if each := trials.pop(waiting.pop(), None):
-            others = archive.searches_with(each.design_id) if each.operator in ("start", "archive") else []
-            if any(other.kind == "imported" for other in others):
-                return each.design_id
-            waiting += each.parents
+        ancestor = trials.pop(waiting.pop(), None)
+        if not ancestor:
+            continue
+        was_given = ancestor.operator in ("start", "archive")
+        if was_given and any(other.kind == "imported" for other in archive.searches_with(ancestor.design_id)):
+            return ancestor.design_id
+        waiting += ancestor.parents
     return None
 
 
@@ -169,7 +181,10 @@ def _module(header: str, agent: StandaloneAgent) -> str:
 )"""
     imports, runtime = _runtime(f"{setup}\ncommand_line()\n{_ENTRIES}")
     memory = "".join(f"    Example{tuple(row)!r},\n" for row in agent.memory.examples)
-    vectors = "".join(f"    {vector!r},\n" for vector in (agent.embeddings.vectors if agent.embeddings else ()))
+    vectors = ""
+    if agent.embeddings and agent.embeddings.vectors:
+        listed = "".join(f"    {vector!r},\n" for vector in agent.embeddings.vectors)
+        vectors = f"\nVECTORS = [\n{listed}]\n"
     return f"""{header}
 
 {imports}
@@ -189,7 +204,7 @@ INSTRUCTIONS = {_literal(agent.instructions)}
 
 EXAMPLES: list[Example] = [
 {memory}]
-{f"{chr(10)}VECTORS = [{chr(10)}{vectors}]{chr(10)}" * bool(vectors)}
+{vectors}
 {setup}
 
 if __name__ == "__main__":
@@ -208,17 +223,20 @@ def _runtime(using: str) -> list[str]:
 
 
 def _header(run: Run, trial: Trial, agent: StandaloneAgent, imported: str | None) -> str:
-    tested, direct = run.test_score(trial.design_id), run.result.get("baseline", {}).get("test_score")
+    tested = run.test_score(trial.design_id)
     origin = " from ".join(filter(None, [trial.operator, " and ".join(trial.parents)]))
-    validation = f"{percent(trial.score)} on {count(trial.rows, 'validation row')}, which chose it and so flatter it"
+    if tested is None:
+        validation = f"{percent(trial.score)} on {count(trial.rows, 'validation row')}"
+        score = f"It was not scored on the test rows. It has {validation}, which chose it and so flatter it."
+    else:
+        direct = run.result["baseline"]["test_score"]
+        score = f"Test score {tested:.2f} on {run.result['test_rows']} rows; the direct prompt's {direct:.2f}."
     lines = [
         "",  # Python would take "coding=" on the second line for an encoding
         f"Design {trial.design_id}: {trial.description!r}, by {origin}.",
         f"Found in {run.id}, begun {time.strftime('%Y-%m-%d', time.localtime(run.created))}, "
         f"on the task {run.task['name']!r} with the model {run.settings['model']['name']!r}.",
-        f"It was not scored on the test rows. It has {validation}."
-        if tested is None
-        else f"Test score {tested:.2f} on {run.result['test_rows']} rows; the direct prompt's {direct:.2f}.",
+        score,
         f"On the validation rows it took about {cost_in_use(trial.cost, run.priced)}.",
         "",
         'Use it as `python FILE.py "input"`, or import it and call run("input") or await arun("input").',
@@ -234,7 +252,7 @@ def _header(run: Run, trial: Trial, agent: StandaloneAgent, imported: str | None
     if agent.embeddings:
         lines.append(f"It embeds queries with {run.settings['embedder']['name']!r}: {_needs(agent.embeddings.model)}.")
     if agent.tools:
-        served = ", or mcp= with the mcp package installed" * bool(run.settings["task"].get("mcp"))
+        served = ", or mcp= with the mcp package installed" if run.settings["task"].get("mcp") else ""
         lines.append(f"It calls {list(agent.tools)!r}, under the search's policy. Pass tools={served}.")
     if agent.max_steps:
         lines.append(f"It takes up to {agent.max_steps} steps in an environment. Pass environment=.")
@@ -250,7 +268,9 @@ def _header(run: Run, trial: Trial, agent: StandaloneAgent, imported: str | None
         )
     else:
         lines.append("The design runs in your process, unconfined and with no budget.")
-    wrapped = [part for line in lines for part in textwrap.wrap(line, 116, break_long_words=False) or [""]]
+    wrapped = []
+    for line in lines:
+        wrapped += textwrap.wrap(line, 116, break_long_words=False) or [""]
     return "\n".join([f"{MARK} {__version__}.", *(f"# {line}".rstrip() for line in wrapped)])
 
 

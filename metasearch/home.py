@@ -28,8 +28,8 @@ class Home:
         if isinstance(runs_dir, Home):
             return runs_dir
         db = os.environ.get(VARIABLE, "") if db is None else db
-        if db and not (isinstance(db, str) and _URL.fullmatch(db)):  # it is not quoted, for the password's sake
-            raise InputError(
+        if db and not (isinstance(db, str) and _URL.fullmatch(db)):
+            raise InputError(  # the message does not quote the URL, which may hold a password
                 f"--db and {VARIABLE} take a URL such as postgresql://USER@HOST/DATABASE. "
                 "Put a password in PGPASSWORD, or write its @ as %40 and its ? as %3F."
             )
@@ -46,17 +46,23 @@ class Home:
     @property
     def shown_db(self) -> str:
         """The URL without any password."""
-        if not (parts := _URL.fullmatch(self.db)):
+        parts = _URL.fullmatch(self.db)
+        if not parts:
             return ""
-        user, host, name, query = (part or "" for part in parts.groups())
+        user, host, name, query = parts.groups("")
         options = "&".join(each for each in query.split("&") if "password" not in each.partition("=")[0].lower())
-        return f"postgresql://{f'{user}@' * bool(user)}{host}{name}{f'?{options}' * bool(options)}"
+        url = f"postgresql://{user}@{host}{name}" if user else f"postgresql://{host}{name}"
+        return f"{url}?{options}" if options else url
 
     @property
     def flags(self) -> str:
-        """What a later command needs to come here too."""
-        folder = f" --runs-dir {shlex.quote(str(self.folder))}" * (self.folder != RUNS)
-        return folder + f" --db {shlex.quote(self.shown_db)}" * (self.db != os.environ.get(VARIABLE, ""))
+        """The flags that a later command needs to use this archive too."""
+        flags = ""
+        if self.folder != RUNS:
+            flags += f" --runs-dir {shlex.quote(str(self.folder))}"
+        if self.db != os.environ.get(VARIABLE, ""):
+            flags += f" --db {shlex.quote(self.shown_db)}"
+        return flags
 
     def __str__(self) -> str:
         return self.shown_db or str(self.folder)

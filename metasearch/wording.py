@@ -38,34 +38,33 @@ def is_priced(result: dict[str, Any]) -> bool:
 
 def score_table(result: dict[str, Any]) -> tuple[list[str], list[Line]]:
     """The names of the figures, and a line for each thing that answered the test rows."""
-    priced, entries, lines = is_priced(result), dict(result), []
+    priced = is_priced(result)
+    entries = dict(result)
+    lines = []
     measures = [name for name in ("success", "progress") if name in result["baseline"].get("measures", {})]
     if vote := result.get("self_consistency"):
-        fewer = f", on {count(vote['test_rows'], 'row')}" * (vote["test_rows"] < result["test_rows"])
+        fewer = f", on {count(vote['test_rows'], 'row')}" if vote["test_rows"] < result["test_rows"] else ""
         entries["vote"] = vote | {"description": f"self-consistency with {vote['samples']} samples{fewer}"}
     for role in filter(entries.get, ("winner", "start", "baseline", "vote")):
         entry = entries[role]
         scores = [entry["test_score"], *(entry["measures"].get(name, 0) for name in measures)]
-        taken = (
-            cost(entry["usd_per_input" if priced else "tokens_per_input"], priced),
-            f"{entry['seconds_per_input']:.1f} s",
-        )
-        lines.append(Line(role, [*map(percent, scores), *taken], entry["description"], entry.get("id")))
+        cost_per_input = entry["usd_per_input" if priced else "tokens_per_input"]
+        figures = [*map(percent, scores), cost(cost_per_input, priced), f"{entry['seconds_per_input']:.1f} s"]
+        lines.append(Line(role, figures, entry["description"], entry.get("id")))
     if rule := result["no_model"]:
-        lines.append(
-            Line("no model", [percent(rule["test_score"]), *[""] * len(measures), "0", ""], rule["description"])
-        )
+        no_measures = [""] * len(measures)
+        lines.append(Line("no model", [percent(rule["test_score"]), *no_measures, "0", ""], rule["description"]))
     return ["test", *measures, "per 1,000 inputs" if priced else "tokens per input", "latency"], lines
 
 
 def leaderboard_table(comparison: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
     """The columns of a comparison, and a line for each strategy."""
-    priced, first, lines = comparison["priced"], comparison["strategies"][0], []
+    priced = comparison["priced"]
+    first = comparison["strategies"][0]
+    lines = []
     for entry in comparison["strategies"]:
-        gain, lead = (
-            "{} ({} to {})".format(*points(each)) if each["mean"] is not None else "-"
-            for each in (entry["gain"], entry["difference"])
-        )
+        gain = gain_with_interval(entry["gain"])
+        lead = gain_with_interval(entry["difference"])
         spend = dollars(entry["spent_usd"]) if priced else f"{entry['tokens']:,.0f}"
         work = [f"{entry['designs']:.0f}", f"{entry['unusable']:.0f}", spend, cost(entry["cost"], priced)]
         lines.append([entry["strategy"], percent(entry["test_score"]), str(entry["test_rows"]), gain, lead, *work])
@@ -75,26 +74,26 @@ def leaderboard_table(comparison: dict[str, Any]) -> tuple[list[str], list[list[
 
 def leaderboard_headline(comparison: dict[str, Any]) -> str:
     first, *others = comparison["strategies"]
-    better, worse = (
-        [e["strategy"] for e in others if sign * (e["difference"][end] or 0) > 0]
-        for end, sign in (("low", 1), ("high", -1))
-    )
-    found = [
-        f"Clearly {word} than {first['strategy']}: {', '.join(names)}."
-        for word, names in (("better", better), ("worse", worse))
-        if names
-    ]
+    better = [entry["strategy"] for entry in others if (entry["difference"]["low"] or 0) > 0]
+    worse = [entry["strategy"] for entry in others if (entry["difference"]["high"] or 0) < 0]
+    found = []
+    if better:
+        found.append(f"Clearly better than {first['strategy']}: {', '.join(better)}.")
+    if worse:
+        found.append(f"Clearly worse than {first['strategy']}: {', '.join(worse)}.")
     return " ".join(found) or f"No strategy differs clearly from {first['strategy']}."
 
 
 def leaderboard_notes(comparison: dict[str, Any]) -> list[str]:
     seeds = comparison["seeds"]
     covered = f"the test rows and {seeds} seeds" if seeds > 1 else "the test rows, and not the one seed's luck"
-    return [
-        f"Gain is in points over the direct prompt. The 95% intervals cover {covered}.",
-        *["With so few seeds they are wide. Run it again with more --seeds; these are kept."] * (1 < seeds < 4),
-        "The best of several test scores is partly luck. Cached calls were charged to each search as if they were new.",
-    ]
+    notes = [f"Gain is in points over the direct prompt. The 95% intervals cover {covered}."]
+    if 1 < seeds < 4:
+        notes.append("With so few seeds they are wide. Run it again with more --seeds; these are kept.")
+    notes.append(
+        "The best of several test scores is partly luck. Cached calls were charged to each search as if they were new."
+    )
+    return notes
 
 
 def against_own_design(result: dict[str, Any]) -> str:
@@ -119,29 +118,31 @@ def points(gain: dict[str, float]) -> list[str]:
     return [f"{100 * gain[key]:+.0f}" for key in ("mean", "low", "high")]
 
 
+def gain_with_interval(gain: dict[str, Any]) -> str:
+    if gain["mean"] is None:
+        return "-"
+    mean, low, high = points(gain)
+    return f"{mean} ({low} to {high})"
+
+
 def caveats(result: dict[str, Any]) -> list[str]:
     found = []
     if result["no_model"] and result["no_model"]["test_score"] >= result["winner"]["test_score"]:
         found.append(f"With no model, the {result['no_model']['description']} did at least as well as the winner.")
-    if (vote := result.get("self_consistency")) and vote["gain"]["mean"] <= 0:
+    vote = result.get("self_consistency")
+    if vote and vote["gain"]["mean"] <= 0:
         found.append("For about the same cost, self-consistency did at least as well as the winner.")
-    usd, seconds = 1000 * result["winner"]["usd_per_input"], result["winner"].get("seconds_per_input", 0)
+    usd = 1000 * result["winner"]["usd_per_input"]
+    seconds = result["winner"].get("seconds_per_input", 0)
     if usd > (result.get("max_cost") or math.inf):
         found.append(f"On the test rows the winner passed --max-cost: it took {dollars(usd)} per 1,000 inputs.")
     if seconds > (result.get("max_latency") or math.inf):
         found.append(f"On the test rows the winner passed --max-latency: it took {seconds:.2f} s an input.")
     roles = {"winner": result["winner"], "--start design": result.get("start"), "baseline": result["baseline"]}
-    for role, tested in {each["id"]: (role, each) for role, each in roles.items() if each}.values():
-        if rows := tested["truncated"]:
-            found.append(f"The {role} lost {count(rows, 'test row')} to cut-off replies. Raise --max-reply-tokens.")
-        if rows := tested.get("refused"):
-            found.append(f"The model refused {count(rows, 'test row')} for the {role}, scored as zero.")
-        if rows := tested["failed"]:
-            found.append(f"The {role} crashed or overran on {count(rows, 'test row')}, scored as zero.")
-        if tested.get("measures", {}).get("unjudged"):
-            found.append(f"The judge gave no verdict on some of the {role}'s requirements, which count as not met.")
-        if (rows := tested["unanswered"]) > result["test_rows"] / 5:
-            found.append(f"The {role} gave no readable answer on {count(rows, 'test row')}, scored as zero.")
+    # A design that has several of these roles is named by the last.
+    by_design = {tested["id"]: (role, tested) for role, tested in roles.items() if tested}
+    for role, tested in by_design.values():
+        found += _lost_rows(role, tested, result["test_rows"])
     if result["verdict"] != "gain" and result["designs"] < FEW_DESIGNS:
         found.append(f"The limits allowed only {count(result['designs'], 'design')}. `resume` can raise them.")
     if rows := result["winner"].get("copied_rows"):
@@ -157,6 +158,24 @@ def caveats(result: dict[str, Any]) -> list[str]:
     if result.get("cached_usd"):
         found.append(
             f"{dollars(result['cached_usd'])} of the spend was not paid: `compare` charged cached calls as new."
+        )
+    return found
+
+
+def _lost_rows(role: str, tested: dict[str, Any], test_rows: int) -> list[str]:
+    """The ways in which a tested design lost score other than by a wrong answer."""
+    found = []
+    if rows := tested["truncated"]:
+        found.append(f"The {role} lost {count(rows, 'test row')} to cut-off replies. Raise --max-reply-tokens.")
+    if rows := tested.get("refused"):
+        found.append(f"The model refused {count(rows, 'test row')} for the {role}, scored as zero.")
+    if rows := tested["failed"]:
+        found.append(f"The {role} crashed or overran on {count(rows, 'test row')}, scored as zero.")
+    if tested.get("measures", {}).get("unjudged"):
+        found.append(f"The judge gave no verdict on some of the {role}'s requirements, which count as not met.")
+    if tested["unanswered"] > test_rows / 5:
+        found.append(
+            f"The {role} gave no readable answer on {count(tested['unanswered'], 'test row')}, scored as zero."
         )
     return found
 
@@ -181,7 +200,9 @@ def dollars(amount: float) -> str:
 
 def duration(seconds: float) -> str:
     minutes, rest = divmod(max(0, round(seconds)), 60)
-    return f"{minutes}m {rest:02d}s" if minutes and rest else f"{minutes}m" if minutes else f"{rest}s"
+    if minutes and rest:
+        return f"{minutes}m {rest:02d}s"
+    return f"{minutes}m" if minutes else f"{rest}s"
 
 
 def percent(score: float | None) -> str:

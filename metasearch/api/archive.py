@@ -32,7 +32,8 @@ class Archive:
     """Every run, design and episode in a folder or a `db`. An id's start is enough; the default is the latest."""
 
     def __init__(self, runs_dir: File = "runs", db: str | None = None) -> None:
-        self.runs_dir, self._home = Path(runs_dir), Home.of(runs_dir, db)
+        self.runs_dir = Path(runs_dir)
+        self._home = Home.of(runs_dir, db)
 
     def runs(self) -> list[RunInfo]:
         """Newest first."""
@@ -71,12 +72,15 @@ class Archive:
         if not (run or self._home.exists):
             return []
         with self._open() as archive:
-            run_id, window = run and archive.find(run)[0].id, queries.Window(text, sort)
+            run_id = archive.find(run)[0].id if run else None
+            window = queries.Window(text, sort)
             trials = queries.designs(archive, window, min_score, run_id=run_id, operator=operator, status=status).rows
             runs = {each.id: each for each in archive.runs("search", "imported")}
             fronts = {name: _front(archive, name) for name in {trial.run_id for trial in trials}}
-        found = [self._design(runs[t.run_id], t, t.step in fronts[t.run_id]) for t in trials]
-        return [design for design in found if design.front or not front][:limit]
+        found = [self._design(runs[trial.run_id], trial, trial.step in fronts[trial.run_id]) for trial in trials]
+        if front:
+            found = [design for design in found if design.front]
+        return found[:limit]
 
     def design(self, name: str | None = None, run: str | None = None) -> DesignInfo:
         """One design, or a run's leading one. `run` chooses among the runs that tried it."""
@@ -99,15 +103,15 @@ class Archive:
             trials = queries.steps(archive, found.id)
         if found.status not in ("finished", "open"):
             raise InputError(f"{found.id} has not ended its search. Go on with `metasearch resume {found.id}`.")
-        if (max_tokens if found.priced else max_cost) is not None:
-            unit, flag = ("dollars", "--max-cost") if found.priced else ("tokens", "--max-tokens")
-            raise InputError(f"The costs of {found.id} are in {unit}. Pass {flag}.")
+        if found.priced and max_tokens is not None:
+            raise InputError(f"The costs of {found.id} are in dollars. Pass --max-cost.")
+        if not found.priced and max_cost is not None:
+            raise InputError(f"The costs of {found.id} are in tokens. Pass --max-tokens.")
         if max_tokens is not None and not 0 < max_tokens < math.inf:
             raise InputError(f"--max-tokens must be a number above zero, not {max_tokens}.")
-        own = economy.Ceilings(**found.settings.get("ceilings", {}))
-        ceilings = economy.Ceilings(
-            1000 * max_tokens if max_tokens else max_cost or own.usd, ceilings.seconds or own.seconds
-        )
+        stored = economy.Ceilings(**found.settings.get("ceilings", {}))
+        cost_per_thousand = 1000 * max_tokens if max_tokens else max_cost or stored.usd
+        ceilings = economy.Ceilings(cost_per_thousand, ceilings.seconds or stored.seconds)
         on_front = {trial.step for trial in economy.front(trials)}
         pool = [self._design(found, trial, trial.step in on_front) for trial in economy.undominated(trials, ceilings)]
         return Recommendation(run=found.id, design=next(iter(pool), None), pool=pool)
@@ -116,8 +120,10 @@ class Archive:
         """A design's episodes. Those on test rows are left out until the run has finished."""
         with self._open() as archive:
             found, trial = _find(archive, design, run)
-            shown = [e for e in archive.episodes(found.id, trial.design_id) if e.split != "test" or found.shows_test]
-        return [EpisodeInfo.model_validate(each, from_attributes=True) for each in sorted(shown, key=lambda e: e.split)]
+            episodes = archive.episodes(found.id, trial.design_id)
+        shown = [episode for episode in episodes if episode.split != "test" or found.shows_test]
+        shown.sort(key=lambda episode: episode.split)
+        return [EpisodeInfo.model_validate(episode, from_attributes=True) for episode in shown]
 
     def diff(self, first: str | Agent, second: str | Agent | None = None, run: str | None = None) -> Difference:
         """From `first` to `second`; with one design, from its parent to it. Rows are compared within one run."""
@@ -127,9 +133,15 @@ class Archive:
                 raise InputError(f"Design {new.design_id} has no parent. Name two designs.")
             old = _find(archive, first if second else new.parents[0], run)[1]
             rows = row_differences(archive, found, str(old.design_id), str(new.design_id))
-        fixed, broken = ([ChangedRow(**row._mapping) for row in each] for each in (rows.fixed, rows.broken))
-        names = {"run": found.id, "first": str(old.design_id), "second": str(new.design_id)}
-        return Difference(**names, diff=source_diff(old, new), shared_rows=rows.shared, fixed=fixed, broken=broken)
+        return Difference(
+            run=found.id,
+            first=str(old.design_id),
+            second=str(new.design_id),
+            diff=source_diff(old, new),
+            shared_rows=rows.shared,
+            fixed=[ChangedRow(**row._mapping) for row in rows.fixed],
+            broken=[ChangedRow(**row._mapping) for row in rows.broken],
+        )
 
     def report(self, run: str | None = None, path: File = "report.html", *, rows: bool = True) -> Path:
         """Write a run as one HTML file that needs nothing else. With `rows`, it shows some examples in full."""
@@ -154,12 +166,13 @@ class Archive:
 
     def copy_to(self, db: str) -> dict[str, Any]:
         """Copy all of the folder's own archive into PostgreSQL, cached calls included. The SQLite file is kept."""
-        if not (there := Home.of(self.runs_dir, db)).db:
+        destination = Home.of(self.runs_dir, db)
+        if not destination.db:
             raise InputError("Name the database to copy into, as in --db postgresql://USER@HOST/DATABASE.")
-        with store.Store(Home(self.runs_dir), create=False) as source, store.Store(there) as target:
+        with store.Store(Home(self.runs_dir), create=False) as source, store.Store(destination) as target:
             counts = Counter(copy_archive(source, target))
         tables = {"runs": "run", "episodes": "episode", "calls": "call", "skipped": "skipped"}
-        return {"db": there.shown_db} | {name: counts[table] for name, table in tables.items()}
+        return {"db": destination.shown_db} | {name: counts[table] for name, table in tables.items()}
 
     def _open(self) -> store.Store:
         return store.Store(self._home, create=False)
@@ -193,9 +206,10 @@ class Archive:
 
 
 def _find(archive: store.Store, design: str | Agent | None, run: str | None) -> tuple[store.Run, store.Trial]:
-    """An id stands for the design in the latest run that tried it; what the API returned knows its own run."""
-    name, own = (design.id, design._run) if isinstance(design, Agent) else (design, None)
-    return archive.find_design(name, run or own)
+    """An id stands for the design in the latest run that tried it. A design that the API returned knows its run."""
+    if isinstance(design, Agent):
+        return archive.find_design(design.id, run or design._run)
+    return archive.find_design(design, run)
 
 
 def _front(archive: store.Store, run_id: str) -> set[int]:

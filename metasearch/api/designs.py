@@ -20,7 +20,7 @@ from metasearch.tasks import open_task
 from metasearch.tasks.splits import mixed
 from metasearch.tasks.tables import read_text
 
-_MISS = {"input", "reply", "answer", "target", "score", "error", "feedback"}
+_MISS_FIELDS = {"input", "reply", "answer", "target", "score", "error", "feedback"}
 
 
 def evaluate(
@@ -73,7 +73,7 @@ def _evaluation(session: Session, design: Design) -> dict[str, Any]:
         "unscored": len(session.rows["all"]) - len(episodes),
         "stop_reason": "",
         "errors": dict(Counter(episode.error for episode in episodes if episode.failed).most_common(3)),
-        "misses": [episode.model_dump(include=_MISS) for episode in episodes if episode.score < 1],
+        "misses": [episode.model_dump(include=_MISS_FIELDS) for episode in episodes if episode.score < 1],
         "calls": len(charges),
         "spent_usd": total_usd(charges),
     }

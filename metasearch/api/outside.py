@@ -31,7 +31,7 @@ def brief(name: str | None, parent_id: str | None, home: Home, observer: Observe
     with _reopened(name, home, observer) as loop:
         loop.finish_races()
         parent = _parent(loop, parent_id)
-        text = f"{loop.meta.brief(parent, loop.history, Random(len(loop.trials)))}{_room(loop, parent)}"
+        text = loop.meta.brief(parent, loop.history, Random(len(loop.trials))) + _budget_note(loop, parent)
         return {
             "run": loop.session.run.id,
             "parent": parent.design_id,
@@ -46,7 +46,9 @@ def add(path: Path, name: str | None, parent_id: str | None, home: Home, observe
     with _reopened(name, home, observer) as loop:
         interrupted = loop.trials[-1] if loop.trials[-1].status == "racing" else None
         loop.finish_races()
-        parent = _parent(loop, parent_id or (interrupted.parents[0] if interrupted else None))
+        if interrupted and not parent_id:
+            parent_id = interrupted.parents[0]
+        parent = _parent(loop, parent_id)
         try:
             design, rationale = _child(loop, parent, path, text)
             if not (interrupted and interrupted.design_id == design.id):
@@ -64,8 +66,8 @@ def add(path: Path, name: str | None, parent_id: str | None, home: Home, observe
         }
 
 
-def _room(loop: Search, parent: Trial) -> str:
-    """Only an outside agent is told. It would make the run's own briefs, and so its path, depend on the clock."""
+def _budget_note(loop: Search, parent: Trial) -> str:
+    """Only an outside agent is told this. In the run's own briefs, it would make the search depend on the clock."""
     rows = loop.reserves.episode_usage(parent).times_in(loop.session.budget.left)
     race = f"a whole race takes {loop.session.run.validation_rows}"
     return f" The run can pay for {rows:,.0f} more rows at the parent's cost; {race}." if rows < math.inf else ""
@@ -101,20 +103,22 @@ def _reopened(name: str | None, home: Home, observer: Observer) -> Iterator[Sear
 
 
 def _no_room(run: Run, why: str) -> InputError:
-    cure = "The rest is kept for `metasearch finish`." if run.status == "open" else "Start a new search."
+    advice = "The rest is kept for `metasearch finish`." if run.status == "open" else "Start a new search."
     return InputError(
-        f"{run.id} can afford nothing more: {why}. {cure} "
+        f"{run.id} can afford nothing more: {why}. {advice} "
         "To leave room, end a search early with --max-designs and --hold, or raise a limit with `resume`."
     )
 
 
-def _parent(loop: Search, start: str | None) -> Trial:
-    if not start:
+def _parent(loop: Search, id_prefix: str | None) -> Trial:
+    if not id_prefix:
         history = loop.history
         return next_parent(history, ValueModel(loop.meta.space, history.scored, history.priors))
-    found = [trial for trial in loop.history.scored if str(trial.design_id).startswith(start)]
+    found = [trial for trial in loop.history.scored if str(trial.design_id).startswith(id_prefix)]
     if len(found) != 1:
-        raise InputError(f"--parent {start!r} is not one design of this run. `metasearch archive list` shows the ids.")
+        raise InputError(
+            f"--parent {id_prefix!r} is not one design of this run. `metasearch archive list` shows the ids."
+        )
     return found[0]
 
 

@@ -26,7 +26,9 @@ class _Archived(summary.Record):
     _objects: Mapping[str, Any] = PrivateAttr(default_factory=dict)
 
     def placed(self, home: Home, run: str, objects: Mapping[str, Any] | None = None) -> Self:
-        self._home, self._run, self._objects = replace(home, folder=home.folder.absolute()), run, objects or {}
+        self._home = replace(home, folder=home.folder.absolute())
+        self._run = run
+        self._objects = objects or {}
         return self
 
 
@@ -55,7 +57,8 @@ class Agent(_Archived):
             return archive.find_design(self.id, self._run)[1].source
 
     def __getstate__(self) -> dict[Any, Any]:
-        return super().__getstate__() | {"__dict__": {k: v for k, v in self.__dict__.items() if k != "_caller"}}
+        without_caller = {name: value for name, value in self.__dict__.items() if name != "_caller"}
+        return super().__getstate__() | {"__dict__": without_caller}
 
     @cached_property
     def _caller(self) -> "Caller":
@@ -124,7 +127,10 @@ class Result(_Archived, summary.Summary):
 
     def __str__(self) -> str:
         found = self.model_dump()
-        return "\n".join([wording.headline(found), *(wording.caveats(found) if self.status == "finished" else [])])
+        lines = [wording.headline(found)]
+        if self.status == "finished":
+            lines += wording.caveats(found)
+        return "\n".join(lines)
 
 
 class Recommendation(summary.Record):

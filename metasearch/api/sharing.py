@@ -115,7 +115,7 @@ class _SharedTask(Record):
 
 
 class _SharedRun(Record):
-    """No address, path or command travels, so a file cannot say where a key goes or what is started."""
+    """A shared run holds no address, path or command, so a file cannot say where a key goes or what is started."""
 
     id: str = Field(pattern=r"^run-[0-9a-z]{1,32}$")
     created: float = Field(ge=0, le=2**33)
@@ -136,11 +136,15 @@ class _Bundle(Record):
 
 
 def write_bundle(archive: Store, names: Sequence[str], path: Path, with_rows: bool) -> dict[str, Any]:
-    chosen = [archive.find(name)[0] for name in names] or [r for r in archive.searches() if r.status == "finished"]
+    if names:
+        chosen = [archive.find(name)[0] for name in names]
+    else:
+        chosen = [run for run in archive.searches() if run.status == "finished"]
     if not chosen or any(run.status != "finished" for run in chosen):
         raise InputError("Only finished searches can be shared. End one with `metasearch resume` or `finish`.")
-    private = None if with_rows else _training_inputs(archive)
-    runs = [_packed(archive, run, private) for run in {run.id: run for run in chosen}.values()]
+    private_inputs = None if with_rows else _training_inputs(archive)
+    distinct = {run.id: run for run in chosen}
+    runs = [_packed(archive, run, private_inputs) for run in distinct.values()]
     has_refusals = any(episode.status == "refused" for run in runs for episode in run.episodes)
     bundle = _Bundle(metasearch_archive=2 if has_refusals else 1, runs=runs)  # the oldest version that can hold it
     write_over(path, json.dumps(bundle.model_dump(by_alias=True)), MARK, "a shared archive")
@@ -157,7 +161,8 @@ def read_bundle(path: Path, home: Home) -> dict[str, Any]:
         first = error.errors()[0] if isinstance(error, ValidationError) else {"loc": (), "msg": str(error)}
         if first["loc"] == ("metasearch_archive",) and isinstance(first.get("input"), int):
             raise InputError(f"{path} was written by a newer metasearch. Upgrade to import it.") from None
-        why = ": ".join(filter(None, [".".join(map(str, first["loc"])), str(first["msg"])]))[:300]
+        location = ".".join(map(str, first["loc"]))
+        why = ": ".join(filter(None, [location, str(first["msg"])]))[:300]
         raise InputError(f"{path} is not a file of `metasearch archive export` ({why}). Ask for it again.") from None
     added = []
     with Store(home) as archive:
@@ -182,37 +187,42 @@ def _counts(runs: list[_SharedRun]) -> dict[str, Any]:
 
 
 def _training_inputs(archive: Store) -> set[str]:
-    """Those of every run here, since a design can pass from one to another."""
+    """The start of each training input of every run here, since a design can pass from one run to another."""
     snapshots = map(archive.snapshot, {run.snapshot_id for run in archive.runs("search", "imported")})
     return {input_key(row[0])[:START] for rows in snapshots for row in rows if len(row[0]) >= SHORTEST_INPUT}
 
 
-def _packed(archive: Store, run: Run, inputs: set[str] | None) -> _SharedRun:
-    """With nothing that quotes one of `inputs`; or, if there are none to hide, with its rows and traces."""
+def _packed(archive: Store, run: Run, private_inputs: set[str] | None) -> _SharedRun:
+    """The run without anything that quotes one of `private_inputs`. If that is None, with its rows and traces."""
     trials = [_SharedTrial.model_validate(trial, from_attributes=True) for trial in archive.trials(run.id)]
-    memory, about = archive.snapshot(run.snapshot_id), {"model": run.settings["model"]["name"]}
-    about |= {"model": Path(about["model"]).name} if about["model"].lower().endswith(".gguf") else {}
-    about |= {"strategy": Path(run.settings["strategy"]).name, "trials": trials}
+    model = run.settings["model"]["name"]
+    if model.lower().endswith(".gguf"):
+        model = Path(model).name
+    about = {"model": model, "strategy": Path(run.settings["strategy"]).name, "trials": trials}
     packed = _SharedRun.model_validate(run.model_dump() | about)
     if stop_cause(run) in (StopCause.UNUSABLE, None):  # it may end with a design's own error
         packed.result.stop_reason = packed.result.stop_reason.partition(";")[0]
-    if inputs is None:
+    if private_inputs is None:
         episodes = archive.episodes(run.id)
         others = {episode.design_id for episode in episodes} - {trial.design_id for trial in trials}
-        packed.memory, packed.sources = [(row[0], row[1], row[2]) for row in memory], archive.sources(others)
+        packed.memory = [(row[0], row[1], row[2]) for row in archive.snapshot(run.snapshot_id)]
+        packed.sources = archive.sources(others)
         packed.episodes = [_SharedEpisode.model_validate(episode, from_attributes=True) for episode in episodes]
         return packed
     tested = {each.id for each in (packed.result.winner, packed.result.baseline, packed.result.start) if each}
     for trial in trials:
-        if trial.copied_rows or _quotes(f"{trial.source} {constants(trial.source)}", inputs):
+        if trial.copied_rows or _quotes(f"{trial.source} {constants(trial.source)}", private_inputs):
             if trial.design_id in tested:
                 raise InputError(
                     f"The verdict of {run.id} rests on design {trial.design_id}, whose code quotes a row of the data. "
                     "Pass --rows to share the rows too, or name the other runs."
                 )
-            trial.design_id, trial.source, trial.score, trial.status = None, "", None, "rejected"
+            trial.design_id = None
+            trial.source = ""
+            trial.score = None
+            trial.status = "rejected"
             trial.rationale = WITHHELD
-        elif trial.status == "rejected" or _quotes(trial.rationale, inputs):
+        elif trial.status == "rejected" or _quotes(trial.rationale, private_inputs):
             trial.rationale = ""
     return packed
 
@@ -223,18 +233,25 @@ def _quotes(text: str, inputs: set[str]) -> bool:
 
 
 def _unpacked(shared: _SharedRun) -> tuple[list[Any], list[Any]]:
-    """The rows that are named by their content, and then the run's own. Ids and descriptions are worked out here."""
-    space, trials = load_space("full"), []
+    """The table rows to store: those whose keys are hashes of their content, and then the run's own.
+
+    Each design's id is checked, and its description is worked out here, so that neither is taken on trust.
+    """
+    space = load_space("full")
+    trials = []
     designs = {Design(source).id: source for source in shared.sources}
     for step, each in enumerate(shared.trials):
         trial = Trial(run_id=shared.id, step=step, **each.model_dump())
         if each.design_id is None:
-            trial.score, trial.status, trial.source = None, "rejected", ""
+            trial.score = None
+            trial.status = "rejected"
+            trial.source = ""
         else:
             check(each.source)
             if Design(each.source).id != each.design_id:
                 raise DesignError(f"the code of design {each.design_id} is not what that id stands for")
-            designs[each.design_id], trial.factors = each.source, space.factors(Design(each.source))
+            designs[each.design_id] = each.source
+            trial.factors = space.factors(Design(each.source))
             trial.description = space.describe(trial.factors)
         trials.append(trial)
     memory = [list(row) for row in shared.memory]
@@ -262,5 +279,5 @@ def _unpacked(shared: _SharedRun) -> tuple[list[Any], list[Any]]:
         Episode(run_id=run.id, snapshot_id=run.snapshot_id, **each.model_dump(by_alias=True))
         for each in shared.episodes
     ]
-    contents = [Snapshot(id=run.snapshot_id, rows=memory), *(StoredDesign(id=k, source=v) for k, v in designs.items())]
-    return contents, [run, *trials, *episodes]
+    stored_designs = [StoredDesign(id=design_id, source=source) for design_id, source in designs.items()]
+    return [Snapshot(id=run.snapshot_id, rows=memory), *stored_designs], [run, *trials, *episodes]

@@ -57,12 +57,10 @@ def list_designs(
     found = _archive(runs_dir, db).designs(
         run, text=search, operator=operator, status=status, min_score=min_score, front=front, sort=sort, limit=limit
     )
-    filtered = search or operator or status or min_score
-    empty = (
-        "No design matches."
-        if filtered
-        else f"No designs in {Home.of(runs_dir, db)} yet. Try: metasearch search orders --time 5m"
-    )
+    if search or operator or status or min_score:
+        empty = "No design matches."
+    else:
+        empty = f"No designs in {Home.of(runs_dir, db)} yet. Try: metasearch search orders --time 5m"
     _list(found, Design, json, csv, lambda out, entries: listings.show_designs(out, entries, tree), empty)
 
 
@@ -82,7 +80,10 @@ def show(
     about = next(each for each in archive.runs() if each.id == design.run)
     error = next((episode.error for episode in archive.episodes(design.id, design.run) if episode.error), None)
     entry = design.model_dump() | {"task": about.task, "model": about.model, "error": error, "source": design.source}
-    show_json(entry) if json else listings.show_design(console(), entry)
+    if json:
+        show_json(entry)
+    else:
+        listings.show_design(console(), entry)
 
 
 @app.command()
@@ -99,7 +100,9 @@ def episodes(
     from metasearch.api.results import Episode
     from metasearch.display import listings
 
-    found = [episode for episode in _archive(runs_dir, db).episodes(name, run) if episode.score < 1 or not wrong]
+    found = _archive(runs_dir, db).episodes(name, run)
+    if wrong:
+        found = [episode for episode in found if episode.score < 1]
     _list(found, Episode, json, csv, listings.show_episodes, "It has no such episodes here.")
 
 
@@ -116,7 +119,10 @@ def diff(
     from metasearch.display import listings
 
     difference = _archive(runs_dir, db).diff(first, second, run).model_dump()
-    show_json(difference) if json else listings.show_difference(console(), difference)
+    if json:
+        show_json(difference)
+    else:
+        listings.show_difference(console(), difference)
 
 
 @app.command("export")
@@ -136,8 +142,9 @@ def export_runs(
     done = _archive(runs_dir, db).export_runs(output, names or (), rows=rows)
     held = f"your rows and {count(done['episodes'], 'episode')}" if rows else "the task's instructions, and no rows"
     said = f"Wrote {count(done['designs'], 'design')} of {count(len(done['runs']), 'run')} to {output}, with {held}."
-    withheld = f" {count(done['withheld'], 'design')} that quote rows were left out." * bool(done["withheld"])
-    console(stderr=json).print(text(said + withheld))
+    if done["withheld"]:
+        said += f" {count(done['withheld'], 'design')} that quote rows were left out."
+    console(stderr=json).print(text(said))
     conclude(done, json)
 
 
@@ -149,8 +156,9 @@ def import_runs(
     json: flags.Json = False,
 ) -> None:
     """Add another archive's runs. Later searches try their winners, in the sandbox, and score them anew."""
-    done, out = _archive(runs_dir, db).import_runs(file), console(stderr=json)
-    skipped = f" {count(done['skipped'], 'run')} had been added before." * bool(done["skipped"])
+    done = _archive(runs_dir, db).import_runs(file)
+    out = console(stderr=json)
+    skipped = f" {count(done['skipped'], 'run')} had been added before." if done["skipped"] else ""
     out.print(text(f"Added {count(done['designs'], 'design')} of {count(len(done['runs']), 'run')}.{skipped}"))
     out.print("Their code is untrusted, and their scores are only claims until a search here has raced them.")
     show_next(out, [command(f"archive list --run {name}", Home.of(runs_dir, db)) for name in done["runs"][:3]])
@@ -161,9 +169,10 @@ def import_runs(
 def copy(runs_dir: flags.RunsDir = RUNS, db: flags.Db = None, json: flags.Json = False) -> None:
     """Copy a folder's whole archive into PostgreSQL: runs, episodes, charges and cached calls."""
     home = Home.of(runs_dir, db)
-    done, out = _archive(runs_dir, "").copy_to(home.db), console(stderr=json)
+    done = _archive(runs_dir, "").copy_to(home.db)
+    out = console(stderr=json)
     copied = f"{count(done['runs'], 'run')}, {count(done['episodes'], 'episode')} and {count(done['calls'], 'call')}"
-    skipped = f" {count(done['skipped'], 'run')} had been copied before." * bool(done["skipped"])
+    skipped = f" {count(done['skipped'], 'run')} had been copied before." if done["skipped"] else ""
     out.print(text(f"Copied {copied if done['runs'] else 'no run'} to {home}.{skipped} {home.file} is kept."))
     show_next(out, [command("archive runs", home)])
     conclude(done, json)
@@ -201,9 +210,8 @@ def report(
 ) -> None:
     """Write a run as one HTML file, fit to send to a colleaderboard."""
     _archive(runs_dir, db).report(run, output, rows=rows)
-    console(stderr=json).print(
-        text(f"Wrote {output}." + " It holds some of your rows; --no-rows leaves them out." * rows)
-    )
+    warning = " It holds some of your rows; --no-rows leaves them out." if rows else ""
+    console(stderr=json).print(text(f"Wrote {output}.{warning}"))
     conclude({"path": str(output), "rows": rows}, json)
 
 
@@ -242,6 +250,11 @@ def _list(
     entries = [each.model_dump() for each in found]
     if json and csv:
         raise InputError("Pass either --json or --csv.")
-    if json or csv:
-        return show_json(entries) if json else show_csv(entries, list(kind.model_fields))
-    show(console(), entries) if entries else console().print(text(empty))
+    if json:
+        show_json(entries)
+    elif csv:
+        show_csv(entries, list(kind.model_fields))
+    elif entries:
+        show(console(), entries)
+    else:
+        console().print(text(empty))

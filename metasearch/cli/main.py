@@ -61,13 +61,15 @@ def inspect(
     wanted = task_options(data, Home(RUNS), flags.given(options))
     with open_task(wanted, lambda note: console(stderr=True).print(text(note))) as task:
         pass  # its tools have been listed, and are not called
+    splits = None
+    why_no_splits = ""
     try:
-        splits, no_splits = split(task), ""
+        splits = split(task)
     except InputError as error:
-        splits, no_splits = None, str(error)
+        why_no_splits = str(error)
     if json:
         return show_json(reading.inspection(task, splits, limit))
-    reading.show_inspection(console(), task, splits, no_splits, limit)
+    reading.show_inspection(console(), task, splits, why_no_splits, limit)
 
 
 @app.command()

@@ -49,12 +49,11 @@ def add(
     with Progress(introduce=False, began=cli.STARTED) as progress:
         result = outside.add(file, run, parent, Home.of(runs_dir, db), progress)
     out = console(stderr=json)
-    outcome = {"led": "took the lead", "cut": "was stopped to leave room for the test", "failed": "failed"}.get(
-        result["status"]
-    )
+    outcomes = {"led": "took the lead", "cut": "was stopped to leave room for the test", "failed": "failed"}
+    outcome = outcomes.get(result["status"], "was dropped")
     score = f"{percent(result['score'])} on {count(result['rows'], 'validation row')}"
     spent = dollars(result["spent_usd"])
-    out.print(text(f"\nDesign {result['id'][:8]} {outcome or 'was dropped'}: {score}. The run has spent {spent}."))
+    out.print(text(f"\nDesign {result['id'][:8]} {outcome}: {score}. The run has spent {spent}."))
     show_next(out, [command(f"{step} {result['run']}", Home.of(runs_dir, db)) for step in ("brief", "finish")])
     if json:
         show_json(result)

@@ -15,7 +15,8 @@ def show_leaderboard(out: Console, comparison: dict[str, Any], home: Home) -> No
     out.print()
     if comparison["status"] == "paused":
         out.print(text(f"Paused: {comparison['stop_reason']}.", "bold yellow"))
-        return out.print("Run the command again to go on. The searches that have ended are kept.")
+        out.print("Run the command again to go on. The searches that have ended are kept.")
+        return
     columns, lines = leaderboard_table(comparison)
     out.print(text(f"{leaderboard_headline(comparison)}\n", "bold"))
     for shown in (range(1, 5), range(5, len(columns))):  # two tables, so that each fits a narrow terminal
@@ -32,16 +33,21 @@ def show_leaderboard(out: Console, comparison: dict[str, Any], home: Home) -> No
 
 def _plot(out: Console, entries: list[dict[str, Any]]) -> None:
     """Each gain with its interval, and a line at zero."""
-    ends = [0.0, *(entry["gain"][end] for entry in entries for end in ("low", "high"))]
-    low, high = min(ends), max(ends)
+    ends = [0.0]
+    for entry in entries:
+        ends += [entry["gain"]["low"], entry["gain"]["high"]]
+    low = min(ends)
+    high = max(ends)
 
     def column(value: float) -> int:
         return round((value - low) / ((high - low) or 1) * (WIDTH - 1))
 
     table = new_table("gain", f"{100 * low:<+5.0f}{'| is zero, o the mean':^{WIDTH - 10}}{100 * high:>+5.0f}")
     for entry in entries:
-        start, mean, end = (column(entry["gain"][key]) for key in ("low", "mean", "high"))
-        marks = dict.fromkeys(range(start, end + 1), "-") | {column(0): "|", mean: "o"}
+        gain = entry["gain"]
+        marks = dict.fromkeys(range(column(gain["low"]), column(gain["high"]) + 1), "-")
+        marks[column(0)] = "|"
+        marks[column(gain["mean"])] = "o"
         line = "".join(marks.get(place, " ") for place in range(WIDTH))
-        table.add_row(text(entry["strategy"]), text(line, "green" * (entry["gain"]["low"] > 0)))
+        table.add_row(text(entry["strategy"]), text(line, "green" if gain["low"] > 0 else ""))
     show_table(out, table)

@@ -12,7 +12,7 @@ from rich.syntax import Syntax
 
 from metasearch.display.terminal import new_table, one_line, show_fields, show_next, show_table, text
 from metasearch.home import Home
-from metasearch.wording import command, cost, count, dollars, percent, points
+from metasearch.wording import command, cost, count, dollars, gain_with_interval, percent
 
 Entry = dict[str, Any]
 SHOWN_ROWS = 10
@@ -22,14 +22,19 @@ DEEPEST = 16  # levels of the tree that are indented
 def show_runs(out: Console, runs: Sequence[Entry]) -> None:
     table = new_table("run", "started", "status", "verdict", ">spent", ">tokens", "task", "model", "strategy")
     for run in runs:
-        gain = "{} ({} to {})".format(*points(run["gain"])) if run["gain"] and run["gain"]["mean"] is not None else ""
-        status = run["status"] if run["kind"] == "search" else f"{run['status']} ({run['kind']})"
-        verdict = text(
-            f"{(run['verdict'] or '').replace('_', ' ')} {gain}".strip(), "green" * (run["verdict"] == "gain")
+        verdict = (run["verdict"] or "").replace("_", " ")
+        gain = gain_with_interval(run["gain"]) if run["gain"] and run["gain"]["mean"] is not None else ""
+        table.add_row(
+            run["id"],
+            run["started"][:16].replace("T", " "),
+            run["status"] if run["kind"] == "search" else f"{run['status']} ({run['kind']})",
+            text(f"{verdict} {gain}".strip(), "green" if run["verdict"] == "gain" else ""),
+            dollars(run["spent_usd"]),
+            f"{run['tokens']:,}",
+            one_line(run["task"], 40),
+            one_line(run["model"], 40),
+            one_line(run["method"], 40),
         )
-        names = one_line(run["task"], 40), one_line(run["model"], 40), one_line(run["method"], 40)
-        spent = dollars(run["spent_usd"]), f"{run['tokens']:,}"
-        table.add_row(run["id"], run["started"][:16].replace("T", " "), status, verdict, *spent, *names)
     show_table(out, table)
 
 
@@ -37,11 +42,19 @@ def show_designs(out: Console, designs: Sequence[Entry], as_tree: bool) -> None:
     table = new_table("run", "id", "operator", ">score", ">rows", ">test", ">cost", "design")
     for column in table.columns[:-1]:
         column.no_wrap = True
-    for branch, entry in _tree(designs) if as_tree else [("", entry) for entry in designs]:
-        figures = percent(entry["score"]), str(entry["rows"]), percent(entry["test_score"])
-        each = cost(entry["cost"], entry["cost_unit"] == "usd")
-        names = entry["run"], branch + entry["id"][:8], one_line(entry["operator"], 20)
-        table.add_row(*names, *figures, each, text(entry["description"]), style="bold green" * entry["winner"])
+    lines = _tree(designs) if as_tree else [("", entry) for entry in designs]
+    for branch, entry in lines:
+        table.add_row(
+            entry["run"],
+            branch + entry["id"][:8],
+            one_line(entry["operator"], 20),
+            percent(entry["score"]),
+            str(entry["rows"]),
+            percent(entry["test_score"]),
+            cost(entry["cost"], entry["cost_unit"] == "usd"),
+            text(entry["description"]),
+            style="bold green" if entry["winner"] else "",
+        )
     show_table(out, table)
     out.print(
         "\nscore is estimated from `rows` validation rows. cost is $ per 1,000 inputs, or tokens for one.", style="dim"
@@ -55,25 +68,28 @@ def _tree(designs: Sequence[Entry]) -> list[tuple[str, Entry]]:
     for entry in designs:
         parent = entry["run"], next(iter(entry["parents"]), "")
         children[parent if parent in listed else None].append(entry)
-    found, waiting = [], [("", "", entry) for entry in reversed(children[None])]
+    found = []
+    waiting = [("", "", entry) for entry in reversed(children[None])]
     while waiting:
-        above, own, entry = waiting.pop()
-        found.append((above[-2 * DEEPEST :] + own, entry))
-        below = above + {"├ ": "│ ", "└ ": "  ", "": ""}[own]
+        indent, branch, entry = waiting.pop()
+        found.append((indent[-2 * DEEPEST :] + branch, entry))
+        child_indent = indent + {"├ ": "│ ", "└ ": "  ", "": ""}[branch]
         own_children = children.pop((entry["run"], entry["id"]), [])
-        waiting += [(below, "├ " if n else "└ ", child) for n, child in enumerate(reversed(own_children))]
+        for from_last, child in enumerate(reversed(own_children)):
+            waiting.append((child_indent, "├ " if from_last else "└ ", child))
     return found
 
 
 def show_design(out: Console, entry: Entry) -> None:
-    tested = "" if entry["test_score"] is None else f"; {percent(entry['test_score'])} on test"
+    score = f"{percent(entry['score'])}, estimated from {entry['rows']} validation rows ({entry['status']})"
+    if entry["test_score"] is not None:
+        score += f"; {percent(entry['test_score'])} on test"
     fields = {
         "Design": f"{entry['id']}: {entry['description']}",
         "Run": f"{entry['run']} on {entry['task']} with {entry['model']}",
         "Made by": " from ".join(filter(None, [entry["operator"], " and ".join(entry["parents"])])),
         "Why": one_line(entry["rationale"], 2000),
-        "Score": f"{percent(entry['score'])}, estimated from {entry['rows']} validation rows ({entry['status']})"
-        + tested,
+        "Score": score,
         "Copies": entry["copied_rows"] and f"{entry['copied_rows']} training rows, with their answers",
         "Error": entry["error"],
     }
@@ -84,8 +100,11 @@ def show_design(out: Console, entry: Entry) -> None:
 
 def show_difference(out: Console, difference: Entry) -> None:
     _show_code(out, f"{difference['diff'] or 'Their code is the same.'}\n", "diff")
-    first, second = difference["first"][:8], difference["second"][:8]
-    fixed, broken, shared = difference["fixed"], difference["broken"], count(difference["shared_rows"], "row")
+    first = difference["first"][:8]
+    second = difference["second"][:8]
+    fixed = difference["fixed"]
+    broken = difference["broken"]
+    shared = count(difference["shared_rows"], "row")
     changes = f"{second} fixed {len(fixed)} and broke {len(broken)}"
     out.print(text(f"\nOf the {shared} that both answered in {difference['run']}, {changes}.", "bold"))
     if fixed or broken:
@@ -106,7 +125,10 @@ def show_episodes(out: Console, episodes: Sequence[Entry]) -> None:
 
 
 def show_csv(entries: Sequence[Entry], columns: Sequence[str]) -> None:
-    csv.writer(sys.stdout).writerows([columns, *([_cell(entry[name]) for name in columns] for entry in entries)])
+    writer = csv.writer(sys.stdout)
+    writer.writerow(columns)
+    for entry in entries:
+        writer.writerow([_cell(entry[name]) for name in columns])
 
 
 def _cell(value: object) -> object:
@@ -116,7 +138,8 @@ def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     is_formula = value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value.startswith(("\t", "\r"))
-    return "'" * is_formula + text(value).plain
+    plain = text(value).plain
+    return f"'{plain}" if is_formula else plain
 
 
 def _show_code(out: Console, source: str, language: str) -> None:
@@ -125,9 +148,11 @@ def _show_code(out: Console, source: str, language: str) -> None:
 
 
 def show_recommendation(out: Console, found: dict[str, Any], home: Home) -> None:
-    if not (best := found["design"]):
+    best = found["design"]
+    if not best:
         out.print(text(f"No design of {found['run']} is within these limits.", "bold yellow"))
-        return show_next(out, [command(f"archive list --run {found['run']} --front", home)])
+        show_next(out, [command(f"archive list --run {found['run']} --front", home)])
+        return
     priced = best["cost_unit"] == "usd"
     out.print(text(f"Use {best['id'][:8]}: {best['description']}.", "bold green"))
     if best["test_score"] is None:
@@ -136,12 +161,11 @@ def show_recommendation(out: Console, found: dict[str, Any], home: Home) -> None
     else:
         out.print(f"It scored {percent(best['test_score'])} on the test rows.")
     out.print("\nWithin the limits, each of these is cheaper or quicker than those above it:", style="dim")
-    table = new_table(
-        "id", ">validation", ">rows", f">{'per 1,000 inputs' if priced else 'tokens'}", ">latency", "design"
-    )
+    cost_column = ">per 1,000 inputs" if priced else ">tokens"
+    table = new_table("id", ">validation", ">rows", cost_column, ">latency", "design")
     for entry in found["pool"]:
         figures = percent(entry["score"]), str(entry["rows"]), cost(entry["cost"], priced), f"{entry['latency']:.2f} s"
-        table.add_row(entry["id"][:8], *figures, text(entry["description"]), style="bold" * (entry is best))
+        table.add_row(entry["id"][:8], *figures, text(entry["description"]), style="bold" if entry is best else "")
     show_table(out, table)
     out.print()
     show_next(out, [command(f"export {best['id'][:8]} --run {found['run']} -o agent.py", home)])

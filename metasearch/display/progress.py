@@ -11,7 +11,7 @@ from metasearch.display.terminal import console, one_line, show_fields, text
 from metasearch.loop.observer import Observer
 from metasearch.loop.run_models import Models
 from metasearch.loop.settings import Settings
-from metasearch.models.budget import Budget, Usage
+from metasearch.models.budget import Budget, Limits, Usage
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.weights import DEFAULT_REPO
 from metasearch.store import Trial
@@ -31,10 +31,12 @@ class Progress(Observer):
     def __init__(self, *, introduce: bool = True, began: float | None = None) -> None:
         """`introduce` shows the task, the models and the limits first."""
         self.began = began
-        self._out, self._introduce = console(stderr=True), introduce
+        self._out = console(stderr=True)
+        self._introduce = introduce
         self._budget: Budget | None = None
         self._leader: Trial | None = None
-        self._activity, self._batch = "Starting", ""
+        self._activity = "Starting"
+        self._batch = ""
         self._spinner = Spinner("dots", style="cyan")
         self._live = Live(get_renderable=self._status, console=self._out, transient=True, redirect_stdout=False)
 
@@ -52,46 +54,39 @@ class Progress(Observer):
             show_task(self._out, task, splits)
 
     def started(self, settings: Settings, models: Models, budget: Budget) -> None:
-        executor, meta = models.executor, models.meta
-        self._budget, limits = budget, budget.limits
-        given = [
-            limits.usd is not None and dollars(limits.usd),
-            limits.seconds and duration(limits.seconds),
-            limits.tokens and count(limits.tokens, "token"),
-            limits.designs and count(limits.designs, "design"),
-        ]
-        writer = meta and (_model(meta) if meta is not executor else "the same model")
-        if meta and meta.embedded and settings.strategy == "mcts" and not settings.comparison:
-            writer = f"{writer}, which only rewrites instructions; --meta-model adds code writing"
+        self._budget = budget
         if self._introduce:
-            limited = ", ".join(map(str, filter(None, given)))
-            fields = {
-                "Model": _model(executor),
+            fields: dict[str, object] = {
+                "Model": _model(models.executor),
                 "Roles": "; ".join(f"{role}: {_model(endpoint)}" for role, endpoint in models.roles.items()),
-                "Meta": writer,
+                "Meta": _meta_model(settings, models),
                 "Judge": models.judge and _model(models.judge),
                 "Cluster": settings.cluster != "none" and settings.cluster,
-                "Limits": limited,
+                "Limits": _limits(budget.limits),
+                "Winner": settings.ceilings.in_words(),
             }
-            show_fields(self._out, fields | {"Winner": settings.ceilings.in_words()})
+            show_fields(self._out, fields)
         if self._out.is_terminal:
             self._live.start()
 
     def sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
-        limits = self._budget and self._budget.limits
-        assert limits
-        kept = [
-            set_aside.usd and dollars(set_aside.usd),
-            limits.seconds and duration(set_aside.seconds),
-            limits.tokens and count(round(set_aside.tokens), "token"),
-        ]
-        aside = f", with {' and '.join(map(str, filter(None, kept)))} set aside" if any(kept) else ""
-        show_fields(
-            self._out, {"Samples": f"up to {validation_rows} validation rows; about {test_rows} test rows{aside}"}
-        )
+        assert self._budget
+        limits = self._budget.limits
+        reserved = []
+        if set_aside.usd:
+            reserved.append(dollars(set_aside.usd))
+        if limits.seconds:
+            reserved.append(duration(set_aside.seconds))
+        if limits.tokens:
+            reserved.append(count(round(set_aside.tokens), "token"))
+        samples = f"up to {validation_rows} validation rows; about {test_rows} test rows"
+        if reserved:
+            samples += f", with {' and '.join(reserved)} set aside"
+        show_fields(self._out, {"Samples": samples})
 
     def working(self, activity: str) -> None:
-        self._activity, self._batch = activity, ""
+        self._activity = activity
+        self._batch = ""
 
     def progress(self, done: int, total: int) -> None:
         self._batch = f"  {done}/{total}"
@@ -100,17 +95,22 @@ class Progress(Observer):
         if not self._leader:
             self._out.print(f"\n{'id':<8}  {'operator':<10}  rows  score  to beat  {'outcome':<7}  design", style="dim")
         self._leader = leader
-        ahead = trial.status == "dropped" and (trial.score or 0) > (1 if to_beat is None else to_beat)
-        status = "skipped" if trial.declined else "unsure" if ahead else trial.status
+        status = trial.status
+        if trial.declined:
+            status = "skipped"
+        elif status == "dropped" and (trial.score or 0) > (1 if to_beat is None else to_beat):
+            status = "unsure"
         self._show(trial, to_beat, *_OUTCOMES.get(status, (status, "dim")))
         if trial.copied_rows and (trial is leader or trial.operator in ("meta", "outside", "start")):
             self.notice(f"Its code holds {count(trial.copied_rows, 'training row')}.")
 
     def confirmed(self, finalists: list[Trial], winner: Trial) -> None:
         self._out.print("\nThe finals, on more validation rows:", style="dim")
-        ranked = sorted({t.step: t for t in [winner, *finalists]}.values(), key=lambda t: (t is not winner, -t.rows))
+        by_step = {trial.step: trial for trial in [winner, *finalists]}
+        ranked = sorted(by_step.values(), key=lambda trial: (trial is not winner, -trial.rows))
         for trial in ranked[:SHOWN_FINALISTS]:
-            self._show(trial, None, *(_OUTCOMES["led"] if trial is winner else ("behind", "dim")))
+            outcome, style = _OUTCOMES["led"] if trial is winner else ("behind", "dim")
+            self._show(trial, None, outcome, style)
         self._leader = winner
 
     def _show(self, trial: Trial, to_beat: float | None, outcome: str, style: str) -> None:
@@ -124,7 +124,8 @@ class Progress(Observer):
             self._out.print(line + text(f"  [{self._totals()}]"), soft_wrap=True)
 
     def stopped(self, reason: str, testing: bool) -> None:
-        self._out.print(text(f"\nThe search is over: {reason}.{' Opening the test rows.' * testing}"))
+        next_step = " Opening the test rows." if testing else ""
+        self._out.print(text(f"\nThe search is over: {reason}.{next_step}"))
 
     def _status(self) -> RenderableType:
         self._spinner.update(text=one_line(self._activity, self._out.width - 14) + text(self._batch, "dim"))
@@ -133,28 +134,28 @@ class Progress(Observer):
     def _totals(self) -> str:
         if not self._budget:
             return ""
-        spent, limits = self._budget.spent, self._budget.limits
+        spent = self._budget.spent
+        limits = self._budget.limits
         parts = [f"best {percent(self._leader.score)} on validation"] if self._leader else []
-        parts.append(
-            count(int(spent.tokens), "token")
-            if limits.usd is None
-            else f"{dollars(spent.usd)} of {dollars(limits.usd)}"
-        )
-        parts.append(
-            f"{duration(limits.seconds - spent.seconds)} left"
-            if limits.seconds
-            else f"{duration(spent.seconds)} so far"
-        )
+        if limits.usd is None:
+            parts.append(count(int(spent.tokens), "token"))
+        else:
+            parts.append(f"{dollars(spent.usd)} of {dollars(limits.usd)}")
+        if limits.seconds:
+            parts.append(f"{duration(limits.seconds - spent.seconds)} left")
+        else:
+            parts.append(f"{duration(spent.seconds)} so far")
         return " · ".join(parts)
 
 
 class Tally(Progress):
-    """For a comparison: the task once, and a line for each search."""
+    """The progress of a comparison. It shows the task once, and then a line for each search."""
 
     _search = ""
 
     def entering(self, strategy: str, seed: int, place: int, searches: int) -> None:
-        self._search, self._leader = f"{place}/{searches}  {strategy}, seed {seed}", None
+        self._search = f"{place}/{searches}  {strategy}, seed {seed}"
+        self._leader = None
 
     def task_read(self, task: Task, splits: Splits | None) -> None:
         if not self._search:
@@ -182,12 +183,32 @@ class Tally(Progress):
         )
 
 
+def _limits(limits: Limits) -> str:
+    parts = []
+    if limits.usd is not None:
+        parts.append(dollars(limits.usd))
+    if limits.seconds:
+        parts.append(duration(limits.seconds))
+    if limits.tokens:
+        parts.append(count(limits.tokens, "token"))
+    if limits.designs:
+        parts.append(count(limits.designs, "design"))
+    return ", ".join(parts)
+
+
+def _meta_model(settings: Settings, models: Models) -> str:
+    if not models.meta:
+        return ""
+    name = "the same model" if models.meta is models.executor else _model(models.meta)
+    if models.meta.embedded and settings.strategy == "mcts" and not settings.comparison:
+        return f"{name}, which only rewrites instructions; --meta-model adds code writing"
+    return name
+
+
 def _model(endpoint: Endpoint) -> str:
+    if endpoint.embedded and endpoint.name == "local":
+        return f"local ({DEFAULT_REPO.partition('/')[2]} on this machine, free)"
     if endpoint.embedded:
-        return (
-            f"local ({DEFAULT_REPO.partition('/')[2]} on this machine, free)"
-            if endpoint.name == "local"
-            else endpoint.name
-        )
+        return endpoint.name
     price = "free" if endpoint.free else f"${endpoint.price[0]:g} in, ${endpoint.price[1]:g} out per million tokens"
     return f"{endpoint.name} ({price})"

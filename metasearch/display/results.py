@@ -43,7 +43,8 @@ def show_search(out: Console, result: dict[str, Any], home: Home) -> None:
         steps = [f"resume {result['run']}"]
     work = f"{count(result['designs'], 'design')}, {count(result['calls'], 'call')}, {count(result['tokens'], 'token')}"
     fields = {"Run": f"{result['run']}: {work}, {dollars(result['spent_usd'])}, {duration(result['seconds'])}"}
-    if (forecast := result["value_model"])["spearman"] is not None:
+    forecast = result["value_model"]
+    if forecast["spearman"] is not None:
         made = count(forecast["predictions"], "prediction")
         fields["Forecast"] = f"the value model's {made} had a rank correlation of {forecast['spearman']:+.2f}"
     show_fields(out, fields | {"Payback": payback(result), "Module": result.get("export")})
@@ -51,8 +52,9 @@ def show_search(out: Console, result: dict[str, Any], home: Home) -> None:
 
 
 def _show_scores(out: Console, result: dict[str, Any]) -> None:
-    priced, (columns, lines) = is_priced(result), score_table(result)
-    table, unit = new_table("", *(f">{name}" for name in columns), "design"), f">{columns[-2]}"
+    priced = is_priced(result)
+    columns, lines = score_table(result)
+    table = new_table("", *(f">{name}" for name in columns), "design")
     for line in lines:
         table.add_row(line.role, *line.figures, text(line.description))
     show_table(out, table)
@@ -61,10 +63,11 @@ def _show_scores(out: Console, result: dict[str, Any]) -> None:
         out.print(text(f"{against}\n", "bold"))
     front = result.get("front", [])
     if {entry["id"] for entry in front} - {result["winner"]["id"], result["baseline"]["id"]}:
-        table = new_table("id", ">validation", ">rows", unit, "the best design at each cost")
+        cost_column = f">{columns[-2]}"
+        table = new_table("id", ">validation", ">rows", cost_column, "the best design at each cost")
         for entry in front[-SHOWN_FRONT:]:
             figures = percent(entry["score"]), str(entry["rows"]), cost(entry["cost"], priced)
-            style = "bold" * (entry["id"] == result["winner"]["id"])
+            style = "bold" if entry["id"] == result["winner"]["id"] else ""
             table.add_row(entry["id"][:8], *figures, text(entry["description"]), style=style)
         show_table(out, table)
         out.print()
@@ -72,7 +75,7 @@ def _show_scores(out: Console, result: dict[str, Any]) -> None:
 
 def show_plan(out: Console, plan: dict[str, Any]) -> None:
     guess = plan["estimate"]
-    price = f"{dollars(guess['usd_per_input'] * 1000)} per 1,000 inputs, " * bool(guess["usd_per_input"])
+    price = f"{dollars(guess['usd_per_input'] * 1000)} per 1,000 inputs, " if guess["usd_per_input"] else ""
     spend = f", for {dollars(guess['usd'])} in all" if guess["usd"] else ""
     fields = {
         "Baseline": f"about {price}{count(round(guess['tokens_per_input']), 'token')} an input",
@@ -85,8 +88,11 @@ def show_plan(out: Console, plan: dict[str, Any]) -> None:
 
 
 def show_doctor(out: Console, report: dict[str, Any]) -> None:
-    sandbox, model, limits = report["sandbox"], report["embedded_model"], report["sandbox"]["limits"]
-    can, cannot = (", ".join(name for name, held in sandbox["stopped"].items() if held == wanted) for wanted in (0, 1))
+    sandbox = report["sandbox"]
+    model = report["embedded_model"]
+    limits = sandbox["limits"]
+    can = ", ".join(attempt for attempt, stopped in sandbox["stopped"].items() if not stopped)
+    cannot = ", ".join(attempt for attempt, stopped in sandbox["stopped"].items() if stopped)
     fields = {
         "Version": f"metasearch {report['version']}, Python {report['python']}, {report['system']}",
         "Sandbox": sandbox["method"] or text(f"None: {sandbox['problem']}", "bold red"),
@@ -106,7 +112,8 @@ def show_evaluation(out: Console, result: dict[str, Any]) -> None:
         faults += f", {result['refused']} refused"
     line = f"{score} on {count(result['rows'], 'row')}: {faults}."
     out.print(text(f"\n{line} Spent {dollars(result['spent_usd'])}.", "bold"))
-    if "progress" in (measures := result["measures"]):
+    measures = result["measures"]
+    if "progress" in measures:
         out.print(f"Success {measures['success']:.1%}, progress {measures['progress']:.1%}.")
     if measures.get("unjudged"):
         out.print("The judge gave no verdict on some requirements, which count as not met.", style="yellow")
@@ -114,8 +121,10 @@ def show_evaluation(out: Console, result: dict[str, Any]) -> None:
         out.print("To let replies run longer, raise --max-reply-tokens.", style="yellow")
     for error, rows in result["errors"].items():
         out.print(text(f"{count(rows, 'row')}: {error}", "red"))
-    if misses := [miss for miss in result["misses"] if not miss["error"]][:SHOWN_MISSES]:
-        shown = ["input", "reply", "answer", *(name for name in ("target", "feedback") if any(m[name] for m in misses))]
+    misses = [miss for miss in result["misses"] if not miss["error"]][:SHOWN_MISSES]
+    if misses:
+        shown = ["input", "reply", "answer"]
+        shown += [name for name in ("target", "feedback") if any(miss[name] for miss in misses)]
         table = new_table(*("read as" if name == "answer" else name for name in shown))
         for miss in misses:
             table.add_row(*(one_line(miss[name], 80) for name in shown))
@@ -138,9 +147,20 @@ def show_export(out: Console, result: dict[str, Any]) -> None:
     for name in filter(None, [result["embedded"], *result["embedded_roles"], result["embedded_embedder"]]):
         model = "" if name == "local" else f" --model {shlex.quote(name)}"
         out.print(text("Start its model in another terminal:  ") + text(f"metasearch serve{model}", "cyan"))
-    flag = " --allow-code" * result["runs_code"] + " --environment FILE.py" * result["environment"]
-    flag += "".join(f" --mcp {shlex.quote(each)}" for each in result["mcp"]) or " --tools FILE.py" * bool(
-        result["tools"]
-    )
     sample = "your input" if len(result["input"]) == 1 else json.dumps(dict.fromkeys(result["input"], "..."))
-    out.print(text("Run it:  ") + text(f"python {shlex.quote(result['path'])}{flag} {shlex.quote(sample)}", "cyan"))
+    words = ["python", result["path"], *_export_flags(result), sample]
+    out.print(text("Run it:  ") + text(shlex.join(words), "cyan"))
+
+
+def _export_flags(result: dict[str, Any]) -> list[str]:
+    """The flags that an exported module needs on its command line."""
+    flags = []
+    if result["runs_code"]:
+        flags.append("--allow-code")
+    if result["environment"]:
+        flags += ["--environment", "FILE.py"]
+    for server in result["mcp"]:
+        flags += ["--mcp", server]
+    if result["tools"] and not result["mcp"]:
+        flags += ["--tools", "FILE.py"]
+    return flags

@@ -37,7 +37,7 @@ def show_fields(out: Console, fields: dict[str, object]) -> None:
 
 
 def show_table(out: Console, table: Table) -> None:
-    """Without the trailing spaces that rich pads rows with."""
+    """Print a table without the trailing spaces that rich pads its rows with."""
     for segments in out.render_lines(table, pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()

@@ -12,7 +12,11 @@ from metasearch.wording import count, percent
 Figure = dict[str, Any]
 Link = Callable[[str | None], str]
 
-ACCENT, FAINT, GOOD, BAD, INK = (f"var(--{name})" for name in ("accent", "faint", "good", "bad", "ink"))
+ACCENT = "var(--accent)"
+FAINT = "var(--faint)"
+GOOD = "var(--good)"
+BAD = "var(--bad)"
+INK = "var(--ink)"
 SHOWN_EFFECTS = 12
 LABELLED_NODES = 60  # in a larger tree, only the designs that led are labelled
 SCORE = {"tickformat": ".0%", "rangemode": "tozero"}
@@ -20,16 +24,19 @@ SCORE = {"tickformat": ".0%", "rangemode": "tozero"}
 
 def progress(run: Run, scored: Sequence[Trial], winner: Trial, link: Link) -> Figure | None:
     unit = "usd" if run.priced else "tokens"
-    if not (ended := sorted((trial for trial in scored if unit in trial.so_far), key=lambda t: t.so_far[unit])):
+    ended = sorted((trial for trial in scored if unit in trial.so_far), key=lambda trial: trial.so_far[unit])
+    if not ended:
         return None
-    spend, total = [trial.so_far[unit] for trial in ended], run.usd if run.priced else run.tokens
+    spend = [trial.so_far[unit] for trial in ended]
+    total = run.usd if run.priced else run.tokens
     best = [trial.so_far.get("best", 0) for trial in ended]
     line = {"mode": "lines", "line": {"shape": "hv", "color": ACCENT}, "hoverinfo": "skip"}
     traces = [
         _points("designs", ended, spend, link, FAINT),
         line | {"name": "best at the time", "x": [*spend, total], "y": [*best, winner.score]},
     ]
-    if (tested := run.test_score(winner.design_id)) is not None:
+    tested = run.test_score(winner.design_id)
+    if tested is not None:
         star = {"symbol": "star", "size": 15, "color": GOOD}
         traces.append(_points("winner on test", [winner], [total], link, GOOD) | {"y": [tested], "marker": star})
         traces[-1]["hovertext"] = [f"{percent(tested)} on {count(run.result['test_rows'], 'test row')}"]
@@ -39,7 +46,8 @@ def progress(run: Run, scored: Sequence[Trial], winner: Trial, link: Link) -> Fi
 
 
 def front(run: Run, scored: Sequence[Trial], best: Sequence[Trial], link: Link) -> Figure:
-    scale, title = (1000, "dollars per 1,000 inputs") if run.priced else (1, "tokens per input")
+    scale = 1000 if run.priced else 1
+    title = "dollars per 1,000 inputs" if run.priced else "tokens per input"
     steps = {trial.step for trial in best}
     others = [trial for trial in scored if trial.step not in steps]
     joined = {"mode": "lines+markers", "line": {"shape": "hv", "color": ACCENT}}
@@ -48,16 +56,16 @@ def front(run: Run, scored: Sequence[Trial], best: Sequence[Trial], link: Link) 
         _points("best at each cost", best, [trial.cost * scale for trial in best], link, ACCENT) | joined,
     ]
     costs = [trial.cost for trial in scored]
-    spread = (
-        {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
-        if min(costs) > 0 and max(costs) > 10 * min(costs)
-        else {"rangemode": "tozero"}
-    )
-    return figure(traces, {"title": {"text": title}, **spread}, SCORE)
+    if min(costs) > 0 and max(costs) > 10 * min(costs):
+        axis = {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
+    else:
+        axis = {"rangemode": "tozero"}
+    return figure(traces, {"title": {"text": title}, **axis}, SCORE)
 
 
 def forecasts(scored: Sequence[Trial], link: Link) -> Figure | None:
-    if not (predicted := [trial for trial in scored if trial.predicted is not None]):
+    predicted = [trial for trial in scored if trial.predicted is not None]
+    if not predicted:
         return None
     equal = {"name": "as predicted", "x": [0, 1], "y": [0, 1], "mode": "lines", "line": {"dash": "dot", "color": FAINT}}
     points = _points("designs", predicted, [trial.predicted for trial in predicted], link, ACCENT)
@@ -65,7 +73,7 @@ def forecasts(scored: Sequence[Trial], link: Link) -> Figure | None:
 
 
 def effects(found: Sequence[Effect]) -> Figure | None:
-    """Those whose effect is surest, helpful or not."""
+    """A bar for each of the modules whose effect is surest, whether it helps or harms."""
     if not found:
         return None
     surest = sorted(found, key=lambda effect: -abs(effect.mean) / effect.margin)[:SHOWN_EFFECTS]
@@ -78,7 +86,7 @@ def effects(found: Sequence[Effect]) -> Figure | None:
         "y": names,
         "x": [100 * effect.mean for effect in shown],
         "error_x": {"array": [100 * effect.margin for effect in shown], "color": INK, "thickness": 1, "width": 2},
-        "marker": {"color": [FAINT if abs(e.mean) < e.margin else GOOD if e.mean > 0 else BAD for e in shown]},
+        "marker": {"color": [_effect_colour(effect) for effect in shown]},
         "hovertext": [
             f"{100 * e.mean:+.0f} ± {100 * e.margin:.0f} points, from {count(e.designs, 'design')}" for e in shown
         ],
@@ -88,14 +96,22 @@ def effects(found: Sequence[Effect]) -> Figure | None:
     return figure([bars], {"title": {"text": "points of validation score"}, "zeroline": True}, {"type": "category"})
 
 
+def _effect_colour(effect: Effect) -> str:
+    if abs(effect.mean) < effect.margin:
+        return FAINT
+    return GOOD if effect.mean > 0 else BAD
+
+
 def tree(scored: Sequence[Trial], winner: Trial, link: Link) -> Figure:
     places, parents = _places(scored)
     edges: dict[str, list[float | None]] = {"x": [], "y": []}
     for step, parent in parents.items():
-        (x, y), (parent_x, parent_y) = places[step], places[parent]
+        x, y = places[step]
+        parent_x, parent_y = places[parent]
         edges["x"] += [parent_x, parent_x + 0.3, parent_x + 0.3, x, None]
         edges["y"] += [parent_y, parent_y, y, y, None]
-    few, scores = len(scored) <= LABELLED_NODES, [trial.score for trial in scored]
+    few = len(scored) <= LABELLED_NODES
+    node_size = 13 if few else 7
     nodes = _points("designs", scored, [places[trial.step][0] for trial in scored], link, ACCENT) | {
         "y": [places[trial.step][1] for trial in scored],
         "mode": "markers+text",
@@ -104,18 +120,20 @@ def tree(scored: Sequence[Trial], winner: Trial, link: Link) -> Figure:
         "textfont": {"size": 10},
         "showlegend": False,
         "marker": {
-            "size": [20 if trial is winner else 13 if few else 7 for trial in scored],
+            "size": [20 if trial is winner else node_size for trial in scored],
             "symbol": ["star" if trial is winner else "circle" for trial in scored],
-            "color": scores,
+            "color": [trial.score for trial in scored],
             "colorscale": "Viridis",
             "colorbar": {"tickformat": ".0%", "thickness": 10, "outlinewidth": 0, "len": 0.9},
             "line": {"width": 0.5, "color": INK},
         },
     }
     lines = edges | {"mode": "lines", "line": {"color": FAINT, "width": 1}, "hoverinfo": "skip", "showlegend": False}
-    depth, leaves = (max(place[axis] for place in places.values()) for axis in (0, 1))
-    across, down = {"visible": False, "range": [-0.5, depth + 0.5]}, {"visible": False, "range": [leaves + 0.6, -1]}
-    return figure([lines, nodes], across, down, height=int(min(max(34 * leaves + 90, 180), 760)))
+    deepest = max(depth for depth, _ in places.values())
+    last_row = max(row for _, row in places.values())
+    x_axis = {"visible": False, "range": [-0.5, deepest + 0.5]}
+    y_axis = {"visible": False, "range": [last_row + 0.6, -1]}
+    return figure([lines, nodes], x_axis, y_axis, height=int(min(max(34 * last_row + 90, 180), 760)))
 
 
 def _places(scored: Sequence[Trial]) -> tuple[dict[int, tuple[float, float]], dict[int, int]]:
@@ -126,25 +144,29 @@ def _places(scored: Sequence[Trial]) -> tuple[dict[int, tuple[float, float]], di
     for trial in scored:  # a parent comes before its children, so there is no cycle
         parent = steps.get(trial.parents[0]) if trial.parents else None
         children[parent].append(trial.step)
-        parents |= {} if parent is None else {trial.step: parent}
+        if parent is not None:
+            parents[trial.step] = parent
         steps[trial.design_id] = trial.step
-    order, waiting = [], [(step, 0) for step in reversed(children[None])]
+    order = []  # each step with its depth, depth first
+    waiting = [(step, 0) for step in reversed(children[None])]
     while waiting:
-        order.append(waiting.pop())
-        waiting += [(child, order[-1][1] + 1) for child in reversed(children[order[-1][0]])]
-    rows = {step: float(row) for row, step in enumerate(step for step, _ in order if not children[step])}
+        step, depth = waiting.pop()
+        order.append((step, depth))
+        waiting += [(child, depth + 1) for child in reversed(children[step])]
+    leaves = [step for step, _ in order if not children[step]]
+    rows = {step: float(row) for row, step in enumerate(leaves)}
     for step, _ in reversed(order):
         if children[step]:
             rows[step] = (rows[children[step][0]] + rows[children[step][-1]]) / 2
     return {step: (depth, rows[step]) for step, depth in order}, parents
 
 
-def _points(name: str, trials: Sequence[Trial], across: Sequence[Any], link: Link, colour: str) -> dict[str, Any]:
+def _points(name: str, trials: Sequence[Trial], x: Sequence[Any], link: Link, colour: str) -> dict[str, Any]:
     """Plotly reads some HTML in its labels, so they are escaped."""
     return {
         "name": name,
         "mode": "markers",
-        "x": list(across),
+        "x": list(x),
         "y": [trial.score for trial in trials],
         "marker": {"color": colour, "size": 8 if len(trials) < 300 else 4},
         "hovertext": [
@@ -157,13 +179,13 @@ def _points(name: str, trials: Sequence[Trial], across: Sequence[Any], link: Lin
     }
 
 
-def figure(traces: list[dict[str, Any]], across: dict[str, Any], up: dict[str, Any], height: int = 300) -> Figure:
+def figure(traces: list[dict[str, Any]], x_axis: dict[str, Any], y_axis: dict[str, Any], height: int = 300) -> Figure:
     axis = {"gridcolor": "var(--line)", "zerolinecolor": FAINT, "automargin": True}
     layout = {
         "height": height,
         "margin": {"l": 10, "r": 16, "t": 24, "b": 10},
-        "xaxis": axis | across,
-        "yaxis": axis | up,
+        "xaxis": axis | x_axis,
+        "yaxis": axis | y_axis,
         "font": {"color": "var(--soft)", "family": "system-ui, sans-serif"},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         "paper_bgcolor": "var(--card)",

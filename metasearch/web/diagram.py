@@ -4,9 +4,14 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-MOST_STEPS, MOST_BRANCHES = 24, 6
+MOST_STEPS = 24
+MOST_BRANCHES = 6
 
-Placed = tuple[Sequence[int], int, dict[str, Any]]  # what is left of a call's order; its number; the call
+
+class _TracedCall(NamedTuple):
+    order: Sequence[int]  # the call's order, without the levels that have been drawn already
+    number: int
+    call: dict[str, Any]
 
 
 class FlowNode(NamedTuple):
@@ -17,20 +22,26 @@ class FlowNode(NamedTuple):
 
 
 def flow(trace: Sequence[dict[str, Any]]) -> list[FlowNode]:
-    return _steps([(call.get("order") or [number], number, call) for number, call in enumerate(trace, 1)])
+    return _steps([_TracedCall(call.get("order") or [number], number, call) for number, call in enumerate(trace, 1)])
 
 
-def _steps(calls: list[Placed]) -> list[FlowNode]:
+def _steps(calls: list[_TracedCall]) -> list[FlowNode]:
     """An order is a step, then a branch of `ctx.map` and a step within it, and so on. Step 0 holds `ctx.once`."""
     nodes: list[FlowNode] = []
-    for step, group in groupby(calls, key=lambda placed: placed[0][0]):
+    for step, group in groupby(calls, key=lambda each: each.order[0]):
         members = list(group)
-        if step == 0 and all(order[1:] for order, *_ in members):
-            nodes += _steps([(order[1:], number, call) for order, number, call in members])
-        elif all(order[2:] for order, *_ in members):
-            split = [list(branch) for _, branch in groupby(members, key=lambda placed: placed[0][1])]
-            branches = [_steps([(order[2:], n, call) for order, n, call in each]) for each in split[:MOST_BRANCHES]]
-            nodes.append(FlowNode(branches=branches, left_out=len(split[MOST_BRANCHES:])))
+        if step == 0 and all(len(each.order) > 1 for each in members):
+            nodes += _steps(_descend(members, 1))
+        elif all(len(each.order) > 2 for each in members):
+            branches = [list(branch) for _, branch in groupby(members, key=lambda each: each.order[1])]
+            shown = [_steps(_descend(branch, 2)) for branch in branches[:MOST_BRANCHES]]
+            nodes.append(FlowNode(branches=shown, left_out=len(branches) - len(shown)))
         else:
-            nodes += [FlowNode(number, call) for _, number, call in members]
-    return nodes if len(nodes) <= MOST_STEPS else [*nodes[:MOST_STEPS], FlowNode(left_out=len(nodes) - MOST_STEPS)]
+            nodes += [FlowNode(each.number, each.call) for each in members]
+    if len(nodes) > MOST_STEPS:
+        return [*nodes[:MOST_STEPS], FlowNode(left_out=len(nodes) - MOST_STEPS)]
+    return nodes
+
+
+def _descend(calls: list[_TracedCall], levels: int) -> list[_TracedCall]:
+    return [each._replace(order=each.order[levels:]) for each in calls]

@@ -23,15 +23,16 @@ class Links:
         return self._to("designs", run=run)
 
     def _to(self, *path: str, **query: str) -> str:
-        return "/" + "/".join(quote(part, safe="") for part in path) + f"?{urlencode(query)}" * bool(query)
+        address = "/" + "/".join(quote(part, safe="") for part in path)
+        return f"{address}?{urlencode(query)}" if query else address
 
 
 class Anchors(Links):
     interactive = False
 
-    def __init__(self, held: Collection[str] = ()) -> None:
-        """`held` are the served addresses of the views in the file."""
-        self._anchors = {address: f"view-{number}" for number, address in enumerate(held)}
+    def __init__(self, addresses: Collection[str] = ()) -> None:
+        """`addresses` are those that the server gives to the views in the file."""
+        self._anchors = {address: f"view-{number}" for number, address in enumerate(addresses)}
 
     def anchor(self, address: str) -> str:
         return self._anchors[address]

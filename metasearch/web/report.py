@@ -26,26 +26,31 @@ def write_report(archive: Store, run: Run, path: Path, with_rows: bool) -> None:
     scored = [trial for trial in queries.steps(archive, run.id) if trial.score is not None]
     if not scored:
         raise InputError(f"{run.id} has scored no design yet. Go on with `metasearch resume {run.id}`.")
-    served, baseline, winner = Links(), scored[0].design_id, str(leader(scored).design_id)
+    served = Links()
+    baseline = scored[0].design_id
+    winner = str(leader(scored).design_id)
     wanted = {
         served.run(run.id): partial(Views.run, run_id=run.id),
         served.design(run.id, winner): partial(Views.design, run_id=run.id, design_id=winner),
     }
     if winner != baseline:
         wanted[served.compare(run.id, baseline, winner)] = partial(Views.compare, run_id=run.id)
-    for split, position in _examples(archive, run, baseline, winner) if with_rows else ():
-        place: dict[str, Any] = {"run_id": run.id, "design_id": winner, "split": split, "position": position}
-        wanted[served.episode(run.id, winner, split, position)] = partial(Views.episode, **place)
-    links, sections = Anchors(wanted), []
+    if with_rows:
+        for split, position in _examples(archive, run, baseline, winner):
+            place: dict[str, Any] = {"run_id": run.id, "design_id": winner, "split": split, "position": position}
+            wanted[served.episode(run.id, winner, split, position)] = partial(Views.episode, **place)
+    links = Anchors(wanted)
+    sections = []
     for address, make in wanted.items():
         view = make(Views(archive, links), Query({}))
         shared = {"view": view, "query": Query({}), "links": links, "home": Home.of(), "with_rows": with_rows}
-        sections.append((links.anchor(address), view, Markup(render(view.template, **shared, **view.values))))
-    write_alone(path, sections, f"from {run.id}")
+        html = Markup(render(view.template, **shared, **view.values))
+        sections.append((links.anchor(address), view, html))
+    write_standalone_page(path, sections, f"from {run.id}")
 
 
-def write_alone(path: Path, sections: list[tuple[str, View, Markup]], origin: str) -> None:
-    """A page that needs no other file. Each section is an anchor, a view and its HTML."""
+def write_standalone_page(path: Path, sections: list[tuple[str, View, Markup]], origin: str) -> None:
+    """Write a page that needs no other file. Each section is an anchor, a view and its HTML."""
     scripts = [asset(name).read_text("utf-8") for name in ("plotly.js", "page.js")]
     digests = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
     style = Markup(asset("style.css").read_text("utf-8"))
@@ -56,11 +61,10 @@ def write_alone(path: Path, sections: list[tuple[str, View, Markup]], origin: st
 
 
 def _examples(archive: Store, run: Run, baseline: str, winner: str) -> list[tuple[str, int]]:
-    """The first of each kind, so that they are not chosen to flatter."""
-    changes, split = row_differences(archive, run, baseline, winner), "test" if run.shows_test else "validation"
-    own = (
-        queries.episodes(archive, run, winner, queries.Window(limit=EXAMPLES), split, each)
-        for each in ("wrong", "right")
-    )
-    kinds = [changes.fixed, changes.broken, *(found.rows for found in own)]
-    return list(dict.fromkeys((row.split, row.position) for rows in kinds for row in rows[:EXAMPLES]))
+    """The split and position of each example row. They are the first of each kind, and so not chosen to flatter."""
+    changes = row_differences(archive, run, baseline, winner)
+    rows = changes.fixed[:EXAMPLES] + changes.broken[:EXAMPLES]
+    split = "test" if run.shows_test else "validation"
+    for outcome in ("wrong", "right"):
+        rows += queries.episodes(archive, run, winner, queries.Window(limit=EXAMPLES), split, outcome).rows
+    return list(dict.fromkeys((row.split, row.position) for row in rows))

@@ -63,18 +63,21 @@ class Site:
         return Starlette(routes=routes, middleware=[hosts], exception_handlers={404: self._missing})
 
     def opened(self) -> Store | None:
-        """There may be none until a search starts."""
+        """The archive, opened on first use. There may be none until a search starts."""
         if self._archive is None and self._home.exists:
             self._archive = Store(self._home, create=False)
         return self._archive
 
     def _page(self, view: Callable[..., View]) -> Callable[[Request], Response]:
         def respond(request: Request) -> Response:
-            query, stamp = Query(dict(request.query_params)), self._stamp()
+            query = Query(dict(request.query_params))
+            stamp = self._stamp()
             try:
                 if archive := self.opened():
-                    return self._html(view(Views(archive, Links()), query, **request.path_params), query, stamp)
-                return self._html(View("runs", "Runs", {"total": 0, "runs": []}, live=True), query, stamp)
+                    shown = view(Views(archive, Links()), query, **request.path_params)
+                else:
+                    shown = View("runs", "Runs", {"total": 0, "runs": []}, live=True)
+                return self._html(shown, query, stamp)
             except (NotFound, InputError, Paused) as error:
                 status = 404 if isinstance(error, NotFound) else 503
                 return self._html(View("missing", "Nothing here", {"why": str(error)}), query, stamp, status)
@@ -89,7 +92,7 @@ class Site:
         return HTMLResponse(render("page", stamp=stamp, **shared, **view.values), status, HEADERS)
 
     def _stamp(self) -> str:
-        """It changes whenever the archive does, or ceases to answer."""
+        """A text that changes whenever the archive changes or stops answering."""
         with contextlib.suppress(InputError, Paused):
             if archive := self.opened():
                 return archive.stamp()
@@ -98,7 +101,7 @@ class Site:
 
 def serve(home: Home, port: int | None, announce: Callable[[str], None]) -> None:
     site = Site(home)
-    site.opened()  # one that cannot be read is refused now
+    site.opened()  # an archive that cannot be read is refused now
     with _listener(port) as listener, contextlib.suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}/")

@@ -51,10 +51,12 @@ class Views:
     def run(self, query: Query, run_id: str) -> View:
         run = self._run(run_id)
         if run.kind == "evaluate":
-            if not (design_id := queries.evaluated_design(self.archive, run.id)):
+            design_id = queries.evaluated_design(self.archive, run.id)
+            if not design_id:
                 raise NotFound(f"{run.id} is an evaluation that has scored no row.")
             return self.design(query, run.id, design_id)
-        about, trials = self._about(run), queries.steps(self.archive, run.id)
+        about = self._about(run)
+        trials = queries.steps(self.archive, run.id)
         scored = [trial for trial in trials if trial.score is not None]
         settled = bool(run.result) and run.status != "running"
         values = about | {
@@ -68,26 +70,27 @@ class Views:
             notes = [wording.against_own_design(run.result), wording.payback(run.result)]
             values |= {"table": wording.score_table(run.result), "caveats": wording.caveats(run.result), "notes": notes}
         if scored:
-            ahead, link, best = leader(scored), partial(self.links.design, run.id), economy.front(scored)
+            leading = leader(scored)
+            link = partial(self.links.design, run.id)
+            front = economy.front(scored)
             figures = {
-                "progress": charts.progress(run, scored, ahead, link),
-                "front": charts.front(run, scored, best, link),
-                "tree": charts.tree(scored, ahead, link),
+                "progress": charts.progress(run, scored, leading, link),
+                "front": charts.front(run, scored, front, link),
+                "tree": charts.tree(scored, leading, link),
                 "effects": charts.effects(module_effects(scored)),
                 "forecasts": charts.forecasts(scored, link),
             }
-            values |= {"leader": ahead, "baseline": scored[0], "front": best, "charts": figures}
+            values |= {"leader": leading, "baseline": scored[0], "front": front, "charts": figures}
         return View("run", f"{run.task['name']} · {run.id}", values, live=not run.shows_test)
 
     def design(self, query: Query, run_id: str, design_id: str) -> View:
         run = self._run(run_id)
         trial = self._trial(run, design_id)
-        parents = [parent for name in trial.parents if (parent := queries.trial_of(self.archive, run, name))]
+        looked_up = [queries.trial_of(self.archive, run, name) for name in trial.parents]
+        parents = [parent for parent in looked_up if parent]
         found = queries.episodes(self.archive, run, design_id, query.window(), query["split"], query["outcome"])
-        sample = next(
-            iter(queries.episodes(self.archive, run, design_id, queries.Window(sort="-score", limit=1)).rows), None
-        )
-        episode = sample and queries.episode(self.archive, run, design_id, sample.split, sample.position)
+        best = queries.episodes(self.archive, run, design_id, queries.Window(sort="-score", limit=1)).rows
+        episode = queries.episode(self.archive, run, design_id, best[0].split, best[0].position) if best else None
         values = {
             "run": run,
             "trial": trial,
@@ -98,14 +101,14 @@ class Views:
             "sample": episode,
             "flow": diagram.flow(episode.trace) if episode else [],
         }
-        return View(
-            "design", trial.description or f"Design {design_id[:8]}", values, self._trail(run), not run.shows_test
-        )
+        title = trial.description or f"Design {design_id[:8]}"
+        return View("design", title, values, self._trail(run), live=not run.shows_test)
 
     def episode(self, query: Query, run_id: str, design_id: str, split: str, position: int) -> View:
         run = self._run(run_id)
         trial = self._trial(run, design_id)
-        if not (episode := queries.episode(self.archive, run, design_id, split, min(position, 2**62))):
+        episode = queries.episode(self.archive, run, design_id, split, min(position, 2**62))
+        if not episode:
             sealed = split == "test" and not run.shows_test
             raise NotFound(
                 "The test rows stay sealed until the run finishes." if sealed else "There is no such episode."
@@ -146,11 +149,13 @@ class Views:
         return [(f"{run.task['name']} · {run.id}", self.links.run(run.id))]
 
     def _run(self, run_id: str) -> Run:
-        if not (run := queries.run_named(self.archive, run_id)):
+        run = queries.run_named(self.archive, run_id)
+        if not run:
             raise NotFound(f"This archive has no run {run_id}.")
         return run
 
     def _trial(self, run: Run, design_id: str) -> Trial:
-        if not (trial := queries.trial_of(self.archive, run, design_id)):
+        trial = queries.trial_of(self.archive, run, design_id)
+        if not trial:
             raise NotFound(f"{run.id} has no design {design_id}.")
         return trial
