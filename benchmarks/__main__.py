@@ -24,14 +24,17 @@ def main() -> None:
     options = parser.parse_args()
     if missing := [name for name in ("matrices", "prompt_scores") if not (options.data / name).is_dir()]:
         sys.exit(f"{options.data} has no {' or '.join(missing)} folder. docs/results.md says where the data is from.")
-    kept, data, curves = Memory(options.work, verbose=0).cache, options.data.resolve(), {}
-    figures = [*kept(matrices.figures)(data), *kept(prompts.figures)(data)]
+    cached = Memory(options.work, verbose=0).cache
+    data = options.data.resolve()
+    curves = {}
+    figures = [*cached(matrices.figures)(data), *cached(prompts.figures)(data)]
     for world in spend.WORLDS:
         lines, curves[world] = spend.compared(world, spend.SEEDS, options.work)
         figures += lines
-    figures += map(kept(overhead.figure), overhead.MEASURES)
+    figures += map(cached(overhead.figure), overhead.MEASURES)
     table = "".join(f"| {name} | {text} |\n" for name, text in figures)
-    page, head = DOCS / "results.md", "| Measure | Figure |\n|---|---|\n"
+    page = DOCS / "results.md"
+    head = "| Measure | Figure |\n|---|---|\n"
     page.write_text(re.sub(rf"{re.escape(head)}(\|.*\n)*", lambda _: head + table, page.read_text("utf-8")), "utf-8")
     spend.plot(curves, DOCS / "spend.svg")
     print(head + table)

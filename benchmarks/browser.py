@@ -22,13 +22,17 @@ from metasearch.loop.settings import Settings
 from metasearch.space import SLOTS, load_space
 from metasearch.store import Charge, Episode, Store, Trial
 
-DESIGNS, ROWS, REPEATS = 2000, 100, 15
+DESIGNS = 2000
+ROWS = 100
+REPEATS = 15
 LISTS = ("runs", "designs", "designs, sorted", "designs, searched", "designs, last page", "a design with its episodes")
 
 
 def fill(folder: Path, designs: int) -> dict[str, str]:
     """Returns an address for each page."""
-    rng, space, ids = Random(0), load_space(metric="number"), list[str]()
+    rng = Random(0)
+    space = load_space(metric="number")
+    ids: list[str] = []
     run = new_run("search", Settings(OPTIONS), TASK, {"train": []})
     kinds = [space.compose({slot: rng.choice(list(space.modules[slot])) for slot in SLOTS}) for _ in range(60)]
     turns = [{"role": "user", "content": row.input} for row in TASK.rows[:8]]
@@ -37,14 +41,27 @@ def fill(folder: Path, designs: int) -> dict[str, str]:
         archive.add_snapshot(run.snapshot_id, [])
         archive.save(run)
         for step in range(designs):
-            kind, score = rng.choice(kinds), rng.random()
-            design, factors = Design(f"{kind.source}\nNUMBER = {step}\n"), space.factors(kind)
+            kind = rng.choice(kinds)
+            score = rng.random()
+            design = Design(f"{kind.source}\nNUMBER = {step}\n")
+            factors = space.factors(kind)
             archive.add_design(design)
-            trial = Trial(run_id=run.id, step=step, operator="swap", design_id=design.id, source=design.source)
-            trial.parents, trial.factors = rng.sample(ids, bool(ids)), factors
-            trial.description = space.describe(factors)
-            trial.score, trial.rows, trial.cost, trial.predicted = score, ROWS, rng.uniform(100, 5000), rng.random()
-            trial.status, trial.so_far = "dropped" if step else "led", {"usd": 0, "tokens": step * 1e4, "best": 0.9}
+            trial = Trial(
+                run_id=run.id,
+                step=step,
+                operator="swap",
+                design_id=design.id,
+                source=design.source,
+                parents=rng.sample(ids, 1) if ids else [],
+                factors=factors,
+                description=space.describe(factors),
+                score=score,
+                rows=ROWS,
+                cost=rng.uniform(100, 5000),
+                predicted=rng.random(),
+                status="dropped" if step else "led",
+                so_far={"usd": 0, "tokens": step * 1e4, "best": 0.9},
+            )
             archive.save(trial)
             ids.append(design.id)
             shared = {"run_id": run.id, "design_id": design.id, "split": "validation", "snapshot_id": run.snapshot_id}
@@ -87,7 +104,7 @@ def fill(folder: Path, designs: int) -> dict[str, str]:
 
 def timed(designs: int) -> dict[str, list[float]]:
     with tempfile.TemporaryDirectory() as folder:
-        pages, found = fill(Path(folder), designs), {}
+        pages = fill(Path(folder), designs)
         command = [sys.executable, "-m", "metasearch", "browse", "--port", "0", "--runs-dir", folder, "--json"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
             try:
@@ -107,10 +124,12 @@ def _seconds(url: str) -> float:
 
 
 def main() -> None:
-    small, large = timed(DESIGNS // 10), timed(DESIGNS)
+    small = timed(DESIGNS // 10)
+    large = timed(DESIGNS)
     print("| Page | Median at a tenth | Median | Slowest, the first included | Ratio of medians |\n" + "|---" * 5 + "|")
     for name, times in large.items():
-        tenth, whole = statistics.median(small[name]), statistics.median(times)
+        tenth = statistics.median(small[name])
+        whole = statistics.median(times)
         ratio = f"{whole / tenth:.1f}" if name in LISTS else "not paged"
         figures = " | ".join(f"{1000 * seconds:.0f} ms" for seconds in (tenth, whole, max(times)))
         print(f"| {name.capitalize()} | {figures} | {ratio} |")

@@ -22,27 +22,33 @@ from tests.loopback import Answer, Loopback
 BUSY = "def workflow(ctx):\n    return ctx.llm(f'{sum(n * n % 7 for n in range(12_000_000))} {ctx.task}')"
 CHATTY = "def workflow(ctx):\n    return [ctx.llm(f'{n} {ctx.task}') for n in range(%d)][-1]"
 BUSY_ROWS = 32
-WORKERS, THREADS, CALL_SECONDS, ROUNDS = 16, 2, (2.0, 8.0), 12
+WORKERS = 16
+THREADS = 2
+CALL_SECONDS = (2.0, 8.0)
+ROUNDS = 12
 
 
 class Watch(Observer):
     """Notes the time, and `read()`, as each episode ends."""
 
     def __init__(self, read: Callable[[], list[float]] = list) -> None:
-        self.marks, self._read = dict[int, list[float]](), read
+        self.marks: dict[int, list[float]] = {}
+        self._read = read
 
     def progress(self, done: int, total: int) -> None:
         self.marks.setdefault(done, [time.monotonic(), *self._read()])
 
     def since(self, done: int) -> tuple[int, list[float]]:
         """The episodes after the first `done`, which take the workers' start-up, and what they took."""
-        first, last = min(mark for mark in self.marks if mark >= done), max(self.marks)
+        first = min(mark for mark in self.marks if mark >= done)
+        last = max(self.marks)
         return last - first, [end - start for start, end in zip(self.marks[first], self.marks[last], strict=True)]
 
 
 def evaluate(source: str, rows: int, server: Loopback, watch: Watch, **flags: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "design.py")).write_text(source)
+        path = Path(folder, "design.py")
+        path.write_text(source)
         model = {"model": "openai/worker", "api_base": server.url, "price": (1, 2), "seed": time.time_ns() % 10**9}
         found = metasearch.evaluate(path, letters.rows(rows), runs_dir=folder, progress=watch, **model | flags)
     assert (found.rows, found.failed) == (rows, 0), found
@@ -50,11 +56,13 @@ def evaluate(source: str, rows: int, server: Loopback, watch: Watch, **flags: An
 
 def speed_up(server: Loopback, db: str | None) -> str:
     """Each worker has one thread, and is held to a core of its own. The scheduler and the search share those cores."""
-    rates, server.script = [], lambda _: "Answer: 1"
+    rates = []
+    server.script = lambda _: "Answer: 1"
     with DaskCluster() as cluster:
         for core in sorted(os.sched_getaffinity(0))[:2]:
             cluster.add_worker(threads=1, prefix=["taskset", "-c", str(core)])
-            evaluate(BUSY, BUSY_ROWS, server, watch := Watch(), cluster=cluster.address, db=db)
+            watch = Watch()
+            evaluate(BUSY, BUSY_ROWS, server, watch, cluster=cluster.address, db=db)
             episodes, (seconds,) = watch.since(4)
             rates.append(episodes / seconds)
     return f"{rates[0]:.2f} episodes a second with one worker, {rates[1]:.2f} with two: {rates[1] / rates[0]:.2f} times"
@@ -62,7 +70,8 @@ def speed_up(server: Loopback, db: str | None) -> str:
 
 def call_rate(server: Loopback, seconds: float, **flags: Any) -> str:
     """From the first call's start to the last one's end, which takes in most workers' self-checks."""
-    starts, slots = list[float](), WORKERS * THREADS
+    starts: list[float] = []
+    slots = WORKERS * THREADS
 
     def slowly(_: object) -> Answer:
         starts.append(time.monotonic())
@@ -76,7 +85,8 @@ def call_rate(server: Loopback, seconds: float, **flags: Any) -> str:
 
 def slow_calls(server: Loopback, db: str | None) -> list[str]:
     """The rates; then processor time, from episodes of one call and of five."""
-    slots, spent = WORKERS * THREADS, {}
+    slots = WORKERS * THREADS
+    spent = {}
     with DaskCluster() as cluster:
         workers = [cluster.add_worker(THREADS, "import metasearch.cluster.worker", wait=False) for _ in range(WORKERS)]
         cluster.wait()
@@ -100,6 +110,7 @@ def slow_calls(server: Loopback, db: str | None) -> list[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--db", help="a PostgreSQL URL, in place of SQLite")
-    os.environ["OPENAI_API_KEY"], loopback = "none", Loopback(None)
+    os.environ["OPENAI_API_KEY"] = "none"
+    loopback = Loopback(None)
     print(speed_up(loopback, parser.parse_args().db), flush=True)
     print(*slow_calls(loopback, parser.parse_args().db), sep="\n")

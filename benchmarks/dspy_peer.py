@@ -11,23 +11,25 @@ import dspy
 
 VALIDATION_ROWS = 20  # the tokens buy about 200 calls, and a candidate meets all of these
 BOOTSTRAP_ROWS = 60
-CANDIDATES, TRIALS = 4, 12
+CANDIDATES = 4
+TRIALS = 12
+
+
+def dspy_example(text: str, target: str, working: str) -> Any:
+    reasoning = {"reasoning": working} if working else {}
+    return dspy.Example(text=text, answer=target, **reasoning).with_inputs("text")
 
 
 def optimised(job: dict[str, Any], program: Any) -> Any:
-    train, validation = (
-        [
-            dspy.Example(text=text, answer=target, **({"reasoning": working} if working else {})).with_inputs("text")
-            for text, target, working in job[split]
-        ]
-        for split in ("train", "validation")
-    )
+    train = [dspy_example(*row) for row in job["train"]]
+    validation = [dspy_example(*row) for row in job["validation"]]
 
     def is_right(gold: Any, guess: Any, *_: object) -> bool:
         return bool(guess.answer == (gold.answer if job["labels"] else float(gold.answer)))
 
     def with_feedback(gold: Any, guess: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None) -> Any:
-        right, working = is_right(gold, guess), f" It is worked out as {gold.reasoning}." if "reasoning" in gold else ""
+        right = is_right(gold, guess)
+        working = f" It is worked out as {gold.reasoning}." if "reasoning" in gold else ""
         said = f"{'Right' if right else 'Wrong'}. The answer is {gold.answer}.{working}"
         return dspy.Prediction(score=float(right), feedback=said)
 
@@ -64,7 +66,7 @@ def main() -> None:
     counter(job, "test")
     examples = [dspy.Example(text=text).with_inputs("text") for text in job["test"]]
     answers = [str(getattr(guess, "answer", "")) for guess in program.batch(examples)]
-    (_, predictor), *_ = program.named_predictors()
+    _, predictor = program.named_predictors()[0]
     found = {"answers": answers, "instructions": predictor.signature.instructions, "demos": len(predictor.demos)}
     Path(job["output"]).write_text(json.dumps(found))
 

@@ -54,7 +54,8 @@ def main() -> None:
         for name in FORMATS:
             cells = []
             for size in SIZES:
-                writer.submit(write, path := Path(folder, f"{size}.{name}"), size).result()
+                path = Path(folder, f"{size}.{name}")
+                writer.submit(write, path, size).result()
                 cells.append("{:.1f} s, {} MB".format(*measure(path)))
             print(f"| {name} | {' | '.join(cells)} |")
 

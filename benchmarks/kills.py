@@ -38,7 +38,8 @@ def world(request: dict[str, Any]) -> str:
     mark = zlib.crc32(text_of(request).encode())
     if request["model"] == "writer":
         return f"```python\nGUIDANCE = 'Hint {mark}.'\n```"
-    return f"Answer: {letters.asked_word(request).count('r') + (mark % 5 < 2)}"
+    mistake = 1 if mark % 5 < 2 else 0
+    return f"Answer: {letters.asked_word(request).count('r') + mistake}"
 
 
 def command(arguments: list[str], folder: Path) -> None:
@@ -48,9 +49,11 @@ def command(arguments: list[str], folder: Path) -> None:
 
     os.chdir(folder)
     with open("result.json", "w") as out, open("log.txt", "a") as log:
-        os.dup2(out.fileno(), 1), os.dup2(log.fileno(), 2)
+        os.dup2(out.fileno(), 1)
+        os.dup2(log.fileno(), 2)
     retries.RETRY_SECONDS = (0.01,) * len(retries.RETRY_SECONDS)
-    cli.STARTED, sys.argv = time.monotonic(), ["metasearch", *arguments, "--json"]
+    cli.STARTED = time.monotonic()
+    sys.argv = ["metasearch", *arguments, "--json"]
     main()
 
 
@@ -82,7 +85,7 @@ def is_whole(folder: Path) -> bool:
         return connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)] and not faults
 
 
-def stage_of(folder: Path) -> str:
+def phase_of(folder: Path) -> str:
     with Store(folder / "runs") as archive:
         searches = archive.searches()
     if not searches:
@@ -99,7 +102,8 @@ def search_flags(server: Loopback, data: Path, kind: int) -> list[str]:
 
 def unbroken_run(data: Path, kind: int) -> tuple[list[Any], int]:
     """Its record, and the calls that it took."""
-    server, folder = Loopback(world), Path(tempfile.mkdtemp(dir=data.parent))
+    server = Loopback(world)
+    folder = Path(tempfile.mkdtemp(dir=data.parent))
     run(search_flags(server, data, kind), folder)
     server.stop()
     return record(folder), len(server.requests)
@@ -107,7 +111,9 @@ def unbroken_run(data: Path, kind: int) -> tuple[list[Any], int]:
 
 def broken_run(data: Path, number: int, expected: list[Any], calls: int) -> list[str]:
     """Kills come shortly after random calls, from the start-up to the end of the test. Returns what happened."""
-    rng, folder, answered = random.Random(number), Path(tempfile.mkdtemp(dir=data.parent)), []
+    rng = random.Random(number)
+    folder = Path(tempfile.mkdtemp(dir=data.parent))
+    answered = []
     moments = sorted(min(rng.uniform(-0.1, 1.1), 1) * calls for _ in range(KILLS))
 
     def failing(request: dict[str, Any]) -> Any:
@@ -120,14 +126,20 @@ def broken_run(data: Path, number: int, expected: list[Any], calls: int) -> list
     def is_time() -> bool:
         return bool(moments) and len(answered) >= moments[0]
 
-    server, events = Loopback(failing), []
-    arguments = search = search_flags(server, data, number % KINDS)
+    server = Loopback(failing)
+    events = []
+    search = search_flags(server, data, number % KINDS)
+    arguments = search
     while status := run(arguments, folder, is_time, rng.random() / 3):
         if status not in (-9, 3):
             sys.exit((folder / "log.txt").read_text())
-        stage = stage_of(folder)
-        events.append(f"kills {stage}" if status == -9 else "pauses")
-        arguments, moments = search if stage == "before the run was stored" else ["resume"], moments[status == -9 :]
+        phase = phase_of(folder)
+        if status == -9:
+            events.append(f"kills {phase}")
+            moments = moments[1:]
+        else:
+            events.append("pauses")
+        arguments = search if phase == "before the run was stored" else ["resume"]
     server.stop()
     result = json.loads((folder / "result.json").read_text())
     checks = {

@@ -31,10 +31,12 @@ STRATEGIES = {
 
 def played(world: str, strategy: str, seed: int) -> SearchScores:
     """A world knows each design's true score, which stands for every test row."""
-    made, limits = WORLDS[world](seed), Limits(tokens=TOKENS[world])
+    made = WORLDS[world](seed)
+    limits = Limits(tokens=TOKENS[world])
     loop = replay.open_search(made, Settings(replay.OPTIONS, limits=limits, strategy=strategy, seed=seed))
     loop.explore()
-    winner, baseline = (float(made.test[made.place(Design(each.source))]) for each in (loop.leader, loop.trials[0]))
+    winner = float(made.test[made.place(Design(loop.leader.source))])
+    baseline = float(made.test[made.place(Design(loop.trials[0].source))])
     figures = {"designs": len(loop.history.scored), "tokens": loop.session.budget.spent.tokens}
     figures |= {"unusable": 0, "spent_usd": 0, "cost": loop.leader.cost}
     return SearchScores([winner] * worlds.TEST_ROWS, [baseline] * worlds.TEST_ROWS, figures)

@@ -17,7 +17,8 @@ from metasearch.loop.result import search_result
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
 
-DESIGNS, TEST_ROWS = 30, 100
+DESIGNS = 30
+TEST_ROWS = 100
 
 
 class Coins(replay.Replayed):
@@ -28,7 +29,9 @@ class Coins(replay.Replayed):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("searches", type=int, nargs="?", default=200)
-    world, strategy, results = worlds.simulated(0), rivals.RIVALS[rivals.DEFAULT].strategy, []
+    world = worlds.simulated(0)
+    strategy = rivals.RIVALS[rivals.DEFAULT].strategy
+    results = []
     for seed in range(parser.parse_args().searches):
         settings = Settings(replay.OPTIONS, limits=Limits(designs=DESIGNS), strategy=strategy, seed=seed)
         loop = replay.open_search(world, settings, Coins, TEST_ROWS)

@@ -16,7 +16,8 @@ from metasearch.evaluation.racing import Batch, Candidate, Standings
 
 MATRICES = ("swebench_verified", "humaneval_agents", "terminal_bench_2")
 UNTUNED = "terminal_bench_2_pass_rate"
-SYSTEMS, REPEATS = 60, 300
+SYSTEMS = 60
+REPEATS = 300
 
 
 def read(path: Path) -> np.ndarray:
@@ -45,7 +46,8 @@ def race(table: np.ndarray) -> tuple[int, int]:
 
 def trials(matrix: np.ndarray, repeats: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """For each repeat: the test points lost against scoring everything, and the share of its episodes."""
-    losses, shares = [], []
+    losses = []
+    shares = []
     for repeat in range(repeats):
         rng = np.random.default_rng([seed, repeat])
         drawn = matrix[rng.permutation(len(matrix))[:SYSTEMS]][:, rng.permutation(matrix.shape[1])]

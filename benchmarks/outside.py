@@ -45,7 +45,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
     options = parser.parse_args()
-    folder, (file, inputs, start) = options.output.absolute() / options.task, TASKS[options.task]
+    folder = options.output.absolute() / options.task
+    file, inputs, start = TASKS[options.task]
     folder.mkdir(parents=True, exist_ok=True)
     splits = split(read_task(TaskOptions(str(options.data / file), inputs)))
     for name, most in ROWS.items():
@@ -53,7 +54,8 @@ def main() -> None:
     files = ["train.json", "--validation", "validation.json", "--test", "test.json"]
     step(folder / "search.json", "search", *files, "--start", ARCHIVE / start, "--max-designs", 2, "--hold")
     for number in range(1, BRIEFS + 1):
-        brief, reply = step(folder / f"{number}.brief.json", "brief"), folder / f"{number}.reply.md"
+        brief = step(folder / f"{number}.brief.json", "brief")
+        reply = folder / f"{number}.reply.md"
         if "refused" in brief:
             break
         (folder / f"{number}.brief.md").write_text(f"{brief['system']}\n\n{brief['brief']}\n")

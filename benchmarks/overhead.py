@@ -29,9 +29,11 @@ from metasearch.strategies import Proposal
 from metasearch.strategies.random_search import RandomSearch
 from tests import letters
 
-CONCURRENCY, CALL_SECONDS = 64, 1.0
+CONCURRENCY = 64
+CALL_SECONDS = 1.0
 ROWS = 30 * CONCURRENCY
-DESIGNS, PROPOSALS = 2000, 10
+DESIGNS = 2000
+PROPOSALS = 10
 
 
 def family(pid: int) -> Iterator[int]:
@@ -53,7 +55,8 @@ def megabytes(pid: int) -> float:
 
 async def call_rate(*command: str) -> str:
     """From the first call's start to the last one's end, against every slot being busy for all of that time."""
-    starts, peak = [], 0.0
+    starts = []
+    peak = 0.0
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
@@ -69,7 +72,8 @@ async def call_rate(*command: str) -> str:
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         letters.write_csv(Path(folder, "rows.csv"), letters.rows(ROWS))
         Path(folder, "direct.py").write_text(load_space().baseline.source)
-        line, env = [sys.executable, "-m", "metasearch", *command, *flags.split()], os.environ | {"OPENAI_API_KEY": "x"}
+        line = [sys.executable, "-m", "metasearch", *command, *flags.split()]
+        env = os.environ | {"OPENAI_API_KEY": "x"}
         with subprocess.Popen(line, cwd=folder, env=env, stdout=log, stderr=log) as process:
             while process.poll() is None:
                 await asyncio.sleep(5)
@@ -84,7 +88,8 @@ async def call_rate(*command: str) -> str:
 
 def _reply(request: bytes) -> bytes:
     """Right on three rows in five, which differ with the prompt."""
-    answer = letters.asked_word(json.loads(request)).count("r") + (zlib.crc32(request) % 5 < 2)
+    mistake = 1 if zlib.crc32(request) % 5 < 2 else 0
+    answer = letters.asked_word(json.loads(request)).count("r") + mistake
     choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": f"Answer: {answer}"}}
     usage = {"prompt_tokens": len(request) // 4, "completion_tokens": 4, "total_tokens": len(request) // 4 + 4}
     body = json.dumps(
@@ -100,7 +105,8 @@ class Hashed(replay.Replayed):
 
 def proposal_time() -> str:
     """In the shipped space, with made-up scores. It counts the refit of the rows' difficulty too."""
-    space, rng = load_space(metric="number"), Random(0)
+    space = load_space(metric="number")
+    rng = Random(0)
     world = worlds.World(space, {}, 200, lambda _: [], worlds.table().scores)
     search = replay.open_search(
         world, Settings(replay.OPTIONS, strategy=rivals.RIVALS[rivals.DEFAULT].strategy), Hashed

@@ -25,7 +25,8 @@ from metasearch.store import Store
 from metasearch.tasks import Splits, Task, TaskOptions, read_task, split
 
 PACKAGES = ("dspy[optuna]==3.5.1", "gepa==0.1.4")
-TOKENS, TEST_ROWS = 150_000, 100
+TOKENS = 150_000
+TEST_ROWS = 100
 METHODS = ("metasearch", "MIPROv2", "GEPA")
 TASKS = {
     "banking20": TaskOptions("banking77/banking20.csv"),
@@ -38,7 +39,8 @@ class Counter(ThreadingHTTPServer):
 
     def __init__(self, model: EmbeddedServer) -> None:
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.model, self.phase = model, "search"
+        self.model = model
+        self.phase = "search"
         self.tokens: dict[str, list[int]] = {"search": [], "test": []}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -80,7 +82,8 @@ class _Relay(BaseHTTPRequestHandler):
 
 
 def with_dspy(method: str, task: Task, splits: Splits, folder: Path) -> dict[str, Any]:
-    python, test = folder.parent / "venv" / "bin" / "python", splits.test[:TEST_ROWS]
+    python = folder.parent / "venv" / "bin" / "python"
+    test = splits.test[:TEST_ROWS]
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
     subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES], check=True)
@@ -124,7 +127,8 @@ def with_metasearch(task: Task, splits: Splits, folder: Path) -> dict[str, Any]:
             line = [sys.executable, "-m", "metasearch", *words, *flags]
             return json.loads(subprocess.check_output(line, cwd=folder, stderr=log))
 
-    train, test = table("train", splits.train), splits.test[:TEST_ROWS]
+    train = table("train", splits.train)
+    test = splits.test[:TEST_ROWS]
     held = ["--validation", table("validation", splits.validation), "--test", table("unused", splits.test[-3:])]
     result = command("search", train, *held, "--max-total-tokens", str(TOKENS), "--hold")
     command("evaluate", result["winner"]["id"], table("test", test), "--train", train)

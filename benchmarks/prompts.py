@@ -31,10 +31,12 @@ Pair = tuple[str, str]  # task and model
 def read(folder: Path) -> dict[Pair, list[Trial]]:
     with (folder / "prompts.csv").open(newline="", encoding="utf-8") as file:
         sources = {(row["task"], row["prompt_id"]): f"GUIDANCE = {row['prompt']!r}\n" for row in csv.DictReader(file)}
-    runs, factors = defaultdict(list), dict.fromkeys(SLOTS, "none") | {"guidance": ""}
+    runs = defaultdict(list)
+    factors = dict.fromkeys(SLOTS, "none") | {"guidance": ""}
     with (folder / "scores.csv").open(newline="") as file:
         for step, row in enumerate(csv.DictReader(file)):
-            source, score = sources[row["task"], row["prompt_id"]], float(row["score"])
+            source = sources[row["task"], row["prompt_id"]]
+            score = float(row["score"])
             trial = Trial(run_id="", step=step, operator="", source=source, factors=factors, score=score, rows=ROWS)
             runs[row["task"], row["model"]].append(trial)
     return {pair: run for pair, run in runs.items() if len(run) >= 120 and pstdev(t.score or 0 for t in run) >= 0.03}
@@ -42,7 +44,8 @@ def read(folder: Path) -> dict[Pair, list[Trial]]:
 
 def correlations(runs: dict[Pair, list[Trial]], archive: str, repeats: int, seed: int = 0) -> dict[int, list[float]]:
     """By the number of labels: each pair's mean rank correlation on its other prompts."""
-    space, found = load_space(), defaultdict(list)
+    space = load_space()
+    found = defaultdict(list)
 
     @cache
     def effects(pair: Pair) -> Effects:
@@ -50,7 +53,7 @@ def correlations(runs: dict[Pair, list[Trial]], archive: str, repeats: int, seed
 
     for pair, run in runs.items():
         rng = Random(f"{seed} {pair}")
-        known = [other for other in runs if other != pair and ARCHIVES.index(archive) > (other[0] == pair[0])]
+        known = [other for other in runs if other != pair and _is_in_archive(archive, same_task=other[0] == pair[0])]
         rng.shuffle(known)
         taught = priors([Earlier(partial(effects, other), other[0] == pair[0], other[1] == pair[1]) for other in known])
         for labels in LABELS:
@@ -64,16 +67,21 @@ def correlations(runs: dict[Pair, list[Trial]], archive: str, repeats: int, seed
     return found
 
 
+def _is_in_archive(archive: str, same_task: bool) -> bool:
+    """Whether this one of `ARCHIVES` holds another run. The first holds none, and only the last the task's own."""
+    if same_task:
+        return archive == ARCHIVES[-1]
+    return archive != ARCHIVES[0]
+
+
 def figures(data: Path) -> list[tuple[str, str]]:
     runs = read(data / "prompt_scores")
-    return [
-        (
-            f"Value model, with {archive}",
-            "Spearman " + ", ".join(f"{interval(found[labels], '.3f')} with {labels} labels" for labels in LABELS),
-        )
-        for archive in ARCHIVES
-        for found in [correlations(runs, archive, REPEATS)]
-    ]
+    lines = []
+    for archive in ARCHIVES:
+        found = correlations(runs, archive, REPEATS)
+        by_labels = ", ".join(f"{interval(found[labels], '.3f')} with {labels} labels" for labels in LABELS)
+        lines.append((f"Value model, with {archive}", f"Spearman {by_labels}"))
+    return lines
 
 
 if __name__ == "__main__":

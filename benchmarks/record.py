@@ -44,15 +44,16 @@ def main() -> None:
     options = parser.parse_args()
     data = TaskOptions(str(options.data / "banking77" / "banking20.csv"))
     settings = Settings(data, ModelOptions(reply_tokens=REPLY_TOKENS), space=str(SPACE))
-    task, space = read_task(data), load_space(str(SPACE))
+    task = read_task(data)
+    space = load_space(str(SPACE))
     splits = split(task)
     rows = {"train": splits.train, "validation": splits.validation, "test": splits.test}
-    # Designs with one memory run in turn on a row, so that the server reads their shared prompt once.
-    named = sorted(
-        ([value for key, value in factors.items() if key.startswith("memory")], space.describe(factors), design)
-        for design in every_design(space)
-        for factors in [space.factors(design)]
-    )
+    named = []
+    for design in every_design(space):
+        factors = space.factors(design)
+        memory = [value for key, value in factors.items() if key.startswith("memory")]
+        named.append((memory, space.describe(factors), design))
+    named.sort()  # designs with one memory run in turn on a row, so that the server reads their shared prompt once
     run = new_run("evaluate", settings, task, rows).sqlmodel_update({"id": "run-table"})
     with open_session(run, settings, task, rows, options.runs, Observer(), None) as session:
         for done in range(SLOTS, ROWS + 1, SLOTS):
@@ -61,8 +62,9 @@ def main() -> None:
                 episodes = session.validation.run_first_rows([design], done)
                 if failed := [episode.error for episode in episodes if episode.failed]:
                     sys.exit(f"{name} failed: {failed[0]}")
-                scores, tokens = (f"{e.score:g}" for e in episodes), (str(e.tokens) for e in episodes)
-                lines.append([name, " ".join(scores), " ".join(tokens)])
+                scores = " ".join(f"{episode.score:g}" for episode in episodes)
+                tokens = " ".join(str(episode.tokens) for episode in episodes)
+                lines.append([name, scores, tokens])
             with TABLE.open("w", newline="") as file:
                 csv.writer(file, lineterminator="\n").writerows(lines)
             print(f"{len(named)} designs on {done} rows in {session.budget.spent.seconds:.0f} s", flush=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import product
+from itertools import islice, product
 from random import Random
 from typing import NamedTuple
 
@@ -27,12 +27,13 @@ class Recombination:
     def ask(self, history: History, rng: Random) -> Proposal | None:
         if proposal := warm_up(self._space, history, rng, WARM_UP):
             return proposal
-        pool, parts = history.scored, _parts(self._space)
+        pool = history.scored
+        parts = _parts(self._space)
         odds = selection_odds([trial.score or 0 for trial in pool], list(map(uncertainty, pool)))
         for parent in rng.choices(pool, odds, k=len(pool)):
             swapped = (self._space.graft(Design(parent.source), *part) for part in rng.sample(parts, len(parts)))
             new = (design for design in swapped if design.id not in history.seen)
-            if designs := [design for _, design in zip(range(CANDIDATES), new, strict=False)]:
+            if designs := list(islice(new, CANDIDATES)):
                 scores = [each.score for each in ValueModel(self._space, pool).screen(designs)]
                 best = designs[scores.index(max(scores))]
                 return Proposal(best, "agentswift", (str(parent.design_id),), predicted=max(scores))
@@ -114,7 +115,9 @@ class Rival(NamedTuple):
     racing: bool = True
 
 
-DEFAULT, RANDOM, AGENTSWIFT = "default", "random, with racing", "AgentSwift, recombination only"
+DEFAULT = "default"
+RANDOM = "random, with racing"
+AGENTSWIFT = "AgentSwift, recombination only"
 ABLATIONS = {
     "without racing": Rival("Default", racing=False),
     "without the value model": Rival("NoValueModel"),

@@ -20,7 +20,8 @@ from metasearch.design import Design
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
 
-SEEDS, DESIGNS = 50, 60
+SEEDS = 50
+DESIGNS = 60
 SHARES = (80, 20, 5)  # limits, as parts of what AgentSwift spends
 ABLATED_SHARE = 20
 WORLDS: dict[str, Callable[[int], worlds.World]] = {"Simulated": worlds.simulated, "Recorded": worlds.recorded}
@@ -37,7 +38,8 @@ Curves = dict[str, list[Runs]]
 
 
 def search(world: str, rival: str, limits: Limits, seed: int) -> tuple[float, float]:
-    made, (strategy, racing) = WORLDS[world](seed), rivals.RIVALS[rival]
+    made = WORLDS[world](seed)
+    strategy, racing = rivals.RIVALS[rival]
     loop = replay.open_search(
         made, Settings(replay.OPTIONS, limits=limits, strategy=strategy, racing=racing, seed=seed)
     )
@@ -88,7 +90,8 @@ def plot(curves: dict[str, Curves], path: Path) -> None:
     figure, panels = plt.subplots(1, len(curves), figsize=(9, 3.8), layout="constrained")
     for panel, (world, lines) in zip(panels, curves.items(), strict=True):
         for (name, points), marker in zip(lines.items(), "os^", strict=True):
-            tokens, scores = ([getattr(runs, part).mean() for runs in points] for part in ("tokens", "scores"))
+            tokens = [runs.tokens.mean() for runs in points]
+            scores = [runs.scores.mean() for runs in points]
             panel.errorbar(tokens, scores, [margin(runs.scores) for runs in points], marker=marker, label=name)
         panel.set(title=world, xscale="log", xlabel="Tokens of search", ylabel="The winner's test score (%)")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)

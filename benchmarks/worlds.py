@@ -15,7 +15,8 @@ from metasearch.evaluation.difficulty import RaschFit, sigmoid
 from metasearch.space import NONE, SLOTS, Factors, Space, load_space
 from metasearch.space.space import Module
 
-VALIDATION_ROWS, TEST_ROWS = 120, 2000
+VALIDATION_ROWS = 120
+TEST_ROWS = 2000
 BASELINE_TOKENS = 300
 LOGISTIC = 1.7  # standard deviations of the normal curve that is closest to the logistic one
 KNOB_COST = 0.25  # the standard deviation of a knob's effect on the logarithm of the cost
@@ -51,7 +52,8 @@ def table() -> Table:
     factors = {space.describe(each): each for each in map(space.factors, every_design(space))}
     with TABLE.open(newline="") as file:
         lines = list(csv.DictReader(file))
-    scores, tokens = (np.array([line[name].split() for line in lines], dtype=float) for name in ("scores", "tokens"))
+    scores = np.array([line["scores"].split() for line in lines], dtype=float)
+    tokens = np.array([line["tokens"].split() for line in lines], dtype=float)
     return Table(space, [factors[line["design"]] for line in lines], scores, tokens)
 
 
@@ -77,24 +79,29 @@ class Calibration(NamedTuple):
 def calibration() -> Calibration:
     _, designs, scores, tokens = table()
     fit = RaschFit([dict(enumerate(row)) for row in scores], scores.shape[1], [None] * len(scores))
-    left, effects, columns = fit.ability - fit.ability.mean(), {}, np.zeros((len(designs), 0))
+    residual = fit.ability - fit.ability.mean()
+    effects = {}
+    columns = np.zeros((len(designs), 0))
     log_cost = np.log(tokens.mean(axis=1))
-    slope = float(np.polyfit(log_cost, left, 1)[0])
+    slope = float(np.polyfit(log_cost, residual, 1)[0])
     for kind, terms in _terms(designs).items():  # each kind has what the kinds before it left unexplained
         columns = np.hstack([columns, terms])
-        explained = columns @ np.linalg.lstsq(columns, left, rcond=None)[0]
-        effects[kind], left = float(explained.std()), left - explained
+        explained = columns @ np.linalg.lstsq(columns, residual, rcond=None)[0]
+        effects[kind] = float(explained.std())
+        residual = residual - explained
     luck = np.corrcoef(scores - sigmoid(fit.ability[:, None] - fit.difficulty))
     modules = [[design[slot] for slot in SLOTS] for design in designs]
     twins = [luck[a, b] for a, b in combinations(range(len(designs)), 2) if modules[a] == modules[b]]
     shared = float(np.sin(np.pi / 2 * np.mean(twins)))  # from outcomes to the normal draws behind them
     best = float(fit.ability.max() - fit.difficulty.mean())
-    return Calibration(effects | {"own": float(left.std())}, float(fit.difficulty.std()), best, shared, slope)
+    return Calibration(effects | {"own": float(residual.std())}, float(fit.difficulty.std()), best, shared, slope)
 
 
 def simulated(seed: int) -> World:
     """A space shaped like the default one. Each module, knob and pair of modules has an effect drawn at random."""
-    (space, designs, places, terms), fitted, rng = _large_space(), calibration(), np.random.default_rng(seed)
+    space, designs, places, terms = _large_space()
+    fitted = calibration()
+    rng = np.random.default_rng(seed)
     cost = np.log([space.cost_guess(design) for design in designs])
     cost += terms["knobs"] @ rng.normal(0, KNOB_COST, terms["knobs"].shape[1])
     draws = {kind: matrix @ rng.standard_normal(matrix.shape[1], np.float32) for kind, matrix in terms.items()}
@@ -145,16 +152,21 @@ def _terms(designs: Sequence[Factors]) -> dict[str, np.ndarray]:
 def _large_space() -> tuple[Space, list[Factors], dict[frozenset[tuple[str, str]], int], dict[str, np.ndarray]]:
     """The default space's modules for a task of numbers, with their knobs and costs but no code to speak of."""
     real = load_space(metric="number")
-    stubs, settings = [], {slot: [{slot: NONE}] * (slot != "workflow") for slot in SLOTS}
-    for slot, name, module in ((s, n, m) for s in SLOTS for n, m in real.modules[s].items() if n != NONE):
-        own = [knob for knob in knobs(module.source) if knob.name.startswith(f"{slot}.")]
-        listed = "".join(f", {k.name.partition('.')[2]}: Literal{list(k.choices)} = {k.value!r}" for k in own)
-        uses = ", planning, memory, tools" * (slot == "workflow")
-        source = f"from typing import Literal\ndef {slot}(ctx{listed}): return {name!r}{uses}\n"
-        stubs.append(Module(slot, name, source, module.cost))
-        choices = product(*([(knob.name, repr(value)) for value in knob.choices] for knob in own))
-        settings[slot] += [{slot: name} | dict(choice) for choice in choices]
+    stubs = []
+    settings = {slot: [] if slot == "workflow" else [{slot: NONE}] for slot in SLOTS}
+    for slot in SLOTS:
+        for name, module in real.modules[slot].items():
+            if name == NONE:
+                continue
+            own = [knob for knob in knobs(module.source) if knob.name.startswith(f"{slot}.")]
+            listed = "".join(f", {k.name.partition('.')[2]}: Literal{list(k.choices)} = {k.value!r}" for k in own)
+            uses = ", planning, memory, tools" if slot == "workflow" else ""
+            source = f"from typing import Literal\ndef {slot}(ctx{listed}): return {name!r}{uses}\n"
+            stubs.append(Module(slot, name, source, module.cost))
+            choices = product(*([(knob.name, repr(value)) for value in knob.choices] for knob in own))
+            settings[slot] += [{slot: name} | dict(choice) for choice in choices]
     space = Space("".join(f"def {slot}(ctx): pass\n" for slot in SLOTS[1:]), stubs, stubs)
     designs = [{k: v for part in parts for k, v in part.items()} for parts in product(*settings.values())]
-    designs.sort(key=space.factors(space.baseline).__ne__)
+    baseline = space.factors(space.baseline)
+    designs.sort(key=lambda design: design != baseline)  # the baseline goes first
     return space, designs, _places(designs), _terms(designs)

@@ -42,7 +42,8 @@ def examples(folder: Path, part: str) -> Iterator[dict[str, Any]]:
     kinds = {path: path.parents[1].name.partition("-")[0] for path in paths}
     wanted = chosen(kinds.values(), part)
     for path in (path for path in paths if kinds[path] in wanted):
-        if (game := json.loads(path.read_bytes())).get("solvable", True):
+        game = json.loads(path.read_bytes())
+        if game.get("solvable", True):
             goal = re.findall(r'Your task is to: ([^"]+)', game["grammar"])[0]
             yield {"input": goal, "game": path, "split": _SPLITS.get(path.parents[2].name, "")}
 

@@ -27,13 +27,14 @@ def examples(folder: Path) -> Iterator[dict[str, str]]:
         outputs = [pair["output"] for pair in puzzle["test"]]
         yield {
             "input": "\n\n".join([*pairs, *asked]),
-            "target": _grid(outputs if outputs[1:] else outputs[0]),
+            "target": _grid(outputs if len(outputs) > 1 else outputs[0]),
             "split": "test" if path.parent.name == "evaluation" else "train",
         }
 
 
 def score(answer: str, target: str) -> tuple[float, str]:
-    given, wanted = json.loads(answer or "null"), json.loads(target)
+    given = json.loads(answer or "null")
+    wanted = json.loads(target)
     if given in (wanted, [wanted]):
         return 1, ""
     return 0, "Some cells are wrong." if _shape(given) == _shape(wanted) else "It is not a grid of the right size."

@@ -13,7 +13,8 @@ _CHECKSUMS = {
     "train": "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b",
     "test": "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d",
 }
-_REPOSITORY, _COMMIT = "PolyAI-LDN/task-specific-datasets", "57ec275d8078af65b7731c2a98be812d844a6d6b"
+_REPOSITORY = "PolyAI-LDN/task-specific-datasets"
+_COMMIT = "57ec275d8078af65b7731c2a98be812d844a6d6b"
 PUBLISHED = Published(
     f"github.com/{_REPOSITORY}",
     "CC BY 4.0",

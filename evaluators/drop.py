@@ -32,22 +32,28 @@ def examples(folder: Path) -> Iterator[dict[str, Any]]:
             continue
         for passage in row.values():
             for pair in passage["qa_pairs"]:
-                if answers := _distinct([_spelled(each) for each in (pair["answer"], *pair["validated_answers"])]):
+                answers = _distinct([_spelled(each) for each in (pair["answer"], *pair["validated_answers"])])
+                if answers:
                     yield {"input": f"Passage: {passage['passage']}\nQuestion: {pair['question']}", "answers": answers}
 
 
 def score(answer: str, target: str) -> float:
     """Spans are paired to the best effect. A pair whose target has numbers scores nothing unless it shares one."""
-    given, wanted = ([_words(span) for span in text.split(";")] for text in (first_paragraph(answer), target))
+    given = [_words(span) for span in first_paragraph(answer).split(";")]
+    wanted = [_words(span) for span in target.split(";")]
 
     @cache
     def best(index: int, free: frozenset[int]) -> float:
         if index == len(wanted):
             return 0
-        paired = [(gain, other) for other in free if (gain := _f1(given[other], wanted[index]))]
-        return max([best(index + 1, free), *(gain + best(index + 1, free - {other}) for gain, other in paired)])
+        totals = [best(index + 1, free)]
+        for other in free:
+            if gain := _f1(given[other], wanted[index]):
+                totals.append(gain + best(index + 1, free - {other}))
+        return max(totals)
 
-    return round(best(0, frozenset(range(min(len(given), MOST_SPANS)))) / max(len(given), len(wanted)), 2)
+    matched = frozenset(range(min(len(given), MOST_SPANS)))
+    return round(best(0, matched) / max(len(given), len(wanted)), 2)
 
 
 def _f1(given: set[str], wanted: set[str]) -> float:

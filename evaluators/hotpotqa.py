@@ -30,7 +30,8 @@ def examples(folder: Path) -> Iterator[dict[str, str]]:
 
 
 def score(answer: str, target: str) -> Grade:
-    given, wanted = _words(first_paragraph(answer)), _words(target)
+    given = _words(first_paragraph(answer))
+    wanted = _words(target)
     if given != wanted and any(words in (["yes"], ["no"], ["noanswer"]) for words in (given, wanted)):
         return Grade(0, "A yes or a no earns nothing unless it is the whole answer, and right.")
     return overlap(Counter(given), Counter(wanted))

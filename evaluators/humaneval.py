@@ -21,7 +21,8 @@ METRIC = "tests"
 
 def examples(folder: Path) -> Iterator[dict[str, str]]:
     for row in objects(found_in(folder, "HumanEval.jsonl*")[0]):
-        prompt, name = row["prompt"], row["entry_point"]
+        prompt = row["prompt"]
+        name = row["entry_point"]
         # Some tests call the prompt's helpers. They get their own, which the answer cannot replace.
         tests = f"{prompt}\nfrom answer import {name}\n{row['test']}\ncheck({name})"
         solution = f"```python\n{(prompt + row['canonical_solution']).strip()}\n```"

@@ -36,7 +36,8 @@ _ARITHMETIC = re.compile(r"(?:max|min|sum|round|abs|[\d\s.,+\-/()\[\]]|\*(?!\s*\
 
 
 def examples(folder: Path, part: str) -> Iterator[dict[str, Any]]:
-    if not (package := folder / "tasks" / "__init__.py").is_file():
+    package = folder / "tasks" / "__init__.py"
+    if not package.is_file():
         raise InputError(
             f"There is no {package}. Pass --data-dir the folder scripts/eval/m3tooleval of its repository."
         )
@@ -53,13 +54,14 @@ class Toolroom:
         self._question = example["question"]
 
     def reset(self) -> str:
-        self._tools = copy.deepcopy(dict(self._question.tools))  # the browser's hold its state
+        self._tools = copy.deepcopy(dict(self._question.tools))  # the browser's tools hold state
         return "Tools:\n" + "\n".join(
             " ".join(f"{t.fn_signature}: {t.description}".split()) for t in self._tools.values()
         )
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
-        if not (finished := re.fullmatch(r"finish\((.*)\)", action, re.S)):
+        finished = re.fullmatch(r"finish\((.*)\)", action, re.S)
+        if not finished:
             return self._call(action)[:OUTPUT], 0, False, False, {}
         right = self._question.check_answer(re.sub(r"""^(["'])(.*)\1$""", r"\2", finished[1].strip()))
         feedback = f"The answer was {self._question.expected_output!r}."
@@ -82,12 +84,11 @@ class Toolroom:
 
 
 def _is_arithmetic(text: str) -> bool:
-    """Nor may it multiply a list, which could fill the memory."""
+    """Whether `text` is only arithmetic. It may not multiply a list, which could fill the memory."""
     if not _ARITHMETIC.fullmatch(text):
         return False
-    operands = [
-        node for each in ast.walk(ast.parse(text.strip())) if isinstance(each, ast.BinOp) for node in ast.walk(each)
-    ]
+    operations = [node for node in ast.walk(ast.parse(text.strip())) if isinstance(node, ast.BinOp)]
+    operands = [node for operation in operations for node in ast.walk(operation)]
     return not any(isinstance(node, ast.List | ast.Tuple) for node in operands)
 
 

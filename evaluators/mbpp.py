@@ -23,12 +23,18 @@ METRIC = "tests"
 
 def examples(folder: Path) -> Iterator[dict[str, str]]:
     for row in objects(found_in(folder, "sanitized-mbpp.json")[0]):
-        tests, number = row["test_list"], row["task_id"]
+        tests = row["test_list"]
         defined = re.findall(r"^def (\w+)", row["code"], re.M)
         imports = [f"from answer import {name}" for name in defined if f" {name}(" in tests[0]]  # one is named sum
         yield {
             "input": f"{row['prompt']}\nFor example: {tests[0]}",
             "target": "\n".join([*row["test_imports"], *imports, *tests]),
             "solution": f"```python\n{row['code'].strip()}\n```",
-            "split": "test" if 11 <= number <= 510 else "validation" if 511 <= number <= 600 else "train",
+            "split": _split(row["task_id"]),
         }
+
+
+def _split(task_id: int) -> str:
+    if 11 <= task_id <= 510:
+        return "test"
+    return "validation" if 511 <= task_id <= 600 else "train"

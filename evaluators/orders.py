@@ -66,7 +66,10 @@ def examples() -> list[dict[str, str]]:
     rng = random.Random(0)
     rows = []
     for question, working, total in TEMPLATES * 50:
-        n, p, s, f = rng.randint(23, 98), rng.randint(23, 98), rng.randint(3, 9), rng.randint(101, 299)
+        n = rng.randint(23, 98)
+        p = rng.randint(23, 98)
+        s = rng.randint(3, 9)
+        f = rng.randint(101, 299)
         values = {"n": n, "p": p, "s": s, "f": f, "item": rng.choice(ITEMS)}
         rows.append(
             {

@@ -40,8 +40,9 @@ def examples(folder: Path, part: str) -> Iterator[dict[str, Any]]:
 
 
 def sources(domain: Path, problem: Path) -> tuple[str, str]:
-    """In standard form. Tyreworld swaps two types, and declares its constants late and then again as objects."""
-    rules, start = _flat(read_text(domain)), _flat(read_text(problem))
+    """Both files in standard PDDL. Tyreworld swaps two types, and declares its constants late and again as objects."""
+    rules = _flat(read_text(domain))
+    start = _flat(read_text(problem))
     rules = rules.replace("(in ?x - container ?y - obj)", "(in ?x - obj ?y - container)")
     if constants := re.search(r"\(:constants ([^()]*) - (\w+)\)", rules):
         rules = rules.replace(constants[0], "").replace("(:predicates", f"{constants[0]} (:predicates")
@@ -87,15 +88,18 @@ class Planning:
             return "; ".join(" ".join([action.name, *map(str, objects)]) for action, objects in possible)
         if not words or not self._problem.has_action(words[0]) or not all(map(self._problem.has_object, words[1:])):
             return "There is no such action or object."
-        action, objects = self._problem.action(words[0]), [self._problem.object(name) for name in words[1:]]
+        action = self._problem.action(words[0])
+        objects = [self._problem.object(name) for name in words[1:]]
         types = [parameter.type for parameter in action.parameters]
         if len(types) != len(objects) or not all(t.is_compatible(o.type) for t, o in zip(types, objects, strict=True)):
             return f"That takes: {' '.join(f'?{each.name} - {each.type.name}' for each in action.parameters)}"
         if not self._simulator.is_applicable(self._state, action, objects):
             return "Its precondition does not hold."
-        before, self._state = self._facts(), self._simulator.apply(self._state, action, objects)
+        before = self._facts()
+        self._state = self._simulator.apply(self._state, action, objects)
         after = self._facts()
-        changes = [*(fact for fact in after if fact not in before), *(f"(not {f})" for f in before if f not in after)]
+        changes = [fact for fact in after if fact not in before]
+        changes += [f"(not {fact})" for fact in before if fact not in after]
         return f"Now {' '.join(changes) or 'nothing has changed'}"
 
     def _facts(self) -> list[str]:

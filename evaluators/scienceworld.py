@@ -38,7 +38,8 @@ def examples(part: str) -> Iterator[dict[str, Any]]:
 
 
 def _variations(name: str) -> list[dict[str, Any]]:
-    simulator, found = _simulator(), []
+    simulator = _simulator()
+    found = []
     simulator.load(name, 0, "easy")
     for split, (theirs, most) in _VARIATIONS.items():
         numbers = getattr(simulator, f"get_variations_{theirs}")()
@@ -71,7 +72,7 @@ class Laboratory:
         if action.lower().startswith("reset"):  # it would undo a failure
             return "That is not allowed here.", 0, False, False, {"progress": 0}
         observation, reward, done, info = self.simulator.step(action)
-        failed = "The last action failed the task." * (info["score"] < 0)
+        failed = "The last action failed the task." if info["score"] < 0 else ""
         outcome = {"success": info["score"] == 100, "progress": info["score"] / 100, "feedback": failed}
         return observation, reward / 100, done, False, outcome
 

@@ -21,5 +21,6 @@ METRIC = "number"
 
 def examples(folder: Path) -> Iterator[dict[str, str]]:
     for row in objects(found_in(folder, "SVAMP.json")[0]):
-        question, answer = f"{row['Body'].removesuffix('.')}. {row['Question']}", str(row["Answer"])
+        question = f"{row['Body'].removesuffix('.')}. {row['Question']}"
+        answer = str(row["Answer"])
         yield {"input": question, "target": answer.removesuffix(".0"), "solution": row["Equation"]}

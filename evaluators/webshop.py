@@ -53,17 +53,21 @@ class Shop:
         return self._read(_page("GET", self._home))
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
-        verb, words = found.groups() if (found := re.fullmatch(r"(\w+) ?\[(.+)\]", action.lower())) else ("", "")
-        if verb == "search" and (query := " ".join(re.findall(r"\w[\w.$-]*", words))[:200]):  # it goes into a path
+        parsed = re.fullmatch(r"(\w+) ?\[(.+)\]", action.lower())
+        verb, words = parsed.groups() if parsed else ("", "")
+        query = " ".join(re.findall(r"\w[\w.$-]*", words))[:200]  # it goes into a path
+        link = self._links.get(words.strip()) if verb == "click" else None
+        if verb == "search" and query:
             page = _page("POST", self._home, {"search_query": query})
-        elif verb == "click" and (link := self._links.get(words.strip())):
+        elif link:
             page = _page("GET", urljoin(self._home, link))
         else:
             return "That is not a search, nor a click on something in square brackets.", 0, False, False, {}
         if shown := page.select_one("#reward pre"):  # that page also holds the hidden goal
             reward = float(shown.get_text())
             return "Thank you for your order.", reward, True, False, {"success": reward == 1}
-        return f"You clicked {words}.\n" * (verb == "click") + self._read(page), 0, False, False, {}
+        clicked = f"You clicked {words}.\n" if verb == "click" else ""
+        return clicked + self._read(page), 0, False, False, {}
 
     def _read(self, page: BeautifulSoup) -> str:
         """The page's text, with what can be clicked in square brackets."""

@@ -64,11 +64,13 @@ class Agency:
         return "Topics: " + "; ".join(self._trip.facts)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
-        verb, rest = found.groups() if (found := re.fullmatch(r"(?s)(\w+)\s*\[(.*)\]", action)) else ("", "")
+        parsed = re.fullmatch(r"(?s)(\w+)\s*\[(.*)\]", action)
+        verb, rest = parsed.groups() if parsed else ("", "")
         if verb.lower() == "search":
             known = {topic.lower(): facts for topic, facts in self._trip.facts.items()}
             return _table(known.get(rest.strip().lower(), "That is none of the topics.")), 0, False, False, {}
-        plan = json.loads(AnswerFormat("json").extract(rest if rest.lstrip()[:1] == "[" else f"[{rest}]") or "null")
+        as_list = rest if rest.lstrip().startswith("[") else f"[{rest}]"
+        plan = json.loads(AnswerFormat("json").extract(as_list) or "null")
         if verb.lower() != "submit" or not isinstance(plan, list) or not all(isinstance(day, dict) for day in plan):
             return "That is neither search[TOPIC] nor submit[PLAN] with a JSON list of days.", 0, False, False, {}
         found_faults = faults(self._trip, plan)
@@ -85,7 +87,8 @@ def _table(facts: str | list[dict[str, Any]]) -> str:
     if isinstance(facts, str):
         return facts
     columns = [name for name in (facts[0] if facts else ()) if name not in _UNSHOWN]
-    return "\n".join(" | ".join(map(str, row)) for row in [columns, *([f[name] for name in columns] for f in facts)])
+    rows = [[fact[name] for name in columns] for fact in facts]
+    return "\n".join(" | ".join(map(str, row)) for row in [columns, *rows])
 
 
 environment = Agency

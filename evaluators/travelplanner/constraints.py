@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
@@ -47,34 +48,43 @@ def faults(trip: Trip, plan: list[dict[str, Any]]) -> dict[str, str]:
 
 
 def _common_sense(trip: Trip, days: list[Day]) -> dict[str, str]:
-    stops = [city for city, _ in groupby([trip.origin, *(day.route[1] for day in days)])]
-    joined = all(one[1] == other[0] for one, other in pairwise([("", trip.origin), *(day.route for day in days)]))
-    meals, sights = ([(p.name, p.city) for day in days for p in getattr(day, kind)] for kind in ("meals", "sights"))
+    meals = [(place.name, place.city) for day in days for place in day.meals]
+    sights = [(place.name, place.city) for day in days for place in day.sights]
     places = [(place, day) for day in days for place in (*day.meals, *day.sights, *day.beds)]
     stays = [(beds[0], len(list(nights))) for beds, nights in groupby(day.beds for day in days) if beds]
-    modes = {day.mode for day in days} - {""}
-    unknown = [place.name for place, _ in places if not place.facts] + [
-        d.mode for d in days if d.mode and d.fare is None
-    ]
+    unknown = [place.name for place, _ in places if not place.facts]
+    unknown += [day.mode for day in days if day.mode and day.fare is None]
     astray = [
         place.name for place, day in places if place.city not in (day.route[1:] if place in day.beds else day.route)
     ]
     astray += [day.mode for day in days if day.leg not in (None, day.route)]
     short = [bed.name for bed, nights in stays if bed.facts and nights < bed.facts["minimum nights"]]
-    is_loop = (
-        stops[-1] == trip.origin and len(set(stops[1:])) == len(stops[1:]) and set(stops[1:-1]) <= set(trip.cities)
-    )
     return {
-        "route": "The route must be one loop through the listed cities." * (not (joined and is_loop and stops[2:])),
-        "restaurants": "A restaurant is repeated." * (len(set(meals)) < len(meals)),
-        "attractions": "An attraction is repeated." * (len(set(sights)) < len(sights)),
-        "minimum nights": "".join(f"{name} needs a longer stay." for name in short[:1]),
-        "transportation": "Day 1 needs transportation, and self-driving excludes all other."
-        * (not (days and days[0].mode) or ("self-driving" in modes and len(modes) > 1)),
-        "current city": "".join(f"{name} is not where that day is spent." for name in astray[:1]),
-        "within sandbox": "".join(f"{name} is not in the search results." for name in unknown[:1]),
+        "route": "" if _is_one_loop(trip, days) else "The route must be one loop through the listed cities.",
+        "restaurants": "A restaurant is repeated." if len(set(meals)) < len(meals) else "",
+        "attractions": "An attraction is repeated." if len(set(sights)) < len(sights) else "",
+        "minimum nights": f"{short[0]} needs a longer stay." if short else "",
+        "transportation": _transportation_fault(days),
+        "current city": f"{astray[0]} is not where that day is spent." if astray else "",
+        "within sandbox": f"{unknown[0]} is not in the search results." if unknown else "",
         "complete": _gap(trip, days),
     }
+
+
+def _is_one_loop(trip: Trip, days: list[Day]) -> bool:
+    routes = [("", trip.origin), *(day.route for day in days)]
+    is_joined = all(earlier[1] == later[0] for earlier, later in pairwise(routes))
+    stops = [city for city, _ in groupby(destination for _, destination in routes)]
+    returns_home = len(stops) > 2 and stops[-1] == trip.origin
+    visits_each_once = len(set(stops[1:])) == len(stops[1:])
+    return is_joined and returns_home and visits_each_once and set(stops[1:-1]) <= set(trip.cities)
+
+
+def _transportation_fault(days: list[Day]) -> str:
+    modes = {day.mode for day in days} - {""}
+    if not (days and days[0].mode) or ("self-driving" in modes and len(modes) > 1):
+        return "Day 1 needs transportation, and self-driving excludes all other."
+    return ""
 
 
 def _gap(trip: Trip, days: list[Day]) -> str:
@@ -95,15 +105,18 @@ def _hard(trip: Trip, days: list[Day]) -> dict[str, str]:
     cost = sum(day.fare * math.ceil(trip.people / _SEATS[day.mode]) for day in days if day.fare)
     cost += sum(meal["Average Cost"] for meal in meals) * trip.people
     cost += sum(bed["price"] * math.ceil(trip.people / bed["maximum occupancy"]) for bed in beds)
-    kept = {
+    is_met: dict[str, Callable[[Any], bool]] = {
         "house rule": lambda rule: not any(f"No {rule}" in str(bed["house_rules"]) for bed in beds),
         "cuisine": lambda kinds: all(any(kind in meal["Cuisines"] for meal in meals) for kind in kinds),
         "room type": lambda kind: all(bed["room type"] in _ROOMS[kind] for bed in beds),
         "transportation": lambda ban: all(f"no {day.mode}" != ban for day in days),
     }
-    wishes = {f"wish: {name}": (kept[name](wish), wish) for name, wish in trip.wishes.items() if wish}  # type: ignore[no-untyped-call]
-    found = {name: f"The wish for {wish} is not met." * (not met) for name, (met, wish) in wishes.items()}
-    return found | {"budget": f"It costs ${cost:,.0f}, over the budget." * (cost > trip.budget)}
+    found = {}
+    for name, wish in trip.wishes.items():
+        if wish:
+            found[f"wish: {name}"] = "" if is_met[name](wish) else f"The wish for {wish} is not met."
+    found["budget"] = f"It costs ${cost:,.0f}, over the budget." if cost > trip.budget else ""
+    return found
 
 
 def _day(trip: Trip, day: dict[str, Any]) -> Day:
@@ -112,12 +125,14 @@ def _day(trip: Trip, day: dict[str, Any]) -> Day:
         listed = (each.strip() for each in (text.split(";") if key == "attraction" else [text]))
         return [_place(trip, each, topic, column) for each in listed if each not in ("", "-")]
 
-    here, going = str(day["current_city"]), str(day.get("transportation") or "")
+    here = str(day["current_city"])
+    going = str(day.get("transportation") or "")
     route = _from_to(here) or (_city(here), _city(here))
     mode = next((mode for mode in ("taxi", "self-driving", "flight") if mode in going.lower()), going.strip(" -"))
     leg = (_from_to(going) or route) if mode else None
     meals = [place for meal in _MEALS for place in places(meal, "Restaurants", "Name")]
-    sights, beds = places("attraction", "Attractions", "Name"), places("accommodation", "Accommodations", "NAME")
+    sights = places("attraction", "Attractions", "Name")
+    beds = places("accommodation", "Accommodations", "NAME")
     return Day(route, leg, mode, _fare(trip, mode, leg, going) if leg else None, meals, sights, beds)
 
 

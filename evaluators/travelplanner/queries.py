@@ -48,7 +48,8 @@ def trip_from_words(query: str, facts: dict[str, Any]) -> Trip:
     def stated(patterns: dict[str, str]) -> str | None:
         return next((wish for wish, pattern in patterns.items() if re.search(pattern, query)), None)
 
-    party = next(filter(None, found.groups())) if (found := re.search(_PARTY, query)) else "1"
+    party_match = re.search(_PARTY, query)
+    party = next(filter(None, party_match.groups())) if party_match else "1"
     wishes = {
         "house rule": stated(_HOUSE_RULES),
         "cuisine": [name for name in _CUISINES if name in query] or None,
