@@ -1,4 +1,4 @@
-"""How often the embedded model's reply is valid under a JSON Schema, with the schema enforced and only described.
+"""How often the embedded model's reply is valid under a JSON Schema.
 
     python -m benchmarks.schema DATA_FOLDER OUTPUT_FOLDER
 
@@ -26,11 +26,9 @@ SCHEMA = {
     "additionalProperties": False,
 }
 INSTRUCTIONS = "Describe the customer's message to a bank."
-DESCRIBED = f"{INSTRUCTIONS}\n\nReply with one JSON value that follows this JSON Schema: {json.dumps(SCHEMA)}"
-CALLS = {
-    "enforced": f"ctx.llm(ctx.task, system={INSTRUCTIONS!r}, schema={SCHEMA!r}, temperature=0)",
-    "described": f"ctx.llm(ctx.task, system={DESCRIBED!r}, temperature=0)",
-}
+DESIGN = f"""def workflow(ctx):
+    return ctx.llm(ctx.task, system={INSTRUCTIONS!r}, schema={SCHEMA!r}, temperature=0)
+"""
 
 
 def is_valid(reply: str) -> bool:
@@ -46,19 +44,18 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
-    for name, call in CALLS.items():
-        design = options.output / f"{name}.py"
-        design.write_text(f"def workflow(ctx):\n    return {call}\n")
-        result = metasearch.evaluate(
-            design,
-            options.data / "banking77" / "banking20.csv",
-            metric=lambda answer, target: 0.0,  # every row is then a miss, which the result lists with its whole reply
-            limit=ROWS,
-            runs_dir=options.output,
-            progress=False,
-        )
-        valid = sum(is_valid(miss.reply) for miss in result.misses)
-        print(f"Schema {name}: {valid} of {result.rows} replies are valid, and {result.truncated} were cut off.")
+    design = options.output / "design.py"
+    design.write_text(DESIGN)
+    result = metasearch.evaluate(
+        design,
+        options.data / "banking77" / "banking20.csv",
+        metric=lambda answer, target: 0.0,  # every row is then a miss, which the result lists with its whole reply
+        limit=ROWS,
+        runs_dir=options.output,
+        progress=False,
+    )
+    valid = sum(is_valid(miss.reply) for miss in result.misses)
+    print(f"{valid} of {result.rows} replies are valid, after {result.calls} calls. {result.truncated} were cut off.")
 
 
 if __name__ == "__main__":

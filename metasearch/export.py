@@ -29,8 +29,8 @@ MARK = "# Exported by metasearch"
 # The runtime's modules, each after those that it imports. They share one namespace in an export.
 _RUNTIME = """
     text answers recall messages protocol environment interpreter once context execution policy tools mcp_tools
-    mcp_connections host litellm_setup serving model_config faults reasoning text_fallback openai_format adaptation
-    chat_call vectors direct pipe guest child standalone command_line
+    mcp_connections host litellm_setup serving model_config faults reasoning text_fallback schemas openai_format
+    adaptation chat_call vectors direct pipe guest child standalone command_line
 """
 _PARAMETERS = """(
     task: str | Mapping[str, object],

@@ -13,7 +13,7 @@ from metasearch.runtime.tools import functions_in
 from metasearch.space import load_space
 from tests import letters
 from tests import wire_formats as formats
-from tests.loopback import Failure, Raw, text_of
+from tests.loopback import Answer, Failure, Raw, text_of
 
 pytestmark = pytest.mark.end_to_end
 
@@ -258,3 +258,19 @@ def test_a_refused_effort_is_dropped_and_a_temperature_only_while_the_model_reas
 
     assert sent == [("low", None), (None, 0), (None, 0)]
     assert len(run.notices) == 2
+
+
+def test_a_small_models_cut_off_json_is_asked_for_again_within_bounds(server, connect):
+    words = {"type": "array", "items": {"type": "string"}, "minItems": 3}
+    schema = {"type": "object", "properties": {"words": words, "code": {"type": "string", "maxLength": 5}}}
+    server.script = lambda request: Answer('{"words": ["a", "a"', "length")
+    run = connect()
+    run.endpoint.config.small = True
+
+    assert run.ask(schema=schema).truncated
+
+    sent = [request["response_format"]["json_schema"]["schema"]["properties"] for request in server.requests]
+    assert [each["words"].get("maxItems") for each in sent] == [None, 6, 3]
+    assert [each["words"]["items"].get("maxLength") for each in sent] == [None, 200, 40]
+    assert {each["code"]["maxLength"] for each in sent} == {5}
+    assert all(json.dumps(schema) in text_of(request) for request in server.requests)

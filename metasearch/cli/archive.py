@@ -208,7 +208,7 @@ def report(
     db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
-    """Write a run as one HTML file, fit to send to a colleaderboard."""
+    """Write a run as one HTML file, fit to send to a colleague."""
     _archive(runs_dir, db).report(run, output, rows=rows)
     warning = " It holds some of your rows; --no-rows leaves them out." if rows else ""
     console(stderr=json).print(text(f"Wrote {output}.{warning}"))

@@ -40,8 +40,8 @@ class EmbeddedServer:
 
 def embedded_endpoint(options: ModelOptions, server: EmbeddedServer | None = None) -> Endpoint:
     """Without a server, it is enough to plan with, and cannot be called."""
-    # A small model's chat template has no place for tools. llama.cpp enforces a schema, but does not show it.
-    config = ModelConfig(LITELLM_NAME, unsupported=["tools"], explains_schema=True)
+    # A small model's chat template has no place for tools.
+    config = ModelConfig(LITELLM_NAME, unsupported=["tools"], small=True)
     config.max_tokens = options.reply_tokens or MAX_TOKENS
     apply_options(config, options)
     free = FlatPricing((0, 0))

@@ -15,6 +15,7 @@ from metasearch.runtime.openai_format import (
     read_response,
     shows_reasoning,
 )
+from metasearch.runtime.schemas import bound_lengths
 from metasearch.runtime.text_fallback import (
     call_in_text,
     calls_are_paired,
@@ -26,6 +27,8 @@ from metasearch.runtime.text_fallback import (
 BYTES_PER_TOKEN = 4
 CACHEABLE_BYTES = 1500  # no provider caches a prefix of under 512 tokens
 OLLAMA_CONTEXT = 4096  # its smallest default
+# The most items in a list, and characters in a text, for each further attempt at a small model's cut-off JSON.
+JSON_BOUNDS = ((6, 200), (2, 40))
 
 
 class ChatCall:
@@ -39,6 +42,7 @@ class ChatCall:
         self.request = request
         self.output_limit = config.output_limit(request)  # of the latest attempt
         self._own_cap: int | None = None  # the limit that this prompt leaves room for
+        self._cut_off_replies = 0
         self._sent: dict[str, Any] = {}
 
     def arguments(self) -> dict[str, Any]:
@@ -62,7 +66,7 @@ class ChatCall:
         if native_tools:
             arguments["tools"] = [format_tool(tool) for tool in request.tools]
         if native_schema and request.schema is not None:
-            arguments["response_format"] = format_schema(request.schema)
+            arguments["response_format"] = format_schema(self._enforced_schema(request.schema))
         if config.model.startswith(("ollama/", "ollama_chat/")):
             arguments |= self._ollama_arguments(arguments)
         self._sent = {name: value for name, value in arguments.items() if value is not None}
@@ -78,9 +82,14 @@ class ChatCall:
         return response
 
     def adapt_to_reply(self, response: Response) -> str:
-        """If the reply was cut off and there is now room to think, says so. The call should then be made again."""
-        if response.truncated and self._next_limit() > self.output_limit:
+        """If the next attempt may not be cut off as this one was, says why. The call should then be made again."""
+        if not response.truncated:
+            return ""
+        if self._next_limit() > self.output_limit:
             return f"thinks before it answers, so its replies get {THINKING_TOKENS:,} more tokens"
+        if self.config.small and "response_format" in self._sent and self._cut_off_replies < len(JSON_BOUNDS):
+            self._cut_off_replies += 1
+            return "ran out of tokens inside its JSON, so such a call is made again with shorter lists and texts"
         return ""
 
     def adapt_to_fault(self, fault: Fault) -> str:
@@ -94,6 +103,14 @@ class ChatCall:
     def _next_limit(self) -> int:
         limit = self.config.output_limit(self.request)
         return min(limit, self._own_cap or limit)
+
+    def _enforced_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """A small model may repeat itself for as long as a list or a text allows."""
+        if not self._cut_off_replies:
+            return schema
+        bounded = copy.deepcopy(schema)
+        bound_lengths(bounded, *JSON_BOUNDS[self._cut_off_replies - 1])
+        return bounded
 
     def _lower_limit(self, fault: Fault) -> str:
         """Room to think counts against a context, and against a minute's tokens, whether or not it is used."""
@@ -136,7 +153,7 @@ class ChatCall:
             messages = tools_in_text(messages, request.tools)
         elif not calls_are_paired(messages):
             messages = tools_in_text(messages, ())
-        if request.schema is not None and (self.config.explains_schema or not native_schema):
+        if request.schema is not None and (self.config.small or not native_schema):
             messages = schema_in_text(messages, request.schema)
         if "system" in self.config.unsupported:
             messages = without_system_role(messages)

@@ -29,7 +29,7 @@ class ModelConfig:
     headers: list[str] = field(default_factory=list)  # their names
     native_tools: bool = False  # whether the tool modules should use native calling
     marks_cache: bool = False  # whether the provider caches only the prefixes that are marked
-    explains_schema: bool = False  # whether a schema must also be in the prompt, for the model to see it
+    small: bool = False  # the embedded model, which must be shown a schema and kept from rambling inside it
 
     # The rest is learnt from the provider's replies and errors.
     length_parameter: str = "max_tokens"

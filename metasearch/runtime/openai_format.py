@@ -17,6 +17,7 @@ from metasearch.runtime.messages import (
     read_tool_call,
 )
 from metasearch.runtime.reasoning import split_reasoning
+from metasearch.runtime.schemas import is_strict
 from metasearch.runtime.text import well_formed
 
 # litellm reports each of these as an ordinary stop, and keeps the provider's own word beside it.
@@ -25,8 +26,6 @@ _FAILED_FINISH = re.compile(
     "|pup_limited_disabled",
     re.I,
 )
-_NESTED_SCHEMAS = ("properties", "$defs", "definitions")
-_NOT_STRICT = {"allOf", "oneOf", "not", "if", "patternProperties", "dependentRequired", "uniqueItems", "default"}
 
 
 def format_message(message: Message, ends_cached_prefix: bool = False) -> dict[str, Any]:
@@ -61,8 +60,7 @@ def format_tool(tool: ToolSpec) -> dict[str, Any]:
 
 
 def format_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    strict = schema.get("type") == "object" and _is_strict(schema)
-    return {"type": "json_schema", "json_schema": {"name": "response", "schema": schema, "strict": strict}}
+    return {"type": "json_schema", "json_schema": {"name": "response", "schema": schema, "strict": is_strict(schema)}}
 
 
 def read_response(raw: Any, tools: Sequence[ToolSpec], output_limit: int) -> Response:
@@ -131,28 +129,6 @@ def _portable_name(name: str) -> str:
     if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         return name
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{zlib.crc32(name.encode()):08x}"
-
-
-def _is_strict(schema: Any) -> bool:
-    """OpenAI enforces a schema only if each object requires all its properties and allows no others."""
-    if not isinstance(schema, dict) or schema.keys() & _NOT_STRICT:
-        return False
-    if not schema.keys() & {"type", "anyOf", "$ref"}:
-        return False
-    nested = [schema.get(keyword, {}) for keyword in _NESTED_SCHEMAS]
-    alternatives = schema.get("anyOf", [])
-    if not (all(isinstance(each, dict) for each in nested) and isinstance(alternatives, list)):
-        return False
-    if "object" in str(schema.get("type")):
-        required = schema.get("required", [])
-        if schema.get("additionalProperties") is not False or not isinstance(required, list):
-            return False
-        if any(name not in required for name in schema.get("properties", {})):
-            return False
-    children = [*alternatives, *(child for each in nested for child in each.values())]
-    if "array" in str(schema.get("type")):
-        children.append(schema.get("items"))
-    return all(map(_is_strict, children))
 
 
 def _signed_reasoning(messages: Sequence[Any]) -> tuple[dict[str, Any], ...]:
