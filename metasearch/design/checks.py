@@ -1,4 +1,4 @@
-"""Mistakes that can be found without running a design. The sandbox, not these checks, keeps it safe."""
+"""Mistakes that can be parameters without running a design. The sandbox, not these checks, keeps it safe."""
 
 import ast
 import builtins
@@ -28,7 +28,9 @@ def check(source: str) -> None:
 def runs_code(source: str) -> bool:
     """Whether the design can execute text, such as code that a model wrote."""
     tree = parse(source)
-    return bool(_imported(tree) & _EXECUTING_MODULES) or any(
+    if _imported(tree) & _EXECUTING_MODULES:
+        return True
+    return any(
         (isinstance(node, ast.Name) and node.id in _EXECUTING_NAMES)
         or (isinstance(node, ast.Attribute) and node.attr in ("python", "system", "popen"))
         for node in ast.walk(tree)
@@ -55,37 +57,42 @@ def _undefined_names(source: str, tree: ast.Module) -> list[str]:
 
 
 def _check_calls(tree: ast.Module) -> None:
-    """Replacing one function often leaves its callers passing the old arguments."""
+    """Check calls against their definitions, since replacing a function often leaves callers with old arguments."""
     nodes = list(ast.walk(tree))
-    top = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
-    hidden = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    hidden |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    hidden |= {node.name for node in nodes if isinstance(node, ast.FunctionDef) and node not in tree.body}
-    entry = ast.Call(ast.Name("workflow"), [ast.Name("ctx")], [])
-    for call in [entry, *nodes]:
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    shadowed = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    shadowed |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    shadowed |= {node.name for node in nodes if isinstance(node, ast.FunctionDef) and node not in tree.body}
+    entry_call = ast.Call(ast.Name("workflow"), [ast.Name("ctx")], [])
+    for call in [entry_call, *nodes]:
         if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
             continue
-        function = top.get(call.func.id)
-        unpacks = any(isinstance(arg, ast.Starred) for arg in call.args) or any(not k.arg for k in call.keywords)
-        if function and function.name not in hidden and not function.decorator_list and not unpacks:
-            try:
-                _signature(function.args).bind(*call.args, **{str(keyword.arg): None for keyword in call.keywords})
-            except TypeError as error:
-                raise DesignError(f"the call {ast.unparse(call)} does not fit its definition: {error}") from None
+        function = functions.get(call.func.id)
+        if not function or function.name in shadowed or function.decorator_list or _unpacks_arguments(call):
+            continue
+        keywords = {str(keyword.arg): None for keyword in call.keywords}
+        try:
+            _signature(function.args).bind(*call.args, **keywords)
+        except TypeError as error:
+            raise DesignError(f"the call {ast.unparse(call)} does not fit its definition: {error}") from None
+
+
+def _unpacks_arguments(call: ast.Call) -> bool:
+    return any(isinstance(arg, ast.Starred) for arg in call.args) or any(not keyword.arg for keyword in call.keywords)
 
 
 def _signature(args: ast.arguments) -> inspect.Signature:
     parameter = inspect.Parameter
     positional = [*args.posonlyargs, *args.args]
     required = len(positional) - len(args.defaults)
-    found = [
+    parameters = [
         parameter(arg.arg, parameter.POSITIONAL_OR_KEYWORD, default=parameter.empty if index < required else None)
         for index, arg in enumerate(positional)
     ]
     if args.vararg:
-        found.append(parameter(args.vararg.arg, parameter.VAR_POSITIONAL))
+        parameters.append(parameter(args.vararg.arg, parameter.VAR_POSITIONAL))
     for arg, default in zip(args.kwonlyargs, args.kw_defaults, strict=True):
-        found.append(parameter(arg.arg, parameter.KEYWORD_ONLY, default=None if default else parameter.empty))
+        parameters.append(parameter(arg.arg, parameter.KEYWORD_ONLY, default=None if default else parameter.empty))
     if args.kwarg:
-        found.append(parameter(args.kwarg.arg, parameter.VAR_KEYWORD))
-    return inspect.Signature(found)
+        parameters.append(parameter(args.kwarg.arg, parameter.VAR_KEYWORD))
+    return inspect.Signature(parameters)

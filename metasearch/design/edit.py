@@ -5,14 +5,15 @@ import copy
 from collections.abc import Sequence
 from functools import lru_cache, reduce
 
-from metasearch.design.source import Definition, definitions, reachable, render
+from metasearch.design.source import Definition, defined_names, definitions, reachable, render
 
-TUNING = "TUNING"  # advice and demonstrations by function, which `ctx` reads
+TUNING = "TUNING"  # the constant from which `ctx` reads each function's advice and demonstrations
 
 
 def merge(*sources: str) -> str:
     """One file in which each source's top-level definitions replace earlier ones of the same name."""
-    return _file(reduce(_replace, [list(definitions(source)) for source in sources]))
+    files = [list(definitions(source)) for source in sources]
+    return _render_needed(reduce(_replace, files))
 
 
 @lru_cache(maxsize=2**12)
@@ -22,35 +23,45 @@ def graft(parent: str, donor: str, name: str, shared: frozenset[str]) -> str:
     The parent keeps its own version of the names in `shared`. A helper whose name the parent
     already uses for something else is renamed.
     """
-    pool, own = definitions(donor), definitions(parent)
-    names = {bound for part in own for bound in part.binds}
-    incoming = reachable(pool, [part for part in pool if name in part.binds], stop=names & shared)
-    others = [part for part in own if name not in part.binds]
-    kept = reachable(others, [part for part in others if not part.binds or part.binds & shared])
-    same = {part.text for part in kept}
-    taken = {bound for part in kept if not part.is_import for bound in part.binds}
-    clashes = {bound for part in incoming if not part.is_import and part.text not in same for bound in part.binds}
-    renames = {bound: f"{name}_{bound}" for bound in clashes & taken}
-    return _file(_replace(own, [_renamed(part, renames) for part in incoming]))
+    donor_parts = definitions(donor)
+    parent_parts = definitions(parent)
+    parent_names = {bound for part in parent_parts for bound in part.binds}
+    grafted = [part for part in donor_parts if name in part.binds]
+    incoming = reachable(donor_parts, grafted, stop=parent_names & shared)
+
+    remaining = [part for part in parent_parts if name not in part.binds]
+    kept_roots = [part for part in remaining if not part.binds or part.binds & shared]
+    kept = reachable(remaining, kept_roots)
+    kept_texts = {part.text for part in kept}
+    different = [part for part in incoming if part.text not in kept_texts]
+    clashes = defined_names(different) & defined_names(kept)
+
+    renames = {bound: f"{name}_{bound}" for bound in clashes}
+    renamed = [_renamed(part, renames) for part in incoming]
+    return _render_needed(_replace(parent_parts, renamed))
 
 
 def _replace(old: Sequence[Definition], new: Sequence[Definition]) -> list[Definition]:
     replaced = {name for part in new for name in part.binds}
     restated = {part.text for part in new}
-    return [*(part for part in old if _survives(part, replaced, new) and part.text not in restated), *new]
+    survivors = [part for part in old if _survives(part, replaced, new) and part.text not in restated]
+    return [*survivors, *new]
 
 
-def _file(pool: Sequence[Definition]) -> str:
+def _render_needed(pool: Sequence[Definition]) -> str:
     """Whatever `workflow` does not need is left out, and the order depends on the content alone."""
     roots = [part for part in pool if not part.binds or TUNING in part.binds or _registers_itself(part, pool)]
-    return render(reachable(pool, [*roots, *(part for part in pool if "workflow" in part.binds)]))
+    roots += [part for part in pool if "workflow" in part.binds]
+    return render(reachable(pool, roots))
 
 
 def _survives(part: Definition, replaced: set[str], new: Sequence[Definition]) -> bool:
-    if part.is_import:  # "import os" and "import os.path" bind one name and are both needed
-        rebound = {name for other in new if not isinstance(other.node, type(part.node)) for name in other.binds}
-        return not part.binds & (rebound if isinstance(part.node, ast.Import) else replaced)
-    if not part.binds:  # a statement that fills in a table goes when the table does
+    if isinstance(part.node, ast.Import):  # "import os" and "import os.path" bind one name and are both needed
+        not_plain_imports = [other for other in new if not isinstance(other.node, ast.Import)]
+        return not any(part.binds & other.binds for other in not_plain_imports)
+    if part.is_import:
+        return not part.binds & replaced
+    if not part.binds:  # a statement that fills in a table is dropped when the table is replaced
         return not replaced & set(part.uses)
     return not part.binds <= replaced
 

@@ -23,7 +23,9 @@ def knobs(source: str) -> list[Knob]:
 
 @lru_cache(maxsize=1024)
 def _knobs_of(definition: str) -> tuple[Knob, ...]:
-    return tuple(knob for knob, _ in knob_defaults(parse(definition).body)) if "Literal" in definition else ()
+    if "Literal" not in definition:
+        return ()
+    return tuple(knob for knob, _ in knob_defaults(parse(definition).body))
 
 
 @lru_cache(maxsize=2**12, typed=True)
@@ -40,15 +42,22 @@ def set_knob(source: str, name: str, value: Value) -> str:
 def knob_defaults(statements: Iterable[ast.stmt]) -> Iterator[tuple[Knob, ast.expr]]:
     """Each knob, with the node that holds its value."""
     for function in statements:
-        if isinstance(function, ast.FunctionDef):
-            args = function.args
-            positional = zip(args.args[len(args.args) - len(args.defaults) :], args.defaults, strict=False)
-            for arg, default in [*positional, *zip(args.kwonlyargs, args.kw_defaults, strict=True)]:
-                hint = arg.annotation
-                if default and isinstance(hint, ast.Subscript) and ast.unparse(hint.value).endswith("Literal"):
-                    options = hint.slice.elts if isinstance(hint.slice, ast.Tuple) else [hint.slice]
-                    if values := _plain_values([default, *options]):
-                        yield Knob(f"{function.name}.{arg.arg}", values[0], values[1:]), default
+        if not isinstance(function, ast.FunctionDef):
+            continue
+        for arg, default in _parameters_with_defaults(function.args):
+            hint = arg.annotation
+            if not (isinstance(hint, ast.Subscript) and ast.unparse(hint.value).endswith("Literal")):
+                continue
+            choices = hint.slice.elts if isinstance(hint.slice, ast.Tuple) else [hint.slice]
+            if values := _plain_values([default, *choices]):
+                yield Knob(f"{function.name}.{arg.arg}", value=values[0], choices=values[1:]), default
+
+
+def _parameters_with_defaults(args: ast.arguments) -> list[tuple[ast.arg, ast.expr]]:
+    first_with_default = len(args.args) - len(args.defaults)
+    positional = zip(args.args[first_with_default:], args.defaults, strict=False)
+    keyword_only = zip(args.kwonlyargs, args.kw_defaults, strict=True)
+    return [(arg, default) for arg, default in [*positional, *keyword_only] if default]
 
 
 def _plain_values(nodes: list[ast.expr]) -> tuple[Value, ...]:

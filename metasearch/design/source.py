@@ -59,7 +59,11 @@ def parse(source: str) -> ast.Module:
 
 
 def _tree(source: str) -> ast.Module:
-    """A collection in mid-parse can hand over to a library's parse in another thread, which breaks Python 3.11's."""
+    """Parse with the garbage collector off.
+
+    A collection in mid-parse can switch to another thread in which a library is parsing, and that breaks Python
+    3.11's parser.
+    """
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -71,20 +75,21 @@ def _tree(source: str) -> ast.Module:
 
 def digest(nodes: Sequence[ast.AST]) -> str:
     try:
-        return hashlib.sha256(ascii(_normal(list(nodes))).encode()).hexdigest()[:12]
+        return hashlib.sha256(ascii(_normalised(list(nodes))).encode()).hexdigest()[:12]
     except (RecursionError, ValueError):
         raise DesignError("the code holds an expression that is too large; split it up") from None
 
 
-def _normal(node: object) -> object:
-    """A tree without docstrings or empty fields, which differ between Python versions."""
+def _normalised(node: object) -> object:
+    """A tree without its docstrings, and without empty fields, since those differ between Python versions."""
     if isinstance(node, list):
-        return [_normal(item) for item in node if not _is_bare_constant(item)]
+        return [_normalised(item) for item in node if not _is_bare_constant(item)]
     if isinstance(node, ast.Constant):
         return ("Constant", node.value)
     if isinstance(node, ast.AST):
-        fields = ((name, _normal(value)) for name, value in ast.iter_fields(node))
-        return (type(node).__name__, *((name, value) for name, value in fields if value))
+        fields = [(name, _normalised(value)) for name, value in ast.iter_fields(node)]
+        filled = [(name, value) for name, value in fields if value]
+        return (type(node).__name__, *filled)
     return node
 
 
@@ -94,33 +99,42 @@ def _is_bare_constant(node: object) -> bool:
 
 @lru_cache(maxsize=1024)
 def definitions(source: str) -> tuple[Definition, ...]:
-    """The top-level statements, each with the comments above it. An import gives one per name."""
+    """The top-level statements, each with the comments above it. An import gives one definition per name."""
     source = source.replace("\r\n", "\n").replace("\r", "\n")
-    lines, previous_end = source.split("\n"), 0
-    found: list[Definition] = []
+    lines = source.split("\n")
     body = parse(source).body
-    digest(body)
+    digest(body)  # raises DesignError if an expression is too large to walk
+    parts: list[Definition] = []
+    previous_end = 0
     for index, node in enumerate(body):
         end = node.end_lineno or node.lineno
-        shares_line = node.col_offset > 0 or (index + 1 < len(body) and body[index + 1].lineno == end)
+        next_is_on_same_line = index + 1 < len(body) and body[index + 1].lineno == end
+        shares_line = node.col_offset > 0 or next_is_on_same_line
         text = ast.unparse(node) if shares_line else "\n".join(lines[previous_end:end]).strip()
         previous_end = end
         if isinstance(node, ast.Import | ast.ImportFrom):
-            found += _imports(node)
+            parts += _imports(node)
         elif not _is_bare_constant(node) and not _is_main_guard(node):
-            updated = (node.target.id,) if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name) else ()
-            found.append(Definition(node, text, _binds(node), updated + _uses(text)))
-    return tuple(found)
+            parts.append(Definition(node, text, _binds(node), _uses(node, text)))
+    return tuple(parts)
+
+
+def defined_names(parts: Iterable[Definition]) -> set[str]:
+    """The names that `parts` bind, other than by importing them."""
+    return {name for part in parts if not part.is_import for name in part.binds}
 
 
 def _imports(node: ast.Import | ast.ImportFrom) -> Iterable[Definition]:
     for alias in node.names:
-        single = (
-            ast.Import([alias]) if isinstance(node, ast.Import) else ast.ImportFrom(node.module, [alias], node.level)
-        )
+        single: ast.stmt
+        if isinstance(node, ast.Import):
+            single = ast.Import([alias])
+        else:
+            single = ast.ImportFrom(node.module, [alias], node.level)
         for_effect = alias.name == "*" or getattr(node, "module", "") == "__future__"
         name = alias.asname or alias.name.partition(".")[0]
-        yield Definition(single, ast.unparse(single), frozenset(() if for_effect else (name,)), ())
+        binds = frozenset() if for_effect else frozenset([name])
+        yield Definition(single, ast.unparse(single), binds, uses=())
 
 
 def _is_main_guard(node: ast.stmt) -> bool:
@@ -138,15 +152,16 @@ def _binds(node: ast.stmt) -> frozenset[str]:
     return frozenset()
 
 
-def _uses(text: str) -> tuple[str, ...]:
-    names = global_symbols(text)
-    return tuple(
-        sorted({symbol.get_name() for symbol in names if symbol.is_referenced() or symbol.is_declared_global()})
-    )
+def _uses(node: ast.stmt, text: str) -> tuple[str, ...]:
+    symbols = global_symbols(text)
+    names = sorted({symbol.get_name() for symbol in symbols if symbol.is_referenced() or symbol.is_declared_global()})
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        return (node.target.id, *names)
+    return tuple(names)
 
 
 def global_symbols(source: str) -> list[symtable.Symbol]:
-    """Every mention of a top-level name, in any scope. A local variable of the same name is none."""
+    """Every mention of a top-level name, in any scope. A local variable of the same name does not count."""
     with _PARSING, warnings.catch_warnings(action="ignore"):
         tables = [symtable.symtable(source, "design.py", "exec")]
     for table in tables:
@@ -155,7 +170,7 @@ def global_symbols(source: str) -> list[symtable.Symbol]:
 
 
 def reachable(pool: Sequence[Definition], roots: Iterable[Definition], stop: Collection[str] = ()) -> list[Definition]:
-    """`roots` and what they need from `pool`, each after its needs. Names in `stop` are not followed."""
+    """`roots` and their dependencies in `pool`, with dependencies first. Names in `stop` are not followed."""
     ordered: list[Definition] = []
     seen: set[int] = set()
 
@@ -175,15 +190,17 @@ def reachable(pool: Sequence[Definition], roots: Iterable[Definition], stop: Col
 
 def render(parts: Sequence[Definition]) -> str:
     """A file of `parts` in their order, with the imports gathered at the top."""
-    plain: set[str] = set()
-    names: dict[str, set[str]] = {}
+    single_imports: set[str] = set()
+    from_imports: dict[str, set[str]] = {}  # the names that follow each "from module"
     for part in parts:
         if isinstance(part.node, ast.ImportFrom) and "*" not in part.text:
             head, _, name = part.text.partition(" import ")
-            names.setdefault(head, set()).add(name)
+            from_imports.setdefault(head, set()).add(name)
         elif part.is_import:
-            plain.add(part.text)
-    gathered = [f"{head} import {', '.join(sorted(names[head]))}" for head in sorted(names)]
-    imports = sorted([*sorted(plain), *gathered], key=lambda line: "__future__" not in line)
-    blocks = ["\n".join(imports), *(part.text for part in parts if not part.is_import)]
+            single_imports.add(part.text)
+    imports = sorted(single_imports)
+    imports += [f"{head} import {', '.join(sorted(from_imports[head]))}" for head in sorted(from_imports)]
+    imports.sort(key=lambda line: "__future__" not in line)
+    blocks = ["\n".join(imports)]
+    blocks += [part.text for part in parts if not part.is_import]
     return "\n\n\n".join(filter(None, blocks)) + "\n"

@@ -12,7 +12,7 @@ from metasearch.design.source import Definition, definitions, render
 from metasearch.errors import InputError
 from metasearch.space.space import SLOTS, Module, Space, constant
 
-Choice = dict[str, dict[str, list[str]]]  # "include" or "exclude", then slot, then module names
+Selection = dict[str, dict[str, list[str]]]  # a space's .toml file: "include" or "exclude", then slot, then names
 
 
 def named_spaces() -> dict[str, Path]:
@@ -20,26 +20,33 @@ def named_spaces() -> dict[str, Path]:
 
 
 def load_space(name: str = "default", metric: str | None = None, *, tools: bool = False, roles: bool = False) -> Space:
-    """A named space, or a folder whose modules join the shipped ones. With `metric`, only those that can help."""
-    shipped = content.folder("search_spaces")
-    frame = (shipped / "frame.py").read_text(encoding="utf-8")
-    known, own = _modules(shipped, frame), []
-    if not (listing := named_spaces().get(name)):
+    """Load a named space, or a folder whose modules join the shipped ones.
+
+    Only the modules that can help are offered. That depends on the task's `metric`, if it is given, and on whether
+    the run has `tools` or models in several `roles`.
+    """
+    shipped_folder = content.folder("search_spaces")
+    frame = (shipped_folder / "frame.py").read_text(encoding="utf-8")
+    shipped = _modules(shipped_folder, frame)
+    user_modules = []
+    listing = named_spaces().get(name)
+    if not listing:
         listing = Path(name, "default.toml")
-        own = _modules(Path(name), frame)
-        if not own and not listing.is_file():
+        user_modules = _modules(Path(name), frame)
+        if not user_modules and not listing.is_file():
             raise InputError(
                 f"There is no space {name!r}. Pass {', '.join(named_spaces())} to --space, "
                 "or a folder with modules in workflows/, planning/, memory/ or tools/."
             )
-    choice = _choice(listing if listing.is_file() else named_spaces()["default"], [*known, *own])
-    offered = [m for m in known if _is_chosen(m, choice)]
-    offered += [m for m in own if _is_chosen(m, choice) or not listing.is_file()]
-    has = {metric, *["tools"] * tools, *["roles"] * roles}
-    offered = [m for m in offered if not m.helps or has & set(m.helps) or (not metric and "roles" not in m.helps)]
+    known = [*shipped, *user_modules]
+    if listing.is_file():
+        selected = _selected(known, _read_selection(listing, known))
+    else:
+        selected = _selected(shipped, _read_selection(named_spaces()["default"], known)) + user_modules
+    offered = [module for module in selected if _can_help(module, metric, tools, roles)]
     if not any(module.slot == "workflow" for module in offered):
         raise InputError(f"The space {name!r} has no workflow for this task. Include one in {listing}.")
-    return Space(frame, [*known, *own], offered)
+    return Space(frame, known, offered)
 
 
 def own_modules_hash(name: str) -> str:
@@ -47,31 +54,37 @@ def own_modules_hash(name: str) -> str:
     if name in named_spaces():
         return ""
     paths = sorted([*Path(name).glob("*/[!._]*.py"), *Path(name).glob("default.toml")])
-    return " " + hashlib.sha256(b"\0".join(path.name.encode() + path.read_bytes() for path in paths)).hexdigest()[:16]
+    contents = b"\0".join(path.name.encode() + path.read_bytes() for path in paths)
+    return " " + hashlib.sha256(contents).hexdigest()[:16]
 
 
 def library(name: str) -> str:
     """The definitions in a shipped file of parts, which a strategy builds designs from."""
     text = (content.folder("search_spaces") / "parts" / f"{name}.py").read_text(encoding="utf-8")
-    return render(_own(text))
+    return render(_without_frame_imports(text))
 
 
-def _own(text: str) -> list[Definition]:
+def _without_frame_imports(text: str) -> list[Definition]:
     """A file imports from the frame only to satisfy linters; in a design they share one file."""
     return [part for part in definitions(text) if not part.text.startswith("from search_spaces")]
 
 
 def _modules(folder: Path, frame: str) -> list[Module]:
-    paths = {slot: (folder / ("workflows" if slot == "workflow" else slot)).glob("[!._]*.py") for slot in SLOTS}
-    return [_module(slot, path, frame) for slot in SLOTS for path in sorted(paths[slot])]
+    modules = []
+    for slot in SLOTS:
+        slot_folder = folder / ("workflows" if slot == "workflow" else slot)
+        modules += [_module(slot, path, frame) for path in sorted(slot_folder.glob("[!._]*.py"))]
+    return modules
 
 
 def _module(slot: str, path: Path, frame: str) -> Module:
     try:
         text = path.read_text(encoding="utf-8-sig")
         source = _framed(slot, text, frame)
-        cost, helps = constant(text, "COST", 1.0), constant(text, "HELPS", ())
-        if not (isinstance(cost, int | float) and 0 < cost < math.inf and isinstance(helps, tuple | list)):
+        cost = constant(text, "COST", 1.0)
+        helps = constant(text, "HELPS", ())
+        cost_is_valid = isinstance(cost, int | float) and 0 < cost < math.inf
+        if not cost_is_valid or not isinstance(helps, tuple | list):
             raise DesignError("COST must be a number above zero, and HELPS a tuple of names")
     except (DesignError, OSError, UnicodeError) as error:
         raise InputError(f"{path} cannot be a module: {error}. Mend it, or move it out of the folder.") from None
@@ -80,30 +93,49 @@ def _module(slot: str, path: Path, frame: str) -> Module:
 
 @lru_cache(maxsize=256)
 def _framed(slot: str, text: str, frame: str) -> str:
-    own = _own(text)
-    if not any(slot in part.binds for part in own):
+    """The frame, with the module's definitions in place of the frame's function for `slot`."""
+    module_parts = _without_frame_imports(text)
+    if not any(slot in part.binds for part in module_parts):
         raise DesignError(f"it does not define {slot}()")
-    source = render([*(part for part in definitions(frame) if slot not in part.binds), *own])
+    frame_parts = [part for part in definitions(frame) if slot not in part.binds]
+    source = render([*frame_parts, *module_parts])
     check(merge("def workflow(ctx):\n    return answer(ctx, opening(ctx))\n", source))
     return source
 
 
-def _choice(path: Path, modules: list[Module]) -> Choice:
+def _read_selection(path: Path, modules: list[Module]) -> Selection:
     try:
-        choice = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        selection = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}. Mend or remove it.") from None
-    for kind, table in choice.items():
+    for kind, table in selection.items():
         if kind not in ("include", "exclude") or not isinstance(table, dict):
             raise InputError(f"{path} has {kind!r}, but may hold only the tables [include] and [exclude].")
         for slot, names in table.items():
             valid = [module.name for module in modules if module.slot == slot]
             if not valid or not isinstance(names, list) or any(name not in valid for name in names):
-                cure = f"List some of {', '.join(valid)}" if valid else f"The slots are {', '.join(SLOTS)}"
-                raise InputError(f"{path}: {slot} = {names!r} names no modules. {cure}.")
-    return choice
+                remedy = f"List some of {', '.join(valid)}" if valid else f"The slots are {', '.join(SLOTS)}"
+                raise InputError(f"{path}: {slot} = {names!r} names no modules. {remedy}.")
+    return selection
 
 
-def _is_chosen(module: Module, choice: Choice) -> bool:
-    included = choice.get("include", {}).get(module.slot, [module.name])
-    return module.name in included and module.name not in choice.get("exclude", {}).get(module.slot, [])
+def _selected(modules: list[Module], selection: Selection) -> list[Module]:
+    def is_selected(module: Module) -> bool:
+        included = selection.get("include", {}).get(module.slot, [module.name])
+        excluded = selection.get("exclude", {}).get(module.slot, [])
+        return module.name in included and module.name not in excluded
+
+    return list(filter(is_selected, modules))
+
+
+def _can_help(module: Module, metric: str | None, tools: bool, roles: bool) -> bool:
+    if not module.helps:
+        return True
+    traits = {metric}
+    if tools:
+        traits.add("tools")
+    if roles:
+        traits.add("roles")
+    if traits & set(module.helps):
+        return True
+    return not metric and "roles" not in module.helps

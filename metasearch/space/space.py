@@ -9,11 +9,12 @@ from typing import Any
 from metasearch.design import Design, DesignError, graft, knobs, merge
 from metasearch.design.edit import TUNING
 from metasearch.design.knobs import knob_defaults
-from metasearch.design.source import definitions, digest, parse, reachable
+from metasearch.design.source import defined_names, definitions, digest, parse, reachable
 
 SLOTS = ("workflow", "planning", "memory", "tools")
 NONE = "none"
-GUIDANCE, LEARNT = "GUIDANCE", "LEARNT"
+GUIDANCE = "GUIDANCE"
+LEARNT = "LEARNT"
 
 # The fingerprints that modules had in earlier releases, by which stored designs are still described.
 _EARLIER_FINGERPRINTS = {
@@ -35,22 +36,25 @@ class Module:
     name: str
     source: str
     cost: float = 1.0  # a first guess at its cost, as a multiple of going without
-    helps: tuple[str, ...] = ()  # if it cannot help every task: metrics, or "tools" or "roles" for a run with some
+    # What it is limited to: names of metrics, or "tools" or "roles" for a run that has those. Empty for any task.
+    helps: tuple[str, ...] = ()
 
 
 class Space:
     def __init__(self, frame: str, known: list[Module], offered: list[Module]) -> None:
         """A search draws on the `offered` modules. All `known` ones are recognised by name; the shipped come first."""
         self._frame = frame
-        self._shared = frozenset({*SLOTS, *(name for part in definitions(frame) for name in part.binds)})
+        frame_names = {name for part in definitions(frame) for name in part.binds}
+        self._shared = frozenset({*SLOTS, *frame_names})
         self._factors = lru_cache(maxsize=2**13)(self._read_factors)
         empty = [Module(slot, NONE, frame) for slot in SLOTS if slot != "workflow"]
-        self.modules = {slot: {m.name: m for m in [*empty, *offered] if m.slot == slot} for slot in SLOTS}
-        self._known = {slot: {m.name: m for m in [*empty, *known] if m.slot == slot} for slot in SLOTS}
-        self._names = _EARLIER_FINGERPRINTS | {
-            self._fingerprint(m.source, m.slot): m.name for m in reversed([*empty, *known])
-        }
-        self.baseline = Design(merge(frame, next(m.source for m in known if m.name == "direct")))
+        self.modules = _by_slot_and_name([*empty, *offered])
+        self._known = _by_slot_and_name([*empty, *known])
+        self._names = dict(_EARLIER_FINGERPRINTS)
+        for module in reversed([*empty, *known]):  # of two modules with the same code, the first gives the name
+            self._names[self._fingerprint(module.source, module.slot)] = module.name
+        direct = next(module for module in known if module.name == "direct")
+        self.baseline = Design(merge(frame, direct.source))
 
     def compose(self, choice: Mapping[str, str]) -> Design:
         """The design with the named module in each slot. Slots left out stay as in the baseline."""
@@ -66,54 +70,54 @@ class Space:
     def edit(self, design: Design, *blocks: str, library: str = "") -> Design:
         """`design` with the definitions in `blocks`, which may call on any part of the frame or of `library`."""
         child = Design(merge(self._frame, library, design.source, *blocks))
-        written, kept = (
-            {name for text in texts for part in definitions(text) if not part.is_import for name in part.binds}
-            for texts in (blocks, [child.source])
-        )
+        written = defined_names(part for block in blocks for part in definitions(block))
+        kept = defined_names(definitions(child.source))
         if written and not written & kept:
             raise DesignError(f"workflow never uses {', '.join(sorted(written))}, so nothing changes")
         return child
 
     def takes_modules(self, design: Design) -> bool:
-        """Whether it reaches the slots through the frame's own helpers. A user's design may not."""
+        """Whether the design reaches the slots through the frame's unchanged helpers. A user's design may not."""
         helpers = self._shared - {*SLOTS, GUIDANCE, LEARNT}
-        own, framed = (
-            {digest([part.node]) for part in definitions(text) if part.binds & helpers and not part.is_import}
-            for text in (design.source, self._frame)
-        )
-        return bool(own) and own <= framed
+
+        def helper_digests(source: str) -> set[str]:
+            return {digest([part.node]) for part in definitions(source) if part.binds & helpers and not part.is_import}
+
+        in_design = helper_digests(design.source)
+        return bool(in_design) and in_design <= helper_digests(self._frame)
 
     def factors(self, design: Design) -> Factors:
         """What a design is made of. Code that is no known module is named by its hash."""
         return dict(self._factors(design))
 
     def _read_factors(self, design: Design) -> Factors:
-        found = {}
+        factors = {}
         for slot in SLOTS:
-            mark = self._fingerprint(design.source, slot)
-            found[slot] = self._names.get(mark, f"new-{mark[:4]}") if mark else NONE
-        found |= {knob.name: repr(knob.value) for knob in knobs(design.source)}
+            fingerprint = self._fingerprint(design.source, slot)
+            factors[slot] = self._names.get(fingerprint, f"new-{fingerprint[:4]}") if fingerprint else NONE
+        factors |= {knob.name: repr(knob.value) for knob in knobs(design.source)}
         if guidance(design):
-            found["guidance"] = digest([ast.Constant(guidance(design))])[:4]
+            factors["guidance"] = digest([ast.Constant(guidance(design))])[:4]
         if tuning := constant(design.source, TUNING, None):
-            found["tuning"] = digest([ast.Constant(repr(tuning))])[:4]
-        return found
+            factors["tuning"] = digest([ast.Constant(repr(tuning))])[:4]
+        return factors
 
     def describe(self, factors: Mapping[str, str]) -> str:
-        """A design in a few words, such as "direct + retrieved(k=5) + calculator". Only moved knobs are named."""
-        words = []
-        for slot in SLOTS:
-            module = self._known[slot].get(factors[slot])
-            usual = {knob.name: repr(knob.value) for knob in knobs(module.source)} if module else {}
-            moved = [
-                name.partition(".")[2] + "=" + value.strip("'")
-                for name, value in factors.items()
-                if name.startswith(f"{slot}.") and value != usual.get(name)
-            ]
-            if factors[slot] != NONE:
-                title = module.name if module else f"{factors[slot]} {slot}"
-                words.append(f"{title}({', '.join(moved)})" if moved else title)
-        return " + ".join([*words, *(f"{name} {factors[name]}" for name in ("guidance", "tuning") if name in factors)])
+        """A design in a few words, such as "direct + retrieved(k=5) + calculator". Only changed knobs are named."""
+        words = [self._describe_slot(slot, factors) for slot in SLOTS if factors[slot] != NONE]
+        words += [f"{name} {factors[name]}" for name in ("guidance", "tuning") if name in factors]
+        return " + ".join(words)
+
+    def _describe_slot(self, slot: str, factors: Mapping[str, str]) -> str:
+        module = self._known[slot].get(factors[slot])
+        title = module.name if module else f"{factors[slot]} {slot}"
+        defaults = {knob.name: repr(knob.value) for knob in knobs(module.source)} if module else {}
+        changed = [
+            name.partition(".")[2] + "=" + value.strip("'")
+            for name, value in factors.items()
+            if name.startswith(f"{slot}.") and value != defaults.get(name)
+        ]
+        return f"{title}({', '.join(changed)})" if changed else title
 
     def cost_guess(self, factors: Mapping[str, str]) -> float:
         """A design's cost as a multiple of the baseline's, before anything is measured."""
@@ -124,11 +128,19 @@ class Space:
         return guess
 
     def _fingerprint(self, source: str, slot: str) -> str:
-        """A hash of a slot's function and its own helpers that ignores where the knobs stand."""
+        """A hash of a slot's function and its own helpers. It ignores the values of their knobs."""
         pool = definitions(source)
-        parts = reachable(pool, [part for part in pool if slot in part.binds], stop=self._shared)
+        roots = [part for part in pool if slot in part.binds]
+        parts = reachable(pool, roots, stop=self._shared)
         texts = tuple(part.text for part in parts if not part.is_import)
         return _digest_without_knobs(texts) if texts else ""
+
+
+def _by_slot_and_name(modules: list[Module]) -> dict[str, dict[str, Module]]:
+    table: dict[str, dict[str, Module]] = {slot: {} for slot in SLOTS}
+    for module in modules:
+        table[module.slot][module.name] = module
+    return table
 
 
 @lru_cache(maxsize=1024)
@@ -155,10 +167,12 @@ def _literal(value: object, indent: str = "") -> str:
     """A line for each item of a long list or dict. Strings stay whole, so the size stays near that of `repr`."""
     if len(repr(value)) <= 100 or not isinstance(value, list | dict):
         return repr(value)
-    inner, keys = f"{indent}    ", [f"{key!r}: " for key in value] if isinstance(value, dict) else [""] * len(value)
-    items = zip(keys, value.values() if isinstance(value, dict) else value, strict=True)
-    lines = "".join(f"{inner}{key}{_literal(item, inner)},\n" for key, item in items)
-    return f"{{\n{lines}{indent}}}" if isinstance(value, dict) else f"[\n{lines}{indent}]"
+    inner = f"{indent}    "
+    if isinstance(value, dict):
+        lines = "".join(f"{inner}{key!r}: {_literal(item, inner)},\n" for key, item in value.items())
+        return f"{{\n{lines}{indent}}}"
+    lines = "".join(f"{inner}{_literal(item, inner)},\n" for item in value)
+    return f"[\n{lines}{indent}]"
 
 
 def constant(source: str, name: str, default: Any) -> Any:
@@ -175,5 +189,7 @@ def constant(source: str, name: str, default: Any) -> Any:
 def learners(source: str) -> list[str]:
     """The functions by which a design learns from training rows."""
     parts = definitions(source)
+    if not any(LEARNT in part.binds for part in parts):
+        return []
     functions = [part.node.name for part in parts if isinstance(part.node, ast.FunctionDef)]
-    return [name for name in functions if name.startswith("learn_") and any(LEARNT in part.binds for part in parts)]
+    return [name for name in functions if name.startswith("learn_")]
