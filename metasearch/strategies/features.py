@@ -1,4 +1,4 @@
-"""A design as the value model sees it: several hashed vectors, each a different view of the design."""
+"""A design as the value model sees it: one hashed vector for each group of features."""
 
 import ast
 import math
@@ -16,11 +16,11 @@ from metasearch.design.source import parse
 from metasearch.space import SLOTS, Factors
 from metasearch.space.space import guidance
 
-TEXT_CHARACTERS = 4000  # the last of them are read
+TEXT_CHARACTERS = 4000  # only the end of a longer prompt is read
 _AMOUNTS = {str(count): 1.5 * math.log2(1 + count) for count in range(21)}
 _TOKEN = r"\{\w+\}|\w+|[^\w ]"
 
-Features = Mapping[str, np.ndarray]  # by view. A view that the design has nothing for is left out
+Features = Mapping[str, np.ndarray]  # by group. A group in which the design has no features is left out
 
 
 class FeatureGroup(NamedTuple):
@@ -28,7 +28,7 @@ class FeatureGroup(NamedTuple):
     weight: float  # its share of the differences between designs, before any data
 
 
-VIEWS = {
+FEATURE_GROUPS = {
     "modules": FeatureGroup(256, 0.12),
     "pairs": FeatureGroup(512, 0.025),
     "knobs": FeatureGroup(512, 0.025),
@@ -45,23 +45,31 @@ VIEWS = {
 def features(factors: Factors, source: str) -> Features:
     """Known modules are told apart by name. Code and prompts are read only where a model or a user wrote them."""
     invented = any(factors[slot].startswith("new-") for slot in SLOTS)
-    return _features(tuple(sorted(factors.items())), source if invented or "guidance" in factors else "", invented)
+    has_own_text = invented or "guidance" in factors
+    return _features(tuple(sorted(factors.items())), source if has_own_text else "", invented)
 
 
 @lru_cache(maxsize=2**13)
 def _features(factors: tuple[tuple[str, str], ...], source: str, invented: bool) -> Features:
     modules = {name: f"{name}={value}" for name, value in factors if name in SLOTS}
-    found = {
-        "modules": _hashed("modules", dict.fromkeys(modules.values(), 1)),
-        "pairs": _hashed("pairs", dict.fromkeys(map(" ".join, combinations(modules.values(), 2)), 1)),
-    }
+    pairs = [" ".join(pair) for pair in combinations(modules.values(), 2)]
     knobs = [f"{modules.get(name.partition('.')[0])} {name}={value}" for name, value in factors if "." in name]
-    found["knobs"] = _hashed("knobs", dict.fromkeys(knobs, 1) | _amounts(knobs))
+    vectors = {
+        "modules": _hashed("modules", dict.fromkeys(modules.values(), 1)),
+        "pairs": _hashed("pairs", dict.fromkeys(pairs, 1)),
+        "knobs": _hashed("knobs", dict.fromkeys(knobs, 1) | _amounts(knobs)),
+    }
+    text = ""
     if invented:
-        found["code"] = _unit(_hashed("code", dict.fromkeys(re.findall(r"[^\W\d]{3,}", source), 1)))
-    if text := (_prompts(source) if invented else source and guidance(Design(source)))[-TEXT_CHARACTERS:]:
-        found |= {view: _unit(_hashed(view, read(text))) for view, read in _TEXT_VIEWS.items()}
-    return found
+        code_words = re.findall(r"[^\W\d]{3,}", source)
+        vectors["code"] = _unit(_hashed("code", dict.fromkeys(code_words, 1)))
+        text = _prompts(source)
+    elif source:
+        text = guidance(Design(source))
+    if text:
+        for group, extract in _TEXT_GROUPS.items():
+            vectors[group] = _unit(_hashed(group, extract(text[-TEXT_CHARACTERS:])))
+    return vectors
 
 
 def _amounts(knobs: list[str]) -> dict[str, float]:
@@ -88,10 +96,15 @@ def _words(text: str) -> dict[str, float]:
 
 
 def _edges(text: str) -> dict[str, float]:
-    """How a prompt opens and closes. A model's reply follows on from the close."""
-    exact, trimmed = (re.findall(_TOKEN, each.lower()) for each in (re.sub(r"\{\w+\}", "{x}", text), text.strip()))
-    found: dict[str, float] = {f"close {exact[-size:]}": 1 for size in (1, 2, 3)}
-    return found | {name: 0.7 for size in (1, 2) for name in (f"open {trimmed[:size]}", f"last {trimmed[-size:]}")}
+    """How a prompt opens and closes. The close weighs most, since a model's reply follows on from it."""
+    without_field_names = re.sub(r"\{\w+\}", "{x}", text)
+    exact = re.findall(_TOKEN, without_field_names.lower())
+    trimmed = re.findall(_TOKEN, text.strip().lower())
+    values: dict[str, float] = {f"close {exact[-size:]}": 1 for size in (1, 2, 3)}
+    for size in (1, 2):
+        values[f"open {trimmed[:size]}"] = 0.7
+        values[f"last {trimmed[-size:]}"] = 0.7
+    return values
 
 
 def _ending(text: str) -> dict[str, float]:
@@ -106,16 +119,17 @@ def _layout(text: str) -> dict[str, float]:
 
 def _size(text: str) -> dict[str, float]:
     """Overlapping bins on a log scale, so that similar counts give similar vectors."""
-    counts = {"length": (len(text), 0.4), "lines": (text.count("\n"), 0.5), "fields": (text.count("{"), 0.3)}
-    places = {name: math.log(1 + count) / width for name, (count, width) in counts.items()}
-    return {
-        f"{name} {near}": math.exp(-((near - place) ** 2) / 2)
-        for name, place in places.items()
-        for near in range(int(place) - 2, int(place) + 4)
-    }
+    counts = {"length": len(text), "lines": text.count("\n"), "fields": text.count("{")}
+    bin_widths = {"length": 0.4, "lines": 0.5, "fields": 0.3}
+    values = {}
+    for name, count in counts.items():
+        centre = math.log(1 + count) / bin_widths[name]
+        for index in range(int(centre) - 2, int(centre) + 4):
+            values[f"{name} {index}"] = math.exp(-((index - centre) ** 2) / 2)
+    return values
 
 
-_TEXT_VIEWS: dict[str, Callable[[str], dict[str, float]]] = {
+_TEXT_GROUPS: dict[str, Callable[[str], dict[str, float]]] = {
     "letters": _letters,
     "words": _words,
     "edges": _edges,
@@ -125,10 +139,12 @@ _TEXT_VIEWS: dict[str, Callable[[str], dict[str, float]]] = {
 }
 
 
-def _hashed(view: str, named: Mapping[str, float]) -> np.ndarray:
-    codes = np.array([crc32(name.encode(errors="replace")) for name in named], dtype=np.int64)
-    signed = np.where(codes >> 31, 1, -1) * np.array(list(named.values()))
-    return np.bincount(codes % VIEWS[view].size, signed, VIEWS[view].size).astype(np.float32)
+def _hashed(group: str, values: Mapping[str, float]) -> np.ndarray:
+    """The hashing trick: each feature's name gives its position in the vector, and its sign."""
+    size = FEATURE_GROUPS[group].size
+    hashes = np.array([crc32(name.encode(errors="replace")) for name in values], dtype=np.int64)
+    signs = np.where(hashes >> 31, 1, -1)
+    return np.bincount(hashes % size, signs * np.array(list(values.values())), size).astype(np.float32)
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:

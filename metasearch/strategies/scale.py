@@ -8,37 +8,54 @@ import numpy as np
 from metasearch.evaluation.difficulty import sigmoid
 from metasearch.store import Trial
 
-SPREAD, SPREAD_LABELS = 0.8, 2  # of scores in log-odds before any data, and how many labels that guess is worth
+SPREAD = 0.8  # the standard deviation of scores in log-odds that is assumed before any data
+SPREAD_LABELS = 2  # how many labels that assumption is worth
 EDGE = 0.03  # scores are kept this far from 0 and 1
-ROW_NOISE = 0.45  # of a coin's variance: a row's difficulty accounts for the rest
-RANKED = 0.7  # the part of a value that comes from its rank among the labels, so that a few collapses do not rule a fit
-_ODDS = np.linspace(-6, 6, 241)
+ROW_NOISE = 0.45  # a row's noise, as a share of a coin's variance. Its difficulty accounts for the rest
+RANKED = 0.7  # the share of a value that comes from its rank, so that a few very low scores do not dominate a fit
+_GRID = np.linspace(-6, 6, 241)
 
 
 class Scale:
     def __init__(self, labels: Sequence[Trial]) -> None:
+        """Tabulate the value of each log-odds in `_GRID`, as a blend of its smoothed rank and its z-score."""
         odds, noise = _log_odds(labels)
-        real = max(odds.var() - noise.mean(), odds.var() / 2)
-        variance = (len(odds) * real + SPREAD_LABELS * SPREAD**2) / (len(odds) + SPREAD_LABELS)
-        ranks = np.tanh((_ODDS[:, None] - odds) / np.sqrt(noise + (SPREAD / len(odds)) ** 2)).mean(axis=1)
-        self._values = RANKED * math.sqrt(3) * ranks + (1 - RANKED) * (_ODDS - odds.mean()) / math.sqrt(variance)
+        signal_variance = max(odds.var() - noise.mean(), odds.var() / 2)
+        variance = (len(odds) * signal_variance + SPREAD_LABELS * SPREAD**2) / (len(odds) + SPREAD_LABELS)
+        smoothing = np.sqrt(noise + (SPREAD / len(odds)) ** 2)
+        ranks = np.tanh((_GRID[:, None] - odds) / smoothing).mean(axis=1)
+        from_rank = RANKED * math.sqrt(3) * ranks
+        from_z_score = (1 - RANKED) * (_GRID - odds.mean()) / math.sqrt(variance)
+        self._values = from_rank + from_z_score
         if odds.std() > 1e-6:
-            self._values *= math.sqrt(odds.var() / variance) / np.interp(odds, _ODDS, self._values).std()
+            self._values *= math.sqrt(odds.var() / variance) / self._value(odds).std()
 
     def measured(self, trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
-        """Each one's value and its variance."""
+        """Each trial's value on this scale, and the variance of that value."""
         odds, noise = _log_odds(trials)
-        low, value, high = (np.interp(odds + side * np.sqrt(noise), _ODDS, self._values) for side in (-1, 0, 1))
-        return value, ((high - low) / 2) ** 2
+        low = self._value(odds - np.sqrt(noise))
+        high = self._value(odds + np.sqrt(noise))
+        return self._value(odds), ((high - low) / 2) ** 2
 
     def scores(self, means: np.ndarray, variances: np.ndarray) -> tuple[list[float], list[float]]:
-        """Back to scores, and their standard deviations."""
-        odds = (np.interp(means + side * np.sqrt(variances), self._values, _ODDS) for side in (-1, 0, 1))
-        low, score, high = ((sigmoid(each) - EDGE) / (1 - 2 * EDGE) for each in odds)
-        return score.clip(0, 1).tolist(), ((high - low) / 2).clip(1e-4).tolist()
+        """Turn values back into scores, and their variances into standard deviations of those scores."""
+        low = self._score(means - np.sqrt(variances))
+        high = self._score(means + np.sqrt(variances))
+        scores = self._score(means).clip(0, 1)
+        deviations = ((high - low) / 2).clip(1e-4)
+        return scores.tolist(), deviations.tolist()
+
+    def _value(self, odds: np.ndarray) -> np.ndarray:
+        return np.asarray(np.interp(odds, _GRID, self._values))
+
+    def _score(self, values: np.ndarray) -> np.ndarray:
+        odds = np.interp(values, self._values, _GRID)
+        return np.asarray((sigmoid(odds) - EDGE) / (1 - 2 * EDGE))
 
 
 def _log_odds(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
-    chance = EDGE + (1 - 2 * EDGE) * np.array([trial.score for trial in trials], dtype=float)
+    """Each trial's score in log-odds, and its sampling variance."""
+    probability = EDGE + (1 - 2 * EDGE) * np.array([trial.score for trial in trials], dtype=float)
     rows = np.array([trial.rows for trial in trials])
-    return np.log(chance / (1 - chance)), ROW_NOISE / (rows * (chance * (1 - chance)).clip(0.1))
+    coin_variance = (probability * (1 - probability)).clip(0.1)
+    return np.log(probability / (1 - probability)), ROW_NOISE / (rows * coin_variance)

@@ -9,7 +9,8 @@ import numpy as np
 
 from metasearch.strategies.value_model import Prior
 
-MOST_RUNS, OWN_LESSONS = 50, 16
+MOST_RUNS = 50
+MOST_SAME_TASK_RUNS = 16
 SAME_TASK = 0.9  # the likeness from which a run is taken to be on this task
 TRUST = {"task": 0.8, "model": 0.7, "any": 0.5}
 
@@ -29,40 +30,49 @@ class Earlier(NamedTuple):
 def priors(runs: Sequence[Earlier]) -> list[Prior]:
     """A prior for each run on this task; one for this model's other tasks; and one for all other tasks."""
     runs = sorted(runs, key=lambda run: -run.weight)[:MOST_RUNS]
-    own = [run for run in runs if run.likeness >= SAME_TASK][:OWN_LESSONS]
-    others = [run._replace(effects=cache(run.effects)) for run in runs if run.likeness < SAME_TASK]
-    total = max(1, sum(run.weight for run in own))
-    found = [Prior(run.effects(), TRUST["task"] * run.weight / total) for run in own]
-    for name, group in (("model", [run for run in others if run.same_model]), ("any", others)):
-        if group:
-            found.append(Prior(_mean(group), TRUST[name] / (1 + 2 * bool(own))))
-    return found
+    same_task = [run for run in runs if run.likeness >= SAME_TASK][:MOST_SAME_TASK_RUNS]
+    other_tasks = [run._replace(effects=cache(run.effects)) for run in runs if run.likeness < SAME_TASK]
+    same_model = [run for run in other_tasks if run.same_model]
+    total = max(1, sum(run.weight for run in same_task))
+    result = [Prior(run.effects(), TRUST["task"] * run.weight / total) for run in same_task]
+    discount = 3 if same_task else 1  # other tasks count for less once there are runs on this one
+    if same_model:
+        result.append(Prior(_mean(same_model), TRUST["model"] / discount))
+    if other_tasks:
+        result.append(Prior(_mean(other_tasks), TRUST["any"] / discount))
+    return result
 
 
 def _mean(runs: Sequence[Earlier]) -> Effects:
-    """Weights that add up to less than one leave it nearer to nothing."""
-    total, found = max(1, sum(run.weight for run in runs)), dict[str, np.ndarray]()
+    """The weighted mean of the runs' effects. If the weights add up to less than one, it shrinks towards zero."""
+    total = max(1, sum(run.weight for run in runs))
+    mean: dict[str, np.ndarray] = {}
     for run in runs:
-        for view, effect in run.effects().items():
-            found[view] = found.get(view, 0) + effect * run.weight / total
-    return found
+        for group, effect in run.effects().items():
+            mean[group] = mean.get(group, 0) + effect * run.weight / total
+    return mean
 
 
-def as_rows(taught: Sequence[Prior]) -> list[list[str]]:
-    """For the archive: each prior's trust, then the name and half-precision vector of each view."""
-    return [
-        [
-            repr(trust),
-            *(f"{view} {base64.b64encode(e.astype('<f2').tobytes()).decode()}" for view, e in effects.items()),
-        ]
-        for effects, trust in taught
-    ]
+def as_rows(run_priors: Sequence[Prior]) -> list[list[str]]:
+    """A row for the archive from each prior: its trust, then each feature group's name and half-precision vector."""
+    rows = []
+    for prior in run_priors:
+        row = [repr(prior.trust)]
+        for group, effect in prior.effects.items():
+            encoded = base64.b64encode(effect.astype("<f2").tobytes()).decode()
+            row.append(f"{group} {encoded}")
+        rows.append(row)
+    return rows
 
 
 def from_rows(rows: Sequence[Sequence[str]]) -> tuple[Prior, ...]:
-    def effects(cells: Sequence[str]) -> Effects:
-        return {
-            view: np.frombuffer(base64.b64decode(text), "<f2").astype(float) for view, text in map(str.split, cells)
-        }
+    return tuple(map(_from_row, rows))
 
-    return tuple(Prior(effects(cells), float(trust)) for trust, *cells in rows)
+
+def _from_row(row: Sequence[str]) -> Prior:
+    trust, *cells = row
+    effects = {}
+    for cell in cells:
+        group, encoded = cell.split()
+        effects[group] = np.frombuffer(base64.b64decode(encoded), "<f2").astype(float)
+    return Prior(effects, float(trust))

@@ -1,6 +1,6 @@
 """The value model's first labels: a greedy pairwise covering array, then balanced Bayesian sampling."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 from random import Random
 
@@ -13,50 +13,73 @@ from metasearch.strategies.value_model import ValueModel
 
 MOST_OF_A_LIMIT = 1 / 3
 BATCH = 4  # half of its picks seek good designs, and half bad ones
-KAPPA = 2.0
+KAPPA = 2.0  # standard deviations in a confidence bound
 CANDIDATES = 300
 BALANCED = ("may score high", "may score low")
 
 
 def warm_up(space: Space, history: History, rng: Random, designs: int) -> Proposal | None:
-    """The next of up to `designs` labels; None once warm-up is over."""
-    later = [trial for trial in history.trials[1:] if trial.operator not in ("start", "archive")]
-    if history.used > MOST_OF_A_LIMIT or len(later) >= designs or any(t.operator != "warmup" for t in later):
+    """The next of up to `designs` warm-up designs, or None once warm-up is over."""
+    proposed = [trial for trial in history.trials[1:] if trial.operator not in ("start", "archive")]
+    search_has_begun = any(trial.operator != "warmup" for trial in proposed)
+    if history.used > MOST_OF_A_LIMIT or len(proposed) >= designs or search_has_begun:
         return None
-    tier = space.modules["workflow"].get("tier")
-    for model, role in (("dearest", history.roles[-1]), ("cheapest", history.roles[0])):
-        if tier and "roles" in tier.helps and role != EXECUTOR:  # what a cascade must beat; the baseline is one such
-            alone = Design(set_knob(space.compose({"workflow": "tier"}).source, "workflow.model", model))
-            if alone.id not in history.seen:
-                return Proposal(alone, "warmup", (str(history.trials[0].design_id),), f"the {model} model alone")
-    tried = {tuple(trial.factors[slot] for slot in SLOTS) for trial in history.trials}
-    rows = list(product(*(space.modules[slot] for slot in SLOTS)))
-    rng.shuffle(rows)
-    choices = [dict(zip(SLOTS, names, strict=True)) for names in rows if names not in tried]
+    parents = (str(history.trials[0].design_id),)
+    for model, design in _single_model_designs(space, history.roles):
+        if design.id not in history.seen:
+            return Proposal(design, "warmup", parents, f"the {model} model alone")
+    choices = _untried_choices(space, history, rng)
     if not choices:
         return None
-    choice, why = _covering(space, history.trials, choices) or _balanced(space, history, choices[:CANDIDATES])
-    return Proposal(space.compose(choice), "warmup", (str(history.trials[0].design_id),), why)
+    choice, rationale = _covering(space, history.trials, choices) or _balanced(space, history, choices[:CANDIDATES])
+    return Proposal(space.compose(choice), "warmup", parents, rationale)
+
+
+def _single_model_designs(space: Space, roles: Sequence[str]) -> Iterator[tuple[str, Design]]:
+    """The most and the least expensive model alone, which a cascade must beat. The executor alone is the baseline."""
+    tier = space.modules["workflow"].get("tier")
+    if not tier or "roles" not in tier.helps:
+        return
+    for model, role in (("dearest", roles[-1]), ("cheapest", roles[0])):
+        if role != EXECUTOR:
+            source = space.compose({"workflow": "tier"}).source
+            yield model, Design(set_knob(source, "workflow.model", model))
+
+
+def _untried_choices(space: Space, history: History, rng: Random) -> list[Factors]:
+    """Every untried choice of a module for each slot, in random order."""
+    tried = {_module_names(trial) for trial in history.trials}
+    everything = list(product(*(space.modules[slot] for slot in SLOTS)))
+    rng.shuffle(everything)
+    return [dict(zip(SLOTS, names, strict=True)) for names in everything if names not in tried]
+
+
+def _module_names(trial: Trial) -> tuple[str, ...]:
+    return tuple(trial.factors[slot] for slot in SLOTS)
 
 
 def _covering(space: Space, trials: Sequence[Trial], choices: list[Factors]) -> tuple[Factors, str] | None:
-    """The design that covers the most untried pairs for its cost. Some modules help only together."""
+    """The choice that covers the most untried pairs of modules for its cost, since some help only together."""
     covered = {pair for trial in trials for pair in pairs(trial.factors)}
-    callers = {name for name, module in space.modules["tools"].items() if module.helps == ("tools",)}
-    if not any(trial.factors["tools"] in callers for trial in trials):  # a user's tools were given to be used
-        choices = [choice for choice in choices if choice["tools"] in callers] or choices
+    tool_callers = {name for name, module in space.modules["tools"].items() if module.helps == ("tools",)}
+    if not any(trial.factors["tools"] in tool_callers for trial in trials):  # a user's tools were given to be used
+        choices = [choice for choice in choices if choice["tools"] in tool_callers] or choices
     best = max(choices, key=lambda choice: len(pairs(choice) - covered) / space.cost_guess(choice))
     return None if pairs(best) <= covered else (best, "covers untried module pairs")
 
 
 def _balanced(space: Space, history: History, choices: list[Factors]) -> tuple[Factors, str]:
-    """By upper and lower confidence bounds in turn. The model is refitted between batches, not within one."""
-    place = sum(trial.rationale in BALANCED for trial in history.trials) % BATCH
-    model = ValueModel(space, History(history.trials[: len(history.trials) - place]).scored)
-    sign = -1 if place % 2 else 1
-    bounds = [sign * each.score + KAPPA * each.uncertainty for each in model.predict([(c, "") for c in choices])]
-    return choices[bounds.index(max(bounds))], BALANCED[place % 2]
+    """Choose by upper and lower confidence bounds in turn. The model is refitted between batches, not within one."""
+    place_in_batch = sum(trial.rationale in BALANCED for trial in history.trials) % BATCH
+    before_batch = History(history.trials[: len(history.trials) - place_in_batch])
+    model = ValueModel(space, before_batch.scored)
+    predictions = model.predict([(choice, "") for choice in choices])
+    turn = place_in_batch % 2
+    sign = 1 if turn == 0 else -1
+    bounds = [sign * prediction.score + KAPPA * prediction.uncertainty for prediction in predictions]
+    return choices[bounds.index(max(bounds))], BALANCED[turn]
 
 
 def pairs(factors: Mapping[str, str]) -> set[tuple[tuple[str, str], ...]]:
-    return set(combinations(((slot, factors[slot]) for slot in SLOTS), 2))
+    modules = [(slot, factors[slot]) for slot in SLOTS]
+    return set(combinations(modules, 2))
