@@ -10,7 +10,7 @@ from metasearch.design import Design, knobs, set_knob
 from metasearch.space import SLOTS, Factors, Space
 from metasearch.store import Trial
 from metasearch.strategies import History, Proposal
-from metasearch.strategies.agentswift import CANDIDATES, WARM_UP, selection_odds, uncertainty
+from metasearch.strategies.agentswift import CANDIDATES, WARM_UP, selection_probabilities, uncertainty
 from metasearch.strategies.mcts import PARENTS, Mcts, bandit
 from metasearch.strategies.operators import OPERATORS
 from metasearch.strategies.tpe import Tpe
@@ -29,7 +29,7 @@ class Recombination:
             return proposal
         pool = history.scored
         parts = _parts(self._space)
-        odds = selection_odds([trial.score or 0 for trial in pool], list(map(uncertainty, pool)))
+        odds = selection_probabilities([trial.score or 0 for trial in pool], list(map(uncertainty, pool)))
         for parent in rng.choices(pool, odds, k=len(pool)):
             swapped = (self._space.graft(Design(parent.source), *part) for part in rng.sample(parts, len(parts)))
             new = (design for design in swapped if design.id not in history.seen)
@@ -57,7 +57,7 @@ def _parts(space: Space) -> list[tuple[str, str]]:
 class Default(Mcts):
     """`mcts` with its code operators alone."""
 
-    def odds(self, history: History, rng: Random) -> dict[str, float]:
+    def operator_weights(self, history: History, rng: Random) -> dict[str, float]:
         return bandit(list(OPERATORS), history, rng)
 
 
@@ -65,7 +65,8 @@ class Flat(Default):
     """The parents are drawn from all designs, by AgentSwift's soft mixed selection."""
 
     def ask(self, history: History, rng: Random) -> Proposal | None:
-        odds = selection_odds([trial.score or 0 for trial in history.scored], list(map(uncertainty, history.scored)))
+        scores = [trial.score or 0 for trial in history.scored]
+        odds = selection_probabilities(scores, list(map(uncertainty, history.scored)))
         self._drawn = rng.choices(history.scored, odds, k=PARENTS)
         return super().ask(history, rng)
 
@@ -85,7 +86,8 @@ class WithTpe(Default):
 
     def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
         led = [trial.status == "led" for trial in history.by("tpe")]
-        wins = rng.betavariate(1 + sum(led), 1 + len(led) - sum(led)) > max(self.odds(history, rng).values())
+        draw = rng.betavariate(1 + sum(led), 1 + len(led) - sum(led))
+        wins = draw > max(self.operator_weights(history, rng).values())
         return Tpe(self._space).ask(history, rng) if wins else super()._expand(history, model, rng)
 
 

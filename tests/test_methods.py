@@ -213,7 +213,7 @@ def test_the_edge_from_a_lying_agent_to_the_output_falls(search, server, monkeyp
 
     trial = search("gptswarm", 2)[-1]
 
-    liar, *others = gptswarm.Policy(**trial.notes["policy"]).odds[-4:]
+    liar, *others = gptswarm.Policy(**trial.notes["policy"]).probabilities[-4:]
     assert liar < 0.4 and liar < min(others)
     assert "(0, 4)" not in trial.source and trial.score > 0.9
 

@@ -26,9 +26,11 @@ def trials(result):
 def test_soft_mixed_selection():
     scores = (0.8, 0.6, 0.4)
 
-    assert agentswift.selection_odds(scores, (0, 0.1, 0.3)) == pytest.approx((0.3818, 0.3216, 0.2966), abs=5e-5)
-    assert agentswift.selection_odds(scores, (0, 0, 0)) == pytest.approx((0.4204, 0.3236, 0.2560), abs=5e-5)
-    assert min(agentswift.selection_odds((1, 0, 0), (1, 0, 0))) >= 0.3 / 3
+    assert agentswift.selection_probabilities(scores, (0, 0.1, 0.3)) == pytest.approx(
+        (0.3818, 0.3216, 0.2966), abs=5e-5
+    )
+    assert agentswift.selection_probabilities(scores, (0, 0, 0)) == pytest.approx((0.4204, 0.3236, 0.2560), abs=5e-5)
+    assert min(agentswift.selection_probabilities((1, 0, 0), (1, 0, 0))) >= 0.3 / 3
 
 
 def test_uncertainty_is_the_value_models_error_and_visits_reach_every_ancestor():

@@ -28,15 +28,16 @@ class Entry(NamedTuple):
     build: Callable[[Space, MetaAgent, Options], Strategy]
     summary: str
     uses_meta: bool = True
-    needs_code: bool = False  # from its meta-model, which the embedded one cannot write
+    needs_code: bool = False  # its meta-model must write code, which the embedded one cannot
     learns: bool = False  # it has a value model, and so takes Options and a warm start
     acts: bool = True  # it can search in an environment
     waits: bool = False  # it needs each design's score before its next step, so one races at a time
 
 
-def plain(kind: Callable[[Space, MetaAgent], Strategy], summary: str, **traits: bool) -> Entry:
-    """For a strategy that takes no options, and waits unless it is told otherwise."""
-    return Entry(lambda space, meta, _: kind(space, meta), summary, **{"waits": True} | traits)
+def plain(strategy_class: Callable[[Space, MetaAgent], Strategy], summary: str, **traits: bool) -> Entry:
+    """The entry for a strategy that takes no options. `waits` is true unless `traits` says otherwise."""
+    traits.setdefault("waits", True)
+    return Entry(lambda space, meta, _: strategy_class(space, meta), summary, **traits)
 
 
 STRATEGIES = {

@@ -11,8 +11,13 @@ from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 
 SEEDS = (
-    *("chain_of_thought", "self_consistency", "self_refine", "debate"),
-    *("step_back", "quality_diversity", "role_assignment"),
+    "chain_of_thought",
+    "self_consistency",
+    "self_refine",
+    "debate",
+    "step_back",
+    "quality_diversity",
+    "role_assignment",
 )
 REPAIRS = 3
 REQUEST = """\
@@ -29,30 +34,33 @@ REFLECTIONS = (
 
 class Adas:
     def __init__(self, space: Space, meta: MetaAgent) -> None:
-        self._space, self._meta = space, meta
+        self._space = space
+        self._meta = meta
 
     def ask(self, history: History, rng: Random) -> Proposal:
         for name in SEEDS:
-            if (seed := self._space.compose({"workflow": name})).id not in history.seen:
+            seed = self._space.compose({"workflow": name})
+            if seed.id not in history.seen:
                 return Proposal(seed, "seed")
         return self._meta.attempt(lambda: self._generation(history), "adas", history)
 
     def _generation(self, history: History) -> tuple[Design, str]:
-        archive = "\n\n".join(self._entry(trial) for trial in history.scored if trial.status != "failed")
+        archive = "\n\n".join(self._archive_entry(trial) for trial in history.scored if trial.status != "failed")
         brief = prompts.sections({"Task": self._meta.task_text, "Archive": archive, "Your turn": REQUEST})
         messages = prompts.conversation(brief)
         for reflection in REFLECTIONS:
-            messages = prompts.continued(messages, self._meta.ask(messages, history).text, reflection)
-        return self._meta.repaired(messages, history, lambda blocks: self._working(blocks, history), REPAIRS)
+            reply = self._meta.ask(messages, history)
+            messages = prompts.continued(messages, reply.text, reflection)
+        return self._meta.repaired(messages, history, lambda blocks: self._working_design(blocks, history), REPAIRS)
 
-    def _working(self, blocks: list[str], history: History) -> Design:
+    def _working_design(self, blocks: list[str], history: History) -> Design:
         design = self._meta.tried(self._space.edit(self._space.baseline, *blocks), history)
         if design.id not in history.seen and not any(episode.score for episode in self._meta.traces(design)):
             shown = prompts.worst_traces(self._meta.traces(design)[:1])
             raise DesignError(f"it scored zero on every training row that it tried, such as:\n{shown}")
         return design
 
-    def _entry(self, trial: Trial) -> str:
+    def _archive_entry(self, trial: Trial) -> str:
         scores = list(self._meta.evaluator.validation_record(trial).scores.values())
         median, low, high = bootstrap(scores)
         fitness = f"Fitness: median {median:.0%}, 95% interval {low:.0%} to {high:.0%}, on {len(scores)} rows."

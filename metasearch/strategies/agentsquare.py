@@ -18,22 +18,24 @@ RECOMBINE = "Name the most promising module for each slot, a line each, as `slot
 
 class AgentSquare:
     def __init__(self, space: Space, meta: MetaAgent) -> None:
-        self._space, self._meta = space, meta
+        self._space = space
+        self._meta = meta
 
     def ask(self, history: History, rng: Random) -> Proposal:
         """An iteration evolves each slot of one agent, then recombines. A slot that yields nothing is skipped."""
-        first, base = history.noted("next", [0, None])
-        agent = next((trial for trial in history.scored if trial.design_id == base), history.eligible[0])
-        for place in range(first, len(SLOTS)):
-            proposal = self._meta.attempt(
-                partial(self._evolved, agent, SLOTS[place], history), "evolve", history, agent
-            )
+        next_slot, agent_id = history.noted("next", [0, None])
+        best = history.eligible[0]
+        agent = next((trial for trial in history.scored if trial.design_id == agent_id), best)
+        for index in range(next_slot, len(SLOTS)):
+            evolve = partial(self._evolved, agent, SLOTS[index], history)
+            proposal = self._meta.attempt(evolve, "evolve", history, agent)
             if proposal.design:
-                return replace(proposal, notes={"next": [place + 1, agent.design_id]})
-        return replace(self._recombined(history.eligible[0], history, rng), notes={"next": [0, None]})
+                return replace(proposal, notes={"next": [index + 1, agent.design_id]})
+        return replace(self._recombined(best, history, rng), notes={"next": [0, None]})
 
     def _evolved(self, agent: Trial, slot: str, history: History) -> tuple[Design, str]:
-        parent, archive = Design(agent.source), parts.catalogue(self._pools(history), [slot])
+        parent = Design(agent.source)
+        archive = parts.catalogue(self._pools(history), [slot])
         texts = {"Agent": f"```python\n{agent.source}```", f"Archive of {slot} modules": archive}
 
         def build(blocks: list[str]) -> Design:
@@ -44,34 +46,42 @@ class AgentSquare:
         return self._meta.repaired(request, history, build, repairs=0)
 
     def _recombined(self, agent: Trial, history: History, rng: Random) -> Proposal:
-        pools, predicted = self._pools(history), dict[str, float]()
+        predicted: dict[str, float] = {}
 
         def best_variant() -> tuple[Design, str]:
-            texts = {"Agent": agent.description, "Modules": parts.catalogue(pools)}
-            reply = self._meta.ask(self._request(texts, RECOMBINE, history), history).text
-            possible, variants = parts.possible_swaps(pools, agent), dict[str, tuple[Design, str]]()
-            for swaps in (parts.named_swaps(reply, possible), rng.sample(possible, len(possible))):
-                for (slot, name), design in parts.swapped(self._space, Design(agent.source), pools, swaps):
-                    if design.id not in history.seen:
-                        variants.setdefault(slot, (design, f"{slot} is now {name}"))
-                if variants:
-                    break
-            else:
-                raise DesignError("every swap of one module has been tried")
-            designs = [design for design, _ in variants.values()]
-            estimates = InContextModel(self._space, history, self._meta).screen(designs)
-            predicted.update((design.id, each.score) for design, each in zip(designs, estimates, strict=True))
-            return max(variants.values(), key=lambda variant: predicted[variant[0].id])
+            variants = self._variants(agent, history, rng)
+            designs = [design for design, _ in variants]
+            predictions = InContextModel(self._space, history, self._meta).screen(designs)
+            for design, prediction in zip(designs, predictions, strict=True):
+                predicted[design.id] = prediction.score
+            return max(variants, key=lambda variant: predicted[variant[0].id])
 
         proposal = self._meta.attempt(best_variant, "recombine", history, agent)
         return replace(proposal, predicted=predicted[proposal.design.id]) if proposal.design else proposal
 
+    def _variants(self, agent: Trial, history: History, rng: Random) -> list[tuple[Design, str]]:
+        """At most one untried swap for each slot. Random swaps stand in if the meta-model names no usable one."""
+        pools = self._pools(history)
+        texts = {"Agent": agent.description, "Modules": parts.catalogue(pools)}
+        reply = self._meta.ask(self._request(texts, RECOMBINE, history), history)
+        possible = parts.possible_swaps(pools, agent)
+        named = parts.named_swaps(reply.text, possible)
+        shuffled = rng.sample(possible, len(possible))
+        for swaps in (named, shuffled):
+            by_slot: dict[str, tuple[Design, str]] = {}
+            for (slot, name), design in parts.swapped(self._space, Design(agent.source), pools, swaps):
+                if design.id not in history.seen:
+                    by_slot.setdefault(slot, (design, f"{slot} is now {name}"))
+            if by_slot:
+                return list(by_slot.values())
+        raise DesignError("every swap of one module has been tried")
+
     def _request(self, texts: dict[str, str], request: str, history: History) -> list[dict[str, str]]:
         tested = "\n".join(f"- {prompts.record(trial)}" for trial in history.scored[-EXAMPLES:])
-        whole = {"Task": self._meta.task_text, **texts, "Tested agents": tested, "Your turn": request}
-        return prompts.conversation(prompts.sections(whole))
+        sections = {"Task": self._meta.task_text, **texts, "Tested agents": tested, "Your turn": request}
+        return prompts.conversation(prompts.sections(sections))
 
     def _pools(self, history: History) -> parts.Pools:
-        """A new module joins once an agent that holds it has got something right."""
+        """A new module joins the pools once an agent that holds it has got something right."""
         record = self._meta.evaluator.validation_record
         return parts.pools(self._space, (trial for trial in history.scored if any(record(trial).scores.values())))

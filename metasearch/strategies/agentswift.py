@@ -17,15 +17,17 @@ from metasearch.strategies.options import Options
 from metasearch.strategies.replies import read_reply
 from metasearch.strategies.warmup import warm_up
 
-ALPHA, LAMBDA, BETA = 3.0, 0.3, 0.4
-CANDIDATES = 3  # at each stage
+ALPHA = 3.0  # the sharpness of the softmax that selects a parent
+LAMBDA = 0.3  # the share of the selection that is uniform
+BETA = 0.4  # the weight of uncertainty against score
+CANDIDATES = 3  # for each of recombination, mutation and refinement
 WARM_UP = 12
-EXPERIENCE = 40  # records shown
+EXPERIENCE = 40  # scored designs shown to the meta-model
 
-Candidate = tuple[Design, str]
+Candidate = tuple[Design, str]  # a design and its rationale
 
 
-def selection_odds(
+def selection_probabilities(
     scores: Sequence[float], uncertainties: Sequence[float], alpha: float = ALPHA, beta: float = BETA
 ) -> list[float]:
     """Soft mixed selection: a softmax of score and uncertainty, mixed with a uniform draw."""
@@ -50,30 +52,34 @@ def visits(scored: Sequence[Trial]) -> dict[str | None, int]:
 
 class AgentSwift:
     def __init__(self, space: Space, meta: MetaAgent, options: Options) -> None:
-        self._space, self._meta, self._options = space, meta, options
+        self._space = space
+        self._meta = meta
+        self._options = options
 
     def ask(self, history: History, rng: Random) -> Proposal:
         if proposal := warm_up(self._space, history, rng, self._options.warmup_or(WARM_UP)):
             return proposal
-        pool, model = history.scored, self._options.fit(self._space, history, self._meta)
-        parent = rng.choices(pool, selection_odds([t.score or 0 for t in pool], list(map(uncertainty, pool))))[0]
-        predictions: dict[str, float] = {}
+        model = self._options.fit(self._space, history, self._meta)
+        scores = [trial.score or 0 for trial in history.scored]
+        uncertainties = [uncertainty(trial) for trial in history.scored]
+        parent = rng.choices(history.scored, selection_probabilities(scores, uncertainties))[0]
+        predicted: dict[str, float] = {}
 
         def expand() -> Candidate:
-            child, steps = Design(parent.source), []
-            for stage in (self._recombine, self._mutate, self._refine):
-                candidates = stage(child, parent, history, rng)
-                if stage == self._refine:  # earlier stages may pass through a design that has been scored
-                    candidates = [candidate for candidate in candidates if candidate[0].id not in history.seen]
+            child = Design(parent.source)
+            rationales = []
+            for operation in (self._recombine, self._mutate, self._refine):
+                candidates = operation(child, parent, history, rng)
                 designs = [design for design, _ in candidates]
-                predictions.update((d.id, each.score) for d, each in zip(designs, model.screen(designs), strict=True))
+                for design, prediction in zip(designs, model.screen(designs), strict=True):
+                    predicted[design.id] = prediction.score
                 if candidates:
-                    child, step = max(candidates, key=lambda candidate: predictions[candidate[0].id])
-                    steps.append(step)
-            return child, " ".join(steps)
+                    child, rationale = max(candidates, key=lambda candidate: predicted[candidate[0].id])
+                    rationales.append(rationale)
+            return child, " ".join(rationales)
 
         proposal = self._meta.attempt(expand, "agentswift", history, parent)
-        return replace(proposal, predicted=predictions[proposal.design.id]) if proposal.design else proposal
+        return replace(proposal, predicted=predicted[proposal.design.id]) if proposal.design else proposal
 
     def _recombine(self, child: Design, parent: Trial, history: History, rng: Random) -> list[Candidate]:
         """The meta-model names parts to swap in. Random ones make up the number."""
@@ -81,13 +87,12 @@ class AgentSwift:
         request = (
             f"Name the {CANDIDATES} most promising swaps of one part, a line each, as `slot: name`. Write no code."
         )
-        reply = self._ask(
-            child, {"Parts": parts.catalogue(pools), "Experience": _experience(history)}, request, history
-        )
-        options = parts.possible_swaps(pools, parent)
-        swaps = [*parts.named_swaps(reply, options), *rng.sample(options, len(options))]
-        found = islice(parts.swapped(self._space, child, pools, swaps), CANDIDATES)
-        return [(design, f"Recombined: {slot} is now {name}.") for (slot, name), design in found]
+        evidence = {"Parts": parts.catalogue(pools), "Experience": _experience(history)}
+        reply = self._ask(child, evidence, request, history)
+        possible = parts.possible_swaps(pools, parent)
+        swaps = parts.named_swaps(reply, possible) + rng.sample(possible, len(possible))
+        variants = islice(parts.swapped(self._space, child, pools, swaps), CANDIDATES)
+        return [(design, f"Recombined: {slot} is now {name}.") for (slot, name), design in variants]
 
     def _mutate(self, child: Design, parent: Trial, history: History, rng: Random) -> list[Candidate]:
         evidence = {"Parts": parts.catalogue(self.pools(history)), "Experience": _experience(history)}
@@ -95,14 +100,16 @@ class AgentSwift:
         return self._rewrites(child, evidence, request, "Mutated", history, rng)
 
     def _refine(self, child: Design, parent: Trial, history: History, rng: Random) -> list[Candidate]:
+        """This comes last, so its designs must be new. The earlier operations may pass through a scored one."""
         failures = prompts.worst_traces(self._meta.traces(Design(parent.source)))
         request = "Make one small change, to a prompt, a temperature or the control flow. Change only {}."
-        return self._rewrites(child, {"Its parent on training rows": failures}, request, "Refined", history, rng)
+        candidates = self._rewrites(child, {"Its parent on training rows": failures}, request, "Refined", history, rng)
+        return [(design, rationale) for design, rationale in candidates if design.id not in history.seen]
 
     def _rewrites(
         self, child: Design, evidence: dict[str, str], request: str, verb: str, history: History, rng: Random
     ) -> list[Candidate]:
-        found = []
+        candidates = []
         for sample, slot in enumerate(rng.sample(SLOTS, CANDIDATES)):
             reply = self._ask(child, evidence, request.format(prompts.FOCUS[slot]), history, sample)
             with contextlib.suppress(DesignError):
@@ -110,8 +117,8 @@ class AgentSwift:
                 design = parts.one_change(self._space, child, self._space.edit(child, *blocks), slot)
                 check(design.source)
                 if design.id != child.id:
-                    found.append((design, f"{verb}: {rationale}"))
-        return found
+                    candidates.append((design, f"{verb}: {rationale}"))
+        return candidates
 
     def _ask(self, child: Design, evidence: dict[str, str], request: str, history: History, sample: int = 0) -> str:
         agent = f"{self._space.describe(self._space.factors(child))}\n\n```python\n{child.source}```"
@@ -124,4 +131,5 @@ class AgentSwift:
 
 def _experience(history: History) -> str:
     counts = visits(history.scored)
-    return "\n".join(f"- {prompts.record(t)}; visits: {counts[t.design_id]}" for t in history.scored[-EXPERIENCE:])
+    latest = history.scored[-EXPERIENCE:]
+    return "\n".join(f"- {prompts.record(trial)}; visits: {counts[trial.design_id]}" for trial in latest)

@@ -1,7 +1,7 @@
 """DSPy's BootstrapFewShot, then MIPROv2's joint search (arXiv 2406.11695). docs/strategies.md lists the differences."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any
 
@@ -14,9 +14,13 @@ from metasearch.strategies import tpe, tuning
 from metasearch.strategies.history import Exhausted, History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 
-BOOTSTRAPPED, SIZES = 4, (4, 16, 8, 4, 16)  # demonstrations from runs, and in all, in each set after the empty one
-BATCH, MOST_ROWS = 8, 32
-DEMO_CHARACTERS, SET_CHARACTERS = 3000, 60_000  # one demonstration; and all that a design holds
+BOOTSTRAPPED = 4  # the most demonstrations in a set that come from the program's own episodes
+SIZES = (4, 16, 8, 4, 16)  # of the candidate sets of demonstrations. The first holds only labelled rows
+BATCH = 8
+MOST_ROWS = 32
+DEMO_CHARACTERS = 3000  # the limit for one demonstration
+SET_CHARACTERS = 60_000  # the limit for all that a design holds
+RANDOM_DRAWS = 200
 TIPS = (
     "Keep it short and plain.",
     "Be thorough, and name the mistakes to avoid.",
@@ -26,90 +30,124 @@ TIPS = (
 )
 
 Demos = dict[str, list[list[str]]]  # by function: inputs with their outputs
+Candidates = dict[str, list[Any]]  # by parameter, which is "FUNCTION advice" or "FUNCTION demos"
+Choice = dict[str, int]  # by parameter: the index of one of its candidates
 
 
 def demonstrations(episodes: Sequence[Episode]) -> Demos:
-    """From runs that passed. Each function's last call is taken, so inner steps need no labels of their own."""
-    found: Demos = {}
-    for episode in (episode for episode in episodes if episode.score == 1):
-        for site, call in {call["site"]: call for call in tuning.calls(episode)}.items():
-            found.setdefault(site, []).append([call["messages"][-1]["content"], call["reply"]])
-    return found
+    """Each function's last call in each episode that passed, so that inner steps need no labels of their own."""
+    demos: Demos = {}
+    for episode in _passed(episodes):
+        last_calls = {call["site"]: call for call in tuning.calls(episode)}
+        for site, call in last_calls.items():
+            demos.setdefault(site, []).append([call["messages"][-1]["content"], call["reply"]])
+    return demos
 
 
 class Bootstrap:
     def __init__(self, space: Space, meta: MetaAgent) -> None:
-        self._space, self._meta, self._evaluator = space, meta, meta.evaluator
+        self._space = space
+        self._meta = meta
+        self._evaluator = meta.evaluator
 
     def ask(self, history: History, rng: Random) -> Proposal:
         if proposal := tuning.seed(self._space, history, self._evaluator.task.metric):
             return proposal
         root = tuning.program(history)
-        program, known = Design(root.source), history.noted("options")
-        options: dict[str, list[Any]] = known or self._options(program, history, rng)
-
-        def choose(trial: Any) -> dict[str, int]:
-            return {name: trial.suggest_categorical(name, list(range(len(each)))) for name, each in options.items()}
-
+        program = Design(root.source)
+        stored = history.noted("options")
+        candidates: Candidates = stored or self._candidates(program, history, rng)
         scored = [(trial.notes["choice"], trial.score or 0) for trial in history.by("bootstrap") if trial.rows]
-        scored += [(dict.fromkeys(options, 0), root.score or 0)]
-        chance = ({name: rng.randrange(len(each)) for name, each in options.items()} for _ in range(200))
-        for source in (tpe.draws(choose, scored, rng), chance):
-            for choice in source:
-                changes: tuning.Tuning = {}
-                for name, pick in choice.items():
-                    changes.setdefault(name.partition(" ")[0], {})[name.partition(" ")[2]] = options[name][pick]
-                if (design := tuning.tuned(program, changes)).id not in history.seen:
-                    why = ", ".join(f"{name} {pick}" for name, pick in choice.items())
-                    notes = {"choice": choice} | ({} if known else {"options": options})
-                    return Proposal(design, "bootstrap", (str(root.design_id),), why, notes=notes)
+        scored.append((dict.fromkeys(candidates, 0), root.score or 0))
+        for choice in _choices(candidates, scored, rng):
+            design = tuning.tuned(program, _changes(candidates, choice))
+            if design.id not in history.seen:
+                rationale = ", ".join(f"{name} {index}" for name, index in choice.items())
+                notes: dict[str, Any] = {"choice": choice}
+                if not stored:
+                    notes["options"] = candidates
+                return Proposal(design, "bootstrap", (str(root.design_id),), rationale, notes=notes)
         raise Exhausted("every choice of instructions and demonstrations has been tried")
 
-    def _options(self, program: Design, history: History, rng: Random) -> dict[str, list[Any]]:
-        """For each function, its candidate advice and sets of demonstrations. The first of each is what it has."""
+    def _candidates(self, program: Design, history: History, rng: Random) -> Candidates:
+        """For each function, its candidate advice and sets of demonstrations. The first of each is what it has now."""
         for rows in range(BATCH, MOST_ROWS + 1, BATCH):
             episodes = self._evaluator.on_first_rows(program, rows)
-            if sum(episode.score == 1 for episode in episodes) >= 2 * BOOTSTRAPPED:
+            if len(_passed(episodes)) >= 2 * BOOTSTRAPPED:
                 break
-        sites, own = tuning.sites(episodes), tuning.tuning_of(program)
-        sets = [self._demos(episodes if number else [], sites, size, rng) for number, size in enumerate(SIZES)]
-        advice, options = self._advice(program, sites, sets[1], history), dict[str, list[Any]]()
+        sites = tuning.sites(episodes)
+        labelled_only = self._demos([], sites, SIZES[0], rng)
+        bootstrapped = [self._demos(episodes, sites, size, rng) for size in SIZES[1:]]
+        advice = self._advice(program, sites, bootstrapped[0], history)
+        candidates: Candidates = {}
         for site in sites:
-            options[f"{site} advice"] = [own.get(site, {}).get("advice", ""), *advice[site]]
-            options[f"{site} demos"] = [own.get(site, {}).get("demos", []), *(each[site] for each in sets)]
-        return options
+            current = tuning.tuning_of(program).get(site, {})
+            demo_sets = [demos[site] for demos in (labelled_only, *bootstrapped)]
+            candidates[f"{site} advice"] = [current.get("advice", ""), *advice[site]]
+            candidates[f"{site} demos"] = [current.get("demos", []), *demo_sets]
+        return candidates
 
     def _demos(self, episodes: Sequence[Episode], sites: list[str], size: int, rng: Random) -> Demos:
-        """Plain labelled rows fill up the set of the function that calls last."""
-        passed = [episode for episode in episodes if episode.score == 1]
+        """One set of demonstrations. For the function that calls last, labelled rows fill it up to `size`."""
+        passed = _passed(episodes)
         chosen = rng.sample(passed, min(BOOTSTRAPPED, len(passed)))
-        demos, used = demonstrations(chosen), {episode.input for episode in chosen}
+        demos = demonstrations(chosen)
+        used = {episode.input for episode in chosen}
         rows = [row for row in self._evaluator.memory if row.target and row.input not in used]
         labelled = rng.sample(rows, min(size - len(chosen), len(rows)))
         demos.setdefault(sites[-1], []).extend([row.input, f"Answer: {row.target}"] for row in labelled)
-        most = min(DEMO_CHARACTERS, SET_CHARACTERS // (len(sites) * size))
-        return {site: [pair for pair in demos.get(site, []) if len(repr(pair)) <= most] for site in sites}
+        longest = min(DEMO_CHARACTERS, SET_CHARACTERS // (len(sites) * size))
+        short_enough: Demos = {}
+        for site in sites:
+            short_enough[site] = [demo for demo in demos.get(site, []) if len(repr(demo)) <= longest]
+        return short_enough
 
     def _advice(self, program: Design, sites: list[str], demos: Demos, history: History) -> dict[str, list[str]]:
-        task, found = clipped(self._evaluator.task.instructions, 2000), {site: list[str]() for site in sites}
-        rows = "\n\n".join(f"{clipped(r.input, 300)}\n{clipped(r.target, 100)}" for r in self._evaluator.memory[:8])
-        summary = self._written({"Examples": rows, "Your turn": "Sum up this data in two or three sentences."}, history)
+        """For each function, the distinct instructions that the meta-model writes, given each tip in turn."""
+        task = clipped(self._evaluator.task.instructions, 2000)
+        summary = self._data_summary(history)
         code = "" if self._meta.endpoint.embedded else f"```python\n{program.source}```"
+        advice: dict[str, list[str]] = {site: [] for site in sites}
         for site in sites:
-            shown = "\n\n".join(f"Input: {clipped(a, 400)}\nOutput: {clipped(b, 400)}" for a, b in demos[site][:3])
+            shown = [f"Input: {clipped(sent, 400)}\nOutput: {clipped(reply, 400)}" for sent, reply in demos[site][:3]]
+            texts = {"Task": task, "Data": summary, "Program": code, "The step at work": "\n\n".join(shown)}
             for tip in TIPS:
                 request = f"Write an instruction for the step `{site}`. {tip} Reply with the instruction alone."
-                texts = {
-                    "Task": task,
-                    "Data": summary,
-                    "Program": code,
-                    "The step at work": shown,
-                    "Your turn": request,
-                }
-                found[site] += filter(None, [self._written(texts, history)])
-        return {site: list(dict.fromkeys(each)) for site, each in found.items()}
+                instruction = self._written(texts | {"Your turn": request}, history)
+                if instruction and instruction not in advice[site]:
+                    advice[site].append(instruction)
+        return advice
+
+    def _data_summary(self, history: History) -> str:
+        rows = self._evaluator.memory[:8]
+        shown = "\n\n".join(f"{clipped(row.input, 300)}\n{clipped(row.target, 100)}" for row in rows)
+        return self._written({"Examples": shown, "Your turn": "Sum up this data in two or three sentences."}, history)
 
     def _written(self, texts: dict[str, str], history: History) -> str:
         with contextlib.suppress(DesignError, RequestRefused):
             return self._meta.write(texts, history)
         return ""
+
+
+def _passed(episodes: Sequence[Episode]) -> list[Episode]:
+    return [episode for episode in episodes if episode.score == 1]
+
+
+def _choices(candidates: Candidates, scored: Sequence[tuple[Choice, float]], rng: Random) -> Iterator[Choice]:
+    """TPE's suggestions, and then random ones."""
+    indexes = {name: list(range(len(values))) for name, values in candidates.items()}
+
+    def suggest(trial: Any) -> Choice:
+        return {name: trial.suggest_categorical(name, indexes[name]) for name in candidates}
+
+    yield from tpe.draws(suggest, scored, rng)
+    for _ in range(RANDOM_DRAWS):
+        yield {name: rng.randrange(len(values)) for name, values in candidates.items()}
+
+
+def _changes(candidates: Candidates, choice: Choice) -> tuning.Tuning:
+    changes: tuning.Tuning = {}
+    for name, index in choice.items():
+        site, _, kind = name.partition(" ")
+        changes.setdefault(site, {})[kind] = candidates[name][index]
+    return changes

@@ -10,12 +10,13 @@ from metasearch.space.space import LEARNT, constant
 from metasearch.tasks import Row
 
 SHORTEST_INPUT = 12  # characters; a shorter one may be in a prompt by chance
-START = 200  # characters of an input by which it is known
+START = 200  # the characters at the start of an input by which it is recognised
 
 
 def constants(source: str) -> str:
-    """All of them as one text, in the form in which inputs are compared."""
-    return input_key(" ".join(str(node.value) for node in ast.walk(parse(source)) if isinstance(node, ast.Constant)))
+    """All the constants in `source` as one text, normalised as inputs are for comparison."""
+    values = [str(node.value) for node in ast.walk(parse(source)) if isinstance(node, ast.Constant)]
+    return input_key(" ".join(values))
 
 
 def copied_rows(design: Design, rows: Sequence[Row]) -> int:
@@ -28,7 +29,7 @@ def copied_rows(design: Design, rows: Sequence[Row]) -> int:
 
 
 def held_rows(design: Design, rows: Sequence[Row]) -> int:
-    """Those that it has copied, or of which it has learnt the start."""
+    """How many of `rows` the design holds: copied into its code, or with the input's start in what it has learnt."""
     learnt = constants(repr(constant(design.source, LEARNT, "")))
     starts = sum(len(row.input) >= SHORTEST_INPUT and input_key(row.input)[:START] in learnt for row in rows)
     return max(starts, copied_rows(design, rows))

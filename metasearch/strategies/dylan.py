@@ -13,9 +13,10 @@ from metasearch.strategies.history import Exhausted, History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 
 CANDIDATES = ("generalist", "mathematician", "programmer", "economist", "linguist", "lawyer", "scientist")
-TRIAL_ROWS, TRIALS = 4, 3  # queries that each further trial adds, and how many trials there are
-SIZES = (4, 3, 2)
-# They speak in another order on each row, or an early stop would always favour the first.
+TRIAL_ROWS = 4  # training rows that each further trial of the whole team adds
+TRIALS = 3
+SIZES = (4, 3, 2)  # of the teams that are proposed
+# The agents speak in a different order on each row, or an early stop would always favour the first.
 _PROBE = f"""import json, random
 
 def workflow(ctx):
@@ -23,10 +24,14 @@ def workflow(ctx):
 
 
 def importances(rounds: Sequence[Mapping[str, Any]]) -> list[Counter[str]]:
-    """For each round, each agent's share. A round holds their `answer`, and `ratings` of the round before."""
-    answers = Counter(said["answer"] for said in rounds[-1].values())
-    final = max(answers, key=lambda answer: answers[answer] * bool(answer))
-    shares = [Counter({name: 1 / answers[final] for name, said in rounds[-1].items() if said["answer"] == final})]
+    """For each round, each agent's share of the credit for the final answer.
+
+    A round maps each agent to its `answer` and its `ratings` of the agents in the round before.
+    """
+    answers = {name: turn["answer"] for name, turn in rounds[-1].items()}
+    votes = Counter(answers.values())
+    final = max(votes, key=lambda answer: votes[answer] if answer else 0)
+    shares = [Counter({name: 1 / votes[final] for name, answer in answers.items() if answer == final})]
     for later in reversed(rounds[1:]):
         earlier = Counter[str]()
         for name, share in shares[0].items():
@@ -38,26 +43,32 @@ def importances(rounds: Sequence[Mapping[str, Any]]) -> list[Counter[str]]:
 
 class DyLan:
     def __init__(self, space: Space, meta: MetaAgent) -> None:
-        self._space, self._evaluator = space, meta.evaluator
+        self._space = space
+        self._evaluator = meta.evaluator
 
     def ask(self, history: History, rng: Random) -> Proposal:
-        team = self._space.graft(
-            Design(history.base(self._space).source), self._space.compose({"workflow": "dylan"}).source, "workflow"
-        )
-        probe = self._space.edit(team, _PROBE)
+        base = history.base(self._space)
+        dylan = self._space.compose({"workflow": "dylan"})
+        template = self._space.graft(Design(base.source), dylan.source, "workflow")
+        probe = self._space.edit(template, _PROBE)
         for trials in range(1, TRIALS + 1):
-            totals, episodes = Counter[str](), self._evaluator.on_first_rows(probe, TRIAL_ROWS * trials)
-            if all(episode.failed for episode in episodes):
-                raise Exhausted(f"the whole team failed on every trial query: {episodes[0].error[-200:]}")
-            for episode in episodes:
-                for shares in [] if episode.failed else importances(json.loads(episode.reply)):
-                    totals.update(shares)
+            totals = self._total_importances(probe, TRIAL_ROWS * trials)
             ranked = sorted(CANDIDATES, key=lambda name: -totals[name])
             for size in SIZES:
-                design = assigned(team, "TEAM", tuple(name for name in CANDIDATES if name in ranked[:size]))
+                team = tuple(name for name in CANDIDATES if name in ranked[:size])
+                design = assigned(template, "TEAM", team)
                 if design.id not in history.seen:
-                    why = ", ".join(f"{name} {totals[name]:.1f}" for name in constant(design.source, "TEAM", ()))
-                    return Proposal(
-                        design, "dylan", (str(history.base(self._space).design_id),), f"The most important: {why}."
-                    )
+                    members = ", ".join(f"{name} {totals[name]:.1f}" for name in constant(design.source, "TEAM", ()))
+                    return Proposal(design, "dylan", (str(base.design_id),), f"The most important: {members}.")
         raise Exhausted("every team that the trial queries point to has been tried")
+
+    def _total_importances(self, probe: Design, rows: int) -> Counter[str]:
+        episodes = self._evaluator.on_first_rows(probe, rows)
+        if all(episode.failed for episode in episodes):
+            raise Exhausted(f"the whole team failed on every trial query: {episodes[0].error[-200:]}")
+        totals = Counter[str]()
+        for episode in episodes:
+            if not episode.failed:
+                for shares in importances(json.loads(episode.reply)):
+                    totals.update(shares)
+        return totals

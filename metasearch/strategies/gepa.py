@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import combinations, product
+from functools import partial
+from itertools import chain, combinations, zip_longest
 from random import Random
 from statistics import fmean
 
 from metasearch.design import Design
 from metasearch.runtime.text import clipped
 from metasearch.space import Space
-from metasearch.store import Trial
+from metasearch.store import Episode, Trial
 from metasearch.strategies import tuning
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import Declined, MetaAgent
 
 MINIBATCH = 3
-MERGES, MERGE_ROWS = 5, 5
+MERGES = 5
+MERGE_ROWS = 5
 REQUEST = """\
 Write better advice for this step. Use what the examples and their outcomes teach: rules, facts of the domain, \
 mistakes to avoid. It must hold for other inputs too. Reply with the advice alone."""
@@ -25,103 +27,144 @@ Scores = Mapping[int, Mapping[int, float]]  # by a candidate's step, then by val
 
 
 def front_weights(scores: Scores) -> dict[int, int]:
-    """The rows on which each candidate is among the best, once those that others cover have been removed."""
+    """For each candidate, the number of rows on which it is among the best. Dominated candidates are removed."""
+    rows = sorted({row for row_scores in scores.values() for row in row_scores})
     fronts = []
-    for row in sorted({row for own in scores.values() for row in own}):
-        met = {step: own[row] for step, own in scores.items() if row in own}
-        fronts.append({step for step, score in met.items() if score == max(met.values())})
+    for row in rows:
+        answered = {step: row_scores[row] for step, row_scores in scores.items() if row in row_scores}
+        best = max(answered.values())
+        fronts.append({step for step, score in answered.items() if score == best})
     for step in sorted(scores, key=lambda step: fmean(scores[step].values())):
-        if all(len(front) > 1 for front in fronts if step in front):
+        is_dominated = all(len(front) > 1 for front in fronts if step in front)
+        if is_dominated:
             fronts = [front - {step} for front in fronts]
-    return dict(sorted(Counter(step for front in fronts for step in front).items()))
+    counts = Counter(step for front in fronts for step in front)
+    return dict(sorted(counts.items()))
 
 
 def merged(better: Mapping[str, str], other: Mapping[str, str], ancestor: Mapping[str, str]) -> dict[str, str] | None:
-    """Each function's changed advice, the better parent's if both changed it. None unless some changed in one alone."""
-    texts = {site: [each.get(site, "") for each in (better, other, ancestor)] for site in {*better, *other}}
-    if not any((first == old) != (second == old) for first, second, old in texts.values()):
+    """For each function, the advice of the parent that changed it, or of the better parent if both did.
+
+    Returns None unless some function's advice was changed by one parent alone.
+    """
+    sites = {*better, *other}
+    changed_by_better = {site for site in sites if better.get(site, "") != ancestor.get(site, "")}
+    changed_by_other = {site for site in sites if other.get(site, "") != ancestor.get(site, "")}
+    if changed_by_better == changed_by_other:
         return None
-    return {site: second if first == old else first for site, (first, second, old) in texts.items()}
+    return {site: better.get(site, "") if site in changed_by_better else other.get(site, "") for site in sites}
 
 
 class Gepa:
     def __init__(self, space: Space, meta: MetaAgent) -> None:
-        self._space, self._meta, self._evaluator = space, meta, meta.evaluator
+        self._space = space
+        self._meta = meta
+        self._evaluator = meta.evaluator
 
     def ask(self, history: History, rng: Random) -> Proposal:
         if proposal := tuning.seed(self._space, history, self._evaluator.task.metric):
             return proposal
         root = tuning.program(history)
-        pool = [root, *(trial for trial in history.by("reflect", "merge") if trial.rows and trial.status != "over")]
-        scores = {t.step: self._evaluator.validation_record(t).scores for t in pool if t.rows}
+        descendants = [trial for trial in history.by("reflect", "merge") if trial.status != "over"]
+        pool = [trial for trial in (root, *descendants) if trial.rows]
+        scores = {trial.step: self._evaluator.validation_record(trial).scores for trial in pool}
         weights = front_weights(scores) or {root.step: 1}
+        front = [history.trials[step] for step in weights]
         if history.trials[-1].operator == "reflect" and len(history.by("merge")) < MERGES:
-            for pair, child in self._merges([history.trials[step] for step in weights], history):
-                proposal = self._meta.attempt(lambda: self._tested(child, *pair, scores, rng), "merge", history, *pair)  # noqa: B023
+            merge = next(self._merges(front, history), None)
+            if merge:
+                child, better, other = merge
+                test = partial(self._tested, child, better, other, scores, rng)
+                proposal = self._meta.attempt(test, "merge", history, better, other)
                 return replace(proposal, notes={"merged": child.id})
-        parent = history.trials[rng.choices(list(weights), list(weights.values()))[0]]
+        parent = rng.choices(front, list(weights.values()))[0]
         return self._meta.attempt(lambda: self._reflected(parent, history), "reflect", history, parent)
 
     def _reflected(self, parent: Trial, history: History) -> tuple[Design, str]:
-        design, earlier = Design(parent.source), history.by("reflect")
-        rows = range(MINIBATCH * len(earlier), MINIBATCH * (len(earlier) + 1))
+        """Rewrite one function's advice from a fresh minibatch. The functions take turns."""
+        design = Design(parent.source)
+        reflections = history.by("reflect")
+        first_row = MINIBATCH * len(reflections)
+        rows = range(first_row, first_row + MINIBATCH)
         before = self._evaluator.on_training([(design, row) for row in rows])
         if all(episode.score == 1 for episode in before):
             raise Declined("the parent was right on the whole minibatch")
         sites = tuning.sites(before, self._evaluator.validation_record(parent).sites)
-        turn = len(_lineage(parent, history)) + sum(trial.parents == [parent.design_id] for trial in earlier)
+        siblings = [trial for trial in reflections if trial.parents == [parent.design_id]]
+        turn = len(_lineage(parent, history)) + len(siblings)
         site = sites[turn % len(sites)]
-        shown = [
-            "\n".join(
-                [*map(tuning.call_text, tuning.calls(e, site)[-1:]), tuning.outcome_text(e, self._evaluator.task)]
-            )
-            for e in before
-        ]
         texts = {
             "Task": clipped(self._evaluator.task.instructions, 2000),
             f"The advice that the step `{site}` has now": tuning.advice_of(design).get(site) or "None.",
-            "The step on some examples": "\n\n".join(shown),
+            "The step on some examples": "\n\n".join(self._example_text(episode, site) for episode in before),
             "Your turn": REQUEST,
         }
-        child = tuning.advised(design, {site: (advice := self._meta.write(texts, history))})
-        old, new = tuning.total(before), tuning.total(self._evaluator.on_training([(child, row) for row in rows]))
+        advice = self._meta.write(texts, history)
+        child = tuning.advised(design, {site: advice})
+        after = self._evaluator.on_training([(child, row) for row in rows])
+        old = tuning.total(before)
+        new = tuning.total(after)
         if new <= old:
             raise Declined(f"new advice for {site} scored {new:g} on the minibatch, and the parent {old:g}")
         return child, f"{site}: {advice}"
 
-    def _merges(self, front: list[Trial], history: History) -> Iterator[tuple[tuple[Trial, Trial], Design]]:
+    def _example_text(self, episode: Episode, site: str) -> str:
+        outcome = tuning.outcome_text(episode, self._evaluator.task)
+        calls = tuning.calls(episode, site)
+        return f"{tuning.call_text(calls[-1])}\n{outcome}" if calls else outcome
+
+    def _merges(self, front: list[Trial], history: History) -> Iterator[tuple[Design, Trial, Trial]]:
+        """Each untried merge of two designs with a common ancestor, as the child, the better parent and the other."""
         tried = history.seen | {trial.notes.get("merged") for trial in history.by("merge")}
-        for better, other in combinations(sorted(front, key=lambda trial: -(trial.score or 0)), 2):
-            first, second = _lineage(better, history), _lineage(other, history)
-            if better.step in second or other.step in first:
+        best_first = sorted(front, key=lambda trial: -(trial.score or 0))
+        for better, other in combinations(best_first, 2):
+            better_lineage = _lineage(better, history)
+            other_lineage = _lineage(other, history)
+            if better.step in other_lineage or other.step in better_lineage:
                 continue
-            for ancestor in (history.trials[step] for step in sorted(first & second, reverse=True)):
-                advice = merged(*(tuning.advice_of(Design(trial.source)) for trial in (better, other, ancestor)))
-                child = advice and tuning.advised(Design(better.source), advice)
-                if child and child.id not in tried and (ancestor.score or 0) <= (other.score or 0):
-                    yield (better, other), child
+            for step in sorted(better_lineage & other_lineage, reverse=True):
+                ancestor = history.trials[step]
+                advice = merged(_advice(better), _advice(other), _advice(ancestor))
+                if not advice:
+                    continue
+                child = tuning.advised(Design(better.source), advice)
+                if child.id not in tried and (ancestor.score or 0) <= (other.score or 0):
+                    yield child, better, other
 
     def _tested(self, child: Design, better: Trial, other: Trial, scores: Scores, rng: Random) -> tuple[Design, str]:
-        """On rows taken in turn from each parent's wins and from their ties."""
-        first, second = scores[better.step], scores[other.step]
-        shared = rng.sample(sorted(first.keys() & second.keys()), len(first.keys() & second.keys()))
-        kinds = [[row for row in shared if _sign(first[row] - second[row]) == sign] for sign in (1, -1, 0)]
-        rows = [kind[n] for n, kind in product(range(MERGE_ROWS), kinds) if n < len(kind)][:MERGE_ROWS]
-        best = max(sum(own[row] for row in rows) for own in (first, second))
-        if (score := sum(self._evaluator.validation_scores(child, rows))) < best - 1e-9:
+        """A merge must do as well as both of its parents on a few validation rows."""
+        better_scores = scores[better.step]
+        other_scores = scores[other.step]
+        rows = _merge_rows(better_scores, other_scores, rng)
+        best = max(sum(better_scores[row] for row in rows), sum(other_scores[row] for row in rows))
+        score = sum(self._evaluator.validation_scores(child, rows))
+        if score < best - 1e-9:
             raise Declined(f"the merge scored {score:g} on {len(rows)} rows, and the better parent {best:g}")
         return child, "each step's changed advice, from two lines"
 
 
 def _lineage(trial: Trial, history: History) -> set[int]:
-    """The steps of its ancestors, back to the program that is tuned."""
-    found, wanted, root = set(), set(trial.parents), tuning.program(history).step
-    for earlier in reversed(history.trials[root : trial.step]):
-        if earlier.design_id in wanted:
-            found.add(earlier.step)
-            wanted |= set(earlier.parents)
-    return found
+    """The steps of the trial's ancestors, back to the program that is tuned."""
+    root = tuning.program(history)
+    ancestor_ids = set(trial.parents)
+    steps = set()
+    for earlier in reversed(history.trials[root.step : trial.step]):
+        if earlier.design_id in ancestor_ids:
+            steps.add(earlier.step)
+            ancestor_ids |= set(earlier.parents)
+    return steps
 
 
-def _sign(value: float) -> int:
-    return (value > 0) - (value < 0)
+def _advice(trial: Trial) -> dict[str, str]:
+    return tuning.advice_of(Design(trial.source))
+
+
+def _merge_rows(first: Mapping[int, float], second: Mapping[int, float], rng: Random) -> list[int]:
+    """Rows that both parents have answered, taken in turn from the first's wins, the second's wins and their ties."""
+    shared = sorted(first.keys() & second.keys())
+    shuffled = rng.sample(shared, len(shared))
+    wins = [row for row in shuffled if first[row] > second[row]]
+    losses = [row for row in shuffled if first[row] < second[row]]
+    ties = [row for row in shuffled if first[row] == second[row]]
+    in_turn = chain.from_iterable(zip_longest(wins, losses, ties))
+    return [row for row in in_turn if row is not None][:MERGE_ROWS]

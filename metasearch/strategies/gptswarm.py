@@ -1,5 +1,6 @@
 """GPTSwarm's edge optimisation (arXiv 2402.16823). docs/strategies.md lists the differences."""
 
+import copy
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -14,15 +15,19 @@ from metasearch.space.space import assigned, constant
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 
-BATCH, BATCHES = 4, 3  # graphs for each update, and updates for each proposal
-RATE, MOMENTUM, SQUARES, BASELINE_DECAY = 0.1, 0.9, 0.999, 0.9
+BATCH = 4  # graphs for each update
+BATCHES = 3  # updates for each proposal
+LEARNING_RATE = 0.1
+BETA_1 = 0.9  # Adam's decay of the first moment
+BETA_2 = 0.999  # and of the second
+BASELINE_DECAY = 0.9
 
 Edge = tuple[int, int]  # from an agent to another, or to the output, which comes after the last
 
 
 @dataclass
 class Policy:
-    """A logit for each possible edge, with Adam's moments."""
+    """A logit for each possible edge, with Adam's first and second moments."""
 
     logits: list[float]
     first: list[float] = field(default_factory=list)
@@ -31,36 +36,47 @@ class Policy:
     updates: int = 0
 
     @property
-    def odds(self) -> list[float]:
+    def probabilities(self) -> list[float]:
         return [1 / (1 + math.exp(-logit)) for logit in self.logits]
 
     def sample(self, edges: Sequence[Edge], rng: Random) -> tuple[list[Edge], list[float]]:
         """A graph, and the gradient of its log probability. An edge that would close a cycle is not drawn."""
-        graph, gradient = list[Edge](), []
-        for edge, chance in zip(edges, self.odds, strict=True):
-            free = not closes_cycle(graph, edge)
-            included = free and rng.random() < chance
-            graph += [edge] * included
-            gradient.append((included - chance) * free)
+        graph: list[Edge] = []
+        gradient = []
+        for edge, probability in zip(edges, self.probabilities, strict=True):
+            if closes_cycle(graph, edge):
+                gradient.append(0.0)
+            elif rng.random() < probability:
+                graph.append(edge)
+                gradient.append(1 - probability)
+            else:
+                gradient.append(-probability)
         return graph, gradient
 
     def update(self, gradients: Sequence[list[float]], scores: Sequence[float]) -> None:
+        """One step of REINFORCE with Adam. The baseline is a moving average of the scores."""
         baseline = fmean(scores) if self.baseline is None else self.baseline
-        self.baseline, self.updates = BASELINE_DECAY * baseline + (1 - BASELINE_DECAY) * fmean(scores), self.updates + 1
-        self.first, self.second = (each or [0.0] * len(self.logits) for each in (self.first, self.second))
+        self.baseline = BASELINE_DECAY * baseline + (1 - BASELINE_DECAY) * fmean(scores)
+        self.updates += 1
+        self.first = self.first or [0.0] * len(self.logits)
+        self.second = self.second or [0.0] * len(self.logits)
+        advantages = [score - baseline for score in scores]
         for edge in range(len(self.logits)):
-            slope = fmean((score - baseline) * each[edge] for each, score in zip(gradients, scores, strict=True))
-            self.first[edge] += (1 - MOMENTUM) * (slope - self.first[edge])
-            self.second[edge] += (1 - SQUARES) * (slope**2 - self.second[edge])
-            size = math.sqrt(self.second[edge] / (1 - SQUARES**self.updates))
-            self.logits[edge] += RATE * self.first[edge] / (1 - MOMENTUM**self.updates) / (size + 1e-8)
+            slope = fmean(advantage * gradient[edge] for advantage, gradient in zip(advantages, gradients, strict=True))
+            self.first[edge] += (1 - BETA_1) * (slope - self.first[edge])
+            self.second[edge] += (1 - BETA_2) * (slope**2 - self.second[edge])
+            scale = math.sqrt(self.second[edge] / (1 - BETA_2**self.updates))
+            self.logits[edge] += LEARNING_RATE * self.first[edge] / (1 - BETA_1**self.updates) / (scale + 1e-8)
 
     def likeliest(self, edges: Sequence[Edge], output: int) -> list[Edge]:
         """The edges that are more likely than not, and at least one to the output."""
-        graph, ranked = list[Edge](), sorted(zip(self.logits, edges, strict=True), reverse=True)
+        ranked = sorted(zip(self.logits, edges, strict=True), reverse=True)
+        graph: list[Edge] = []
         for logit, edge in ranked:
-            graph += [edge] * (logit > 0 and not closes_cycle(graph, edge))
-        return [*graph, next(edge for _, edge in ranked if edge[1] == output)]
+            if logit > 0 and not closes_cycle(graph, edge):
+                graph.append(edge)
+        best_to_output = next(edge for _, edge in ranked if edge[1] == output)
+        return [*graph, best_to_output]
 
 
 def closes_cycle(graph: Sequence[Edge], edge: Edge) -> bool:
@@ -69,32 +85,55 @@ def closes_cycle(graph: Sequence[Edge], edge: Edge) -> bool:
 
 def upstream(graph: Sequence[Edge], node: int) -> set[int]:
     """`node` and all that leads to it."""
-    return {node}.union(*(upstream(graph, source) for source, target in graph if target == node))
+    nodes = {node}
+    for source, target in graph:
+        if target == node:
+            nodes |= upstream(graph, source)
+    return nodes
 
 
 class GptSwarm:
     def __init__(self, space: Space, meta: MetaAgent) -> None:
-        self._space, self._evaluator, self._swarm = space, meta.evaluator, library("swarm")
+        self._space = space
+        self._evaluator = meta.evaluator
+        self._swarm = library("swarm")
         self._output = len(constant(self._swarm, "AGENTS", ()))
-        self.edges = [*permutations(range(self._output), 2), *((agent, self._output) for agent in range(self._output))]
+        agents = range(self._output)
+        self.edges = list(permutations(agents, 2)) + [(agent, self._output) for agent in agents]
 
     def ask(self, history: History, rng: Random) -> Proposal:
-        policy, swarm = Policy(**history.noted("policy", {"logits": [0.0] * len(self.edges)})), self._on(history)
-        policy = Policy(**asdict(policy))  # the notes are not ours to change
+        base = history.base(self._space)
+        swarm = self._space.edit(Design(base.source), self._swarm)
+        stored = history.noted("policy", {"logits": [0.0] * len(self.edges)})
+        policy = Policy(**copy.deepcopy(stored))  # an earlier trial's notes must not change
         for _ in range(BATCHES):
-            graphs, gradients = zip(*(policy.sample(self.edges, rng) for _ in range(BATCH)), strict=True)
-            jobs = [(self._wired(swarm, graph), policy.updates * BATCH + n) for n, graph in enumerate(graphs)]
-            policy.update(gradients, [episode.score for episode in self._evaluator.on_training(jobs)])
-        design = self._wired(swarm, policy.likeliest(self.edges, self._output))
-        repeats, edges = design.id in history.seen, constant(design.source, "EDGES", [])
-        why = f"after {policy.updates} updates the likeliest graph is {'unchanged' if repeats else edges}"
-        parents, notes = (str(history.base(self._space).design_id),), {"policy": asdict(policy)}
-        return Proposal(None if repeats else design, "gptswarm", parents, why, notes=notes, declined=repeats)
+            self._train(policy, swarm, rng)
+        design = self._with_edges(swarm, policy.likeliest(self.edges, self._output))
+        is_repeat = design.id in history.seen
+        graph = "unchanged" if is_repeat else constant(design.source, "EDGES", [])
+        return Proposal(
+            None if is_repeat else design,
+            "gptswarm",
+            (str(base.design_id),),
+            f"after {policy.updates} updates the likeliest graph is {graph}",
+            notes={"policy": asdict(policy)},
+            declined=is_repeat,
+        )
 
-    def _on(self, history: History) -> Design:
-        return self._space.edit(Design(history.base(self._space).source), self._swarm)
+    def _train(self, policy: Policy, swarm: Design, rng: Random) -> None:
+        """Sample a batch of graphs, run each on its own training row, and update the policy once."""
+        first_row = policy.updates * BATCH
+        jobs = []
+        gradients = []
+        for row in range(first_row, first_row + BATCH):
+            graph, gradient = policy.sample(self.edges, rng)
+            jobs.append((self._with_edges(swarm, graph), row))
+            gradients.append(gradient)
+        episodes = self._evaluator.on_training(jobs)
+        policy.update(gradients, [episode.score for episode in episodes])
 
-    def _wired(self, swarm: Design, graph: Iterable[Edge]) -> Design:
+    def _with_edges(self, swarm: Design, graph: Iterable[Edge]) -> Design:
         """Edges that do not lead to the output are left out, since they change nothing."""
         edges = sorted(set(graph))
-        return assigned(swarm, "EDGES", [edge for edge in edges if edge[1] in upstream(edges, self._output)])
+        useful = upstream(edges, self._output)
+        return assigned(swarm, "EDGES", [(source, target) for source, target in edges if target in useful])

@@ -25,7 +25,7 @@ class Proposal:
     predicted: float | None = None
     doubt: float | None = None  # the prediction's standard deviation. With one, the race starts from the prediction
     notes: Mapping[str, Any] = field(default_factory=dict)  # JSON, stored with the trial for the strategy's later steps
-    declined: bool = False  # with no design: the idea was sound, but lost a test of the strategy's own
+    declined: bool = False  # there is no design because a valid one lost a test of the strategy's own
 
     def as_trial(self, run_id: str, step: int) -> Trial:
         """The trial is rejected until the loop gives it the design."""
@@ -64,18 +64,20 @@ class History:
 
     @cached_property
     def seen(self) -> set[str]:
-        """A design that learns has one id as it was proposed, and another once it is trained."""
-        return {name for trial in self.trials for name in (trial.design_id, trial.notes.get(UNTRAINED)) if name}
+        """The ids that have been tried. A design that learns has two: as it was proposed, and once it is trained."""
+        ids = [trial.design_id for trial in self.trials]
+        ids += [trial.notes.get(UNTRAINED) for trial in self.trials]
+        return set(filter(None, ids))
 
     @cached_property
-    def made_of(self) -> set[frozenset[tuple[str, str]]]:
+    def seen_factors(self) -> set[frozenset[tuple[str, str]]]:
         return {frozenset(trial.factors.items()) for trial in self.trials}
 
     @cached_property
     def eligible(self) -> list[Trial]:
-        """The scored designs that ran and may win, best first. Failing any, the baseline."""
-        sound = (trial for trial in self.scored if trial.status not in ("failed", "over"))
-        return sorted(sound, key=lambda trial: -(trial.score or 0)) or self.trials[:1]
+        """The scored designs that ran and may win, best first. If there are none, the baseline alone."""
+        allowed = (trial for trial in self.scored if trial.status not in ("failed", "over"))
+        return sorted(allowed, key=lambda trial: -(trial.score or 0)) or self.trials[:1]
 
     @cached_property
     def start(self) -> Trial:
@@ -83,7 +85,7 @@ class History:
         return next((trial for trial in self.trials if trial.operator == "start"), self.trials[0])
 
     def base(self, space: Space) -> Trial:
-        """What to put modules into: the user's own design if it can take them, or else the baseline."""
+        """The design to put modules into: the user's own if it can take them, or else the baseline."""
         return self.start if space.takes_modules(Design(self.start.source)) else self.trials[0]
 
     def by(self, *operators: str) -> list[Trial]:

@@ -26,17 +26,20 @@ class InContextModel(ValueModel):
 
     def __init__(self, space: Space, history: History, meta: MetaAgent) -> None:
         super().__init__(space, history.scored, history.priors)
-        self._history, self._meta = history, meta
+        self._history = history
+        self._meta = meta
         self._scores: dict[str, float | None] = {}
 
     def screen(self, designs: Sequence[Design]) -> list[Prediction]:
         if new := [design for design in designs if design.id not in self._scores]:
-            said = self._estimates(new)
-            self._scores |= {design.id: said.get(number) for number, design in enumerate(new, 1)}
-        return [
-            fitted if (score := self._scores[design.id]) is None else replace(fitted, score=score)
-            for design, fitted in zip(designs, super().screen(designs), strict=True)
-        ]
+            estimates = self._estimates(new)
+            for number, design in enumerate(new, 1):
+                self._scores[design.id] = estimates.get(number)
+        predictions = []
+        for design, fitted in zip(designs, super().screen(designs), strict=True):
+            score = self._scores[design.id]
+            predictions.append(fitted if score is None else replace(fitted, score=score))
+        return predictions
 
     def _estimates(self, designs: Sequence[Design]) -> dict[int, float]:
         texts = {
@@ -50,7 +53,7 @@ class InContextModel(ValueModel):
         messages = [{"role": "user", "content": prompts.sections(texts | {"Your turn": REQUEST})}]
         try:
             reply = self._meta.ask(messages, self._history).text
-        except (RequestRefused, LimitReached):  # a limit that matters is met again by the next episode
+        except (RequestRefused, LimitReached):  # if the limit matters, the next episode reaches it too
             return {}
-        found = re.findall(r"Candidate (\d{1,4})\W*?: *\W*?(\d*\.?\d+)", reply)
-        return {int(number): float(score) for number, score in found if float(score) <= 1}
+        matches = re.findall(r"Candidate (\d{1,4})\W*?: *\W*?(\d*\.?\d+)", reply)
+        return {int(number): float(score) for number, score in matches if float(score) <= 1}

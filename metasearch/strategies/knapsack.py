@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -18,9 +19,13 @@ from metasearch.strategies import parts, tuning
 from metasearch.strategies.history import Exhausted, History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 
-SHOWN_ROWS, SKILLS, QUERIES, RETRIEVED = 18, 6, 3, 8
+SHOWN_ROWS = 18
+SKILLS = 6
+QUERIES = 3  # training rows that test a skill
+RETRIEVED = 8  # components that are considered for a skill
 MULTIPLES = (2, 4, 8, 16)  # of the first design's cost: the limits that are tried without --max-cost
-TOOL_COST, LEAST_COST = 1.25, 1.05  # multiples too
+TOOL_COST = 1.25  # the multiple of a design's cost that a tool is assumed to bring
+LEAST_COST = 1.05  # the least such multiple for a module
 REQUEST = f"""\
 Name up to {SKILLS} skills that this task needs, a line each, as in `adding prices | 5 | 2, 7, 11`: the skill, its \
 weight from 1 to 10, and the numbers of two or three examples that test it."""
@@ -38,7 +43,7 @@ class Component(NamedTuple):
     name: str
     description: str
     cost: float  # the doublings of a design's cost that it is expected to bring
-    is_tool: bool = False  # one of the task's. Several of those share a slot
+    is_tool: bool = False  # it is one of the task's tools, several of which can share a slot
 
 
 class Broken(Exception):
@@ -56,89 +61,133 @@ def packed(
     budget: float,
     helps: Callable[[list[Component], Component, Skill], bool],
 ) -> list[Component]:
-    """Each choice is for good. `helps` tests a component beside those chosen, and may raise `Broken`."""
+    """Choose components for the weightiest skills first. A choice is never undone.
+
+    `helps` tests a component on a skill, beside those already chosen, and may raise `Broken`.
+    """
     costs = [component.cost for component in offered]
-    low, high = 1 / max(costs), sum(skill.weight for skill in skills) / min(costs)
-    chosen, uncovered, broken = list[Component](), sorted(skills, key=lambda skill: -skill.weight), set[Component]()
-    index = Memory([Example(f"{each.name} {each.description}", "") for each in offered])
-    for skill in list(uncovered):
-        nearness = dict(zip(offered, index.similarity(skill.name), strict=True))
-        for component in sorted(offered, key=lambda each: -nearness[each])[:RETRIEVED]:
-            spent = sum(each.cost for each in chosen)
-            taken = any(each.slot == component.slot and not (each.is_tool and component.is_tool) for each in chosen)
-            if skill not in uncovered or component in {*broken, *chosen} or taken or spent + component.cost > budget:
+    low = 1 / max(costs)
+    high = sum(skill.weight for skill in skills) / min(costs)
+    index = Memory([Example(f"{component.name} {component.description}", "") for component in offered])
+    chosen: list[Component] = []
+    broken: set[Component] = set()
+    uncovered = sorted(skills, key=lambda skill: -skill.weight)
+    for wanted in list(uncovered):
+        similarity = dict(zip(offered, index.similarity(wanted.name), strict=True))
+        retrieved = sorted(offered, key=lambda component: -similarity[component])[:RETRIEVED]
+        for component in retrieved:
+            if wanted not in uncovered:
+                break
+            spent = sum(taken.cost for taken in chosen)
+            if component in broken or _conflicts(component, chosen) or spent + component.cost > budget:
                 continue
             try:
-                passed = [each for each in uncovered if helps(chosen, component, each)]
+                covered = [skill for skill in uncovered if helps(chosen, component, skill)]
             except Broken:
                 broken.add(component)
                 continue
-            if passed and sum(each.weight for each in passed) / component.cost >= threshold(spent / budget, low, high):
-                chosen, uncovered = [*chosen, component], [each for each in uncovered if each not in passed]
+            value = sum(skill.weight for skill in covered)
+            if covered and value / component.cost >= threshold(spent / budget, low, high):
+                chosen = [*chosen, component]
+                uncovered = [skill for skill in uncovered if skill not in covered]
     return chosen
+
+
+def _conflicts(component: Component, chosen: Sequence[Component]) -> bool:
+    """Whether the component is chosen already, or its slot is taken."""
+    if component in chosen:
+        return True
+    return any(taken.slot == component.slot and not (taken.is_tool and component.is_tool) for taken in chosen)
 
 
 class Knapsack:
     def __init__(self, space: Space, meta: MetaAgent) -> None:
-        self._space, self._meta, self._evaluator = space, meta, meta.evaluator
+        self._space = space
+        self._meta = meta
+        self._evaluator = meta.evaluator
 
     def ask(self, history: History, rng: Random) -> Proposal:
-        base, ceiling = history.base(self._space), self._meta.ceilings.usd
-        skills = [Skill(*each) for each in history.noted("skills") or self._skills(history)]
-
-        def helps(chosen: list[Component], component: Component, skill: Skill) -> bool:
-            try:
-                before, after = (
-                    self._tried(Design(base.source), each, skill) for each in (chosen, [*chosen, component])
-                )
-            except DesignError:
-                raise Broken from None
-            results = [call["reply"] for e in after for call in e.trace if call.get("tool") == component.name]
-            if all(e.failed for e in after) or (results and all(text.startswith("Error") for text in results)):
-                raise Broken
-            return tuning.total(after) > tuning.total(before) and bool(results or not component.is_tool)
-
+        base = history.base(self._space)
+        base_design = Design(base.source)
+        stored = history.noted("skills")
+        skills = [Skill(*fields) for fields in stored] if stored else self._skills(history)
         offered = self._components(base.factors)
-        for multiple in [ceiling / 1000 / base.cost] if ceiling and base.cost else MULTIPLES:
+        helps = partial(self._helps, base_design)
+        ceiling = self._meta.ceilings.usd  # for 1,000 inputs
+        multiples = [ceiling / 1000 / base.cost] if ceiling and base.cost else MULTIPLES
+        for multiple in multiples:
             chosen = packed(skills, offered, math.log2(multiple), helps) if offered else []
-            if (design := self._built(Design(base.source), chosen)).id not in history.seen:
-                why = f"Within {multiple:.3g} times the cost: {', '.join(each.name for each in chosen)}."
-                return Proposal(design, "knapsack", (str(base.design_id),), why, notes={"skills": skills})
+            design = self._built(base_design, chosen)
+            if design.id not in history.seen:
+                names = ", ".join(component.name for component in chosen)
+                rationale = f"Within {multiple:.3g} times the cost: {names}."
+                return Proposal(design, "knapsack", (str(base.design_id),), rationale, notes={"skills": skills})
         raise Exhausted("every cost limit has been packed")
 
+    def _helps(self, base: Design, chosen: list[Component], component: Component, skill: Skill) -> bool:
+        """Whether adding the component raises the score on the skill's rows. A tool must also have been called."""
+        try:
+            before = self._episodes(base, chosen, skill)
+            after = self._episodes(base, [*chosen, component], skill)
+        except DesignError:
+            raise Broken from None
+        calls = [call for episode in after for call in episode.trace if call.get("tool") == component.name]
+        if all(episode.failed for episode in after):
+            raise Broken
+        if calls and all(call["reply"].startswith("Error") for call in calls):
+            raise Broken
+        if component.is_tool and not calls:
+            return False
+        return tuning.total(after) > tuning.total(before)
+
     def _skills(self, history: History) -> list[Skill]:
-        """If the meta-model names none, each few rows stand for one."""
-        rows, reply = self._evaluator.memory[:SHOWN_ROWS], ""
-        shown = "\n".join(f"{n}. {' '.join(clipped(row.input, 300).split())}" for n, row in enumerate(rows, 1))
+        """The skills that the meta-model names. If it names none, each group of a few rows counts as a skill."""
+        rows = self._evaluator.memory[:SHOWN_ROWS]
+        inputs = [clipped(row.input, 300) for row in rows]
+        shown = "\n".join(f"{number}. {' '.join(text.split())}" for number, text in enumerate(inputs, 1))
         texts = {"Task": clipped(self._evaluator.task.instructions, 2000), "Examples": shown, "Your turn": REQUEST}
+        reply = ""
         with contextlib.suppress(DesignError, RequestRefused):
             reply = self._meta.write(texts, history)
-        named = []
-        for name, weight, numbers in re.findall(r"([^|\n]+)\|\s*(10|[1-9])\s*\|([\d, ]+)", reply):
-            if tests := [int(n) - 1 for n in re.findall(r"\d{1,3}", numbers) if 1 <= int(n) <= len(rows)]:
-                named.append(Skill(name.strip(" -*`"), float(weight), tests[:QUERIES]))
-        groups = [list(range(len(rows)))[first : first + QUERIES] for first in range(0, len(rows), QUERIES)]
-        return named[:SKILLS] or [Skill(clipped(rows[group[0]].input, 300), 1, group) for group in groups]
+        if named := _read_skills(reply, len(rows)):
+            return named[:SKILLS]
+        positions = list(range(len(rows)))
+        return [Skill(inputs[first], 1, positions[first : first + QUERIES]) for first in positions[::QUERIES]]
 
     def _components(self, factors: dict[str, str]) -> list[Component]:
+        """The task's tools, and the modules that the design lacks, less those that learn or only call the tools."""
         modules = [module for slot in self._space.modules.values() for module in slot.values()]
-        found = [
-            Component(m.slot, m.name, parts.summary(m.slot, m.source), math.log2(max(m.cost, LEAST_COST)))
-            for m in modules
-            if m.name not in (NONE, factors[m.slot]) and m.helps != ("tools",) and not learners(m.source)
-        ]
-        tools = self._evaluator.task.tools.items()
-        return found + [Component("tools", name, text, math.log2(TOOL_COST), True) for name, text in tools]
+        components = []
+        for module in modules:
+            if module.name in (NONE, factors[module.slot]) or module.helps == ("tools",) or learners(module.source):
+                continue
+            description = parts.summary(module.slot, module.source)
+            cost = math.log2(max(module.cost, LEAST_COST))
+            components.append(Component(module.slot, module.name, description, cost))
+        for name, description in self._evaluator.task.tools.items():
+            components.append(Component("tools", name, description, math.log2(TOOL_COST), is_tool=True))
+        return components
 
     def _built(self, design: Design, chosen: Sequence[Component]) -> Design:
-        for each in chosen:
-            if not each.is_tool:
-                design = self._space.graft(design, self._space.modules[each.slot][each.name].source, each.slot)
-        if names := sorted(each.name for each in chosen if each.is_tool):
-            design = self._space.edit(design, _TOOLS.format(names))
+        for component in chosen:
+            if not component.is_tool:
+                module = self._space.modules[component.slot][component.name]
+                design = self._space.graft(design, module.source, component.slot)
+        if tools := sorted(component.name for component in chosen if component.is_tool):
+            design = self._space.edit(design, _TOOLS.format(tools))
         check(design.source)
         return design
 
-    def _tried(self, base: Design, chosen: Sequence[Component], skill: Skill) -> list[Episode]:
+    def _episodes(self, base: Design, chosen: Sequence[Component], skill: Skill) -> list[Episode]:
         design = self._built(base, chosen)
         return self._evaluator.on_training([(design, row) for row in skill.rows])
+
+
+def _read_skills(reply: str, shown_rows: int) -> list[Skill]:
+    """From lines such as `adding prices | 5 | 2, 7, 11`, which number the rows from 1."""
+    skills = []
+    for name, weight, examples in re.findall(r"([^|\n]+)\|\s*(10|[1-9])\s*\|([\d, ]+)", reply):
+        numbers = map(int, re.findall(r"\d{1,3}", examples))
+        if positions := [number - 1 for number in numbers if 1 <= number <= shown_rows]:
+            skills.append(Skill(name.strip(" -*`"), float(weight), positions[:QUERIES]))
+    return skills

@@ -28,14 +28,18 @@ TRIAL_ROWS = 2
 REPAIRS = 2
 MAX_TOKENS = 4096
 PROSE_TOKENS = 1024
-GUIDANCE_TOKENS, SMALL_PROSE_TOKENS, SMALL_CODE_TOKENS = 60, 96, 512  # for the embedded model
 TEMPERATURE = 0.8
+
+# Limits on the embedded model's replies.
+GUIDANCE_TOKENS = 60
+SMALL_PROSE_TOKENS = 96
+SMALL_CODE_TOKENS = 512
 
 Messages = list[dict[str, str]]
 
 
 class Declined(Exception):
-    """A sound idea that lost a strategy's own test. The message says how."""
+    """A valid idea lost a test of the strategy's own. The message says how."""
 
 
 @dataclass
@@ -65,7 +69,7 @@ class MetaAgent:
     def attempt(
         self, write: Callable[[], tuple[Design, str]], operator: str, history: History, *parents: Trial
     ) -> Proposal:
-        """What `write` returns as a proposal; if that is nothing new and usable, the reason."""
+        """Propose the design that `write` returns. If it is not new or not usable, the proposal holds the reason."""
         ids = tuple(str(parent.design_id) for parent in parents)
         try:
             design, rationale = write()
@@ -86,12 +90,13 @@ class MetaAgent:
         return self._gateway.complete(self.endpoint, request, f"step {len(history.trials)}.{sample}", "meta")
 
     def write(self, texts: dict[str, str], history: History, sample: int = 0) -> str:
-        """Prose, asked for in sections. If the reply has a fenced block, that block."""
-        most = SMALL_PROSE_TOKENS if self.endpoint.embedded else PROSE_TOKENS
-        reply = self.ask([{"role": "user", "content": prompts.sections(texts)}], history, sample, most)
-        if not (text := read_prose(reply.text, reply.truncated)):
+        """Ask for prose, with `texts` as the prompt's sections. If the reply has a fenced block, that is returned."""
+        max_tokens = SMALL_PROSE_TOKENS if self.endpoint.embedded else PROSE_TOKENS
+        reply = self.ask([{"role": "user", "content": prompts.sections(texts)}], history, sample, max_tokens)
+        prose = read_prose(reply.text, reply.truncated)
+        if not prose:
             raise DesignError("the reply holds no whole sentence")
-        return text
+        return prose
 
     @property
     def code_tokens(self) -> int:
@@ -102,16 +107,17 @@ class MetaAgent:
         executor = self.roles.executor
         about = f"{DEFAULT_REPO}, a very small and slow model" if executor.name == "local" else executor.name
         about += f"; replies stop at {executor.config.max_tokens} tokens"
-        if (roles := self.roles).others:
-            listed = ", ".join(f"{role!r} ({each.name})" for role, each in roles.endpoints.items())
+        if self.roles.others:
+            listed = ", ".join(f"{role!r} ({endpoint.name})" for role, endpoint in self.roles.endpoints.items())
             about += f". ctx.llm(..., model=ROLE) chooses among ctx.models, which are, cheapest first: {listed}"
-        about += f". Costs below are in {'tokens' if roles.free else 'dollars'}"
-        about += f". An agent may take {most}" if (most := self.ceilings.in_words()) else ""
+        about += f". Costs below are in {'tokens' if self.roles.free else 'dollars'}"
+        if ceilings := self.ceilings.in_words():
+            about += f". An agent may take {ceilings}"
         offers_chat = executor.config.native_tools or bool(executor.config.thinking_tokens)
         return prompts.task_text(self.evaluator.task, about, self.evaluator.memory, offers_chat)
 
     def traces(self, design: Design, batches: int = 1) -> list[Episode]:
-        """On training rows, the only ones that a meta-model may be shown.
+        """The design's episodes on training rows, which are the only ones that a meta-model may be shown.
 
         A row that the executor refused is left out, since the meta-model might refuse any brief that quoted it.
         """
@@ -119,9 +125,10 @@ class MetaAgent:
         return [episode for episode in episodes if episode.status != "refused"]
 
     def brief(self, parent: Trial, history: History, rng: Random) -> str:
-        """A parent that comes up again, or has shown no failure yet, is traced on further rows."""
-        earlier = sum(trial.operator in ("meta", "outside") for trial in history.children(parent))
-        for batches in range(min(1 + earlier, TRACE_BATCHES), TRACE_BATCHES + 1):
+        """The request for a child. A parent that comes up again, or has shown no failure, is traced on more rows."""
+        earlier_children = sum(trial.operator in ("meta", "outside") for trial in history.children(parent))
+        fewest_batches = min(1 + earlier_children, TRACE_BATCHES)
+        for batches in range(fewest_batches, TRACE_BATCHES + 1):
             traces = self.traces(Design(parent.source), batches)
             if any(episode.score < 1 for episode in traces):
                 break
@@ -135,8 +142,8 @@ class MetaAgent:
         if design.id not in history.seen:
             episodes = self.evaluator.on_first_rows(design, TRIAL_ROWS)
             # If the provider turned away one row only, that row is at fault, and would fail every design.
-            taken = [episode for episode in episodes if not episode.turned_away]
-            if failed := [episode for episode in taken or episodes if episode.failed]:
+            judged = [episode for episode in episodes if not episode.turned_away] or episodes
+            if failed := [episode for episode in judged if episode.failed]:
                 raise DesignError(f"it failed on a training row: {failed[0].error}")
         return design
 
@@ -152,21 +159,23 @@ class MetaAgent:
                 first_rationale = first_rationale or rationale
                 return build(blocks), first_rationale
             except DesignError as error:
-                problem = f"{error}{' (the reply was cut off; write less)' if reply.truncated else ''}"
+                problem = str(error)
+                if reply.truncated:
+                    problem += " (the reply was cut off; write less)"
                 if not repairs:
                     raise DesignError(problem) from None
                 repairs -= 1
                 messages = prompts.continued(messages, reply.text, prompts.repair(problem))
 
     def _write_code(self, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
+        def build(blocks: list[str]) -> Design:
+            return self.tried(self.space.edit(Design(parent.source), *blocks), history)
+
         # A model that has had its chance and never written a design is not paid to try repairs.
-        earlier = [trial.design_id for trial in history.trials if trial.operator == self.operator]
-        return self.repaired(
-            prompts.conversation(self.brief(parent, history, rng)),
-            history,
-            lambda blocks: self.tried(self.space.edit(Design(parent.source), *blocks), history),
-            REPAIRS if any(earlier) or not earlier else 0,
-        )
+        attempts = history.by(self.operator)
+        has_only_failed = bool(attempts) and not any(trial.design_id for trial in attempts)
+        messages = prompts.conversation(self.brief(parent, history, rng))
+        return self.repaired(messages, history, build, repairs=0 if has_only_failed else REPAIRS)
 
     def _write_guidance(self, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
         request = prompts.guidance_request(self.evaluator.task, rng.sample(self.evaluator.training_rows, 3))

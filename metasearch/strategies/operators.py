@@ -25,9 +25,11 @@ class Edit:
     def proposal(self, history: History) -> Proposal | None:
         """None if the child is not new, or not valid: a part need not fit a parent that a model wrote."""
         with contextlib.suppress(DesignError):
-            if (child := self.write()).id not in history.seen:
+            child = self.write()
+            if child.id not in history.seen:
                 check(child.source)
-                return Proposal(child, self.operator, tuple(str(p.design_id) for p in self.parents), self.rationale)
+                parent_ids = tuple(str(parent.design_id) for parent in self.parents)
+                return Proposal(child, self.operator, parent_ids, self.rationale)
         return None
 
 
@@ -36,7 +38,8 @@ def swap(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
     for slot, modules in space.modules.items():
         for name, module in modules.items():
             if name != parent.factors[slot]:
-                factors = _with_part(parent.factors, space.factors(Design(module.source)) | {slot: name}, slot)
+                module_factors = space.factors(Design(module.source)) | {slot: name}
+                factors = _with_part(parent.factors, module_factors, slot)
                 write = partial(space.graft, Design(parent.source), module.source, slot)
                 yield Edit("swap", (parent,), f"{slot}: {parent.factors[slot]} to {name}", factors, write)
 
@@ -46,19 +49,21 @@ def knob(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
     for setting in knobs(parent.source):
         for value in setting.choices:
             factors = parent.factors | {setting.name: repr(value)}
-            write = partial(_turned, parent.source, setting.name, value)
+            write = partial(_with_knob, parent.source, setting.name, value)
             yield Edit("knob", (parent,), f"{setting.name}: {setting.value} to {value}", factors, write)
 
 
 def crossover(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
     """One slot, or the guidance, as it stands in one of the other good designs. This spreads invented code."""
     others = [trial for trial in history.scored if trial is not parent and trial.score]
-    for mate in sorted(others, key=lambda trial: (trial.status == "led", trial.score or 0), reverse=True)[:MATES]:
+    best_first = sorted(others, key=lambda trial: (trial.status == "led", trial.score or 0), reverse=True)
+    for mate in best_first[:MATES]:
         for part in (*SLOTS, GUIDANCE):
-            if mate.factors.get(part.lower(), NONE) != NONE:
-                factors = _with_part(parent.factors, mate.factors, part.lower())
+            factor = part.lower()
+            if mate.factors.get(factor, NONE) != NONE:
+                factors = _with_part(parent.factors, mate.factors, factor)
                 write = partial(space.graft, Design(parent.source), mate.source, part)
-                yield Edit("crossover", (parent, mate), f"{part.lower()} from {mate.design_id}", factors, write)
+                yield Edit("crossover", (parent, mate), f"{factor} from {mate.design_id}", factors, write)
 
 
 OPERATORS: dict[str, Callable[[Space, Trial, History], Iterator[Edit]]] = {
@@ -69,15 +74,17 @@ OPERATORS: dict[str, Callable[[Space, Trial, History], Iterator[Edit]]] = {
 
 
 def edits(operator: str, space: Space, parent: Trial, history: History) -> list[Edit]:
-    """Those whose child would be unlike every design so far."""
-    found = OPERATORS[operator](space, parent, history)
-    return [edit for edit in found if frozenset(edit.factors.items()) not in history.made_of]
+    """The operator's edits of `parent` whose child would be unlike every design so far."""
+    possible = OPERATORS[operator](space, parent, history)
+    return [edit for edit in possible if frozenset(edit.factors.items()) not in history.seen_factors]
 
 
 def _with_part(factors: Factors, donor: Factors, part: str) -> Factors:
-    kept = {name: value for name, value in factors.items() if name == part or name.partition(".")[0] != part}
-    return kept | {name: value for name, value in donor.items() if name.partition(".")[0] == part}
+    """`factors` with the donor's module and knobs for one part."""
+    kept = {name: value for name, value in factors.items() if not name.startswith(f"{part}.")}
+    donated = {name: value for name, value in donor.items() if name.partition(".")[0] == part}
+    return kept | donated
 
 
-def _turned(source: str, name: str, value: str | float | None) -> Design:
+def _with_knob(source: str, name: str, value: str | float | None) -> Design:
     return Design(set_knob(source, name, value))

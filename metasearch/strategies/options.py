@@ -16,8 +16,8 @@ class Options:
     warmup: int | None = None  # None for the strategy's own length
     value_model: str = "gp"
 
-    def warmup_or(self, usual: int) -> int:
-        return usual if self.warmup is None else self.warmup
+    def warmup_or(self, default: int) -> int:
+        return default if self.warmup is None else self.warmup
 
     def fit(self, space: Space, history: History, meta: MetaAgent) -> ValueModel:
         if self.value_model == "llm":

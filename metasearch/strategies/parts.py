@@ -17,22 +17,31 @@ Swap = tuple[str, str]  # a slot and a part's name
 
 def pools(space: Space, proven: Iterable[Trial]) -> Pools:
     """The space's modules, and the invented parts of `proven`."""
-    found = {slot: {name: module.source for name, module in modules.items()} for slot, modules in space.modules.items()}
+    sources: Pools = {}
+    for slot, modules in space.modules.items():
+        sources[slot] = {name: module.source for name, module in modules.items()}
     for trial in proven:
         for slot in SLOTS:
             if trial.factors[slot] != NONE:
-                found[slot].setdefault(trial.factors[slot], trial.source)
-    return found
+                sources[slot].setdefault(trial.factors[slot], trial.source)
+    return sources
 
 
 def catalogue(parts: Pools, slots: Iterable[str] = SLOTS) -> str:
-    return "\n".join(f"- {slot}: {name} ({summary(slot, s)})" for slot in slots for name, s in parts[slot].items())
+    lines = []
+    for slot in slots:
+        lines += [f"- {slot}: {name} ({summary(slot, source)})" for name, source in parts[slot].items()]
+    return "\n".join(lines)
 
 
 def summary(slot: str, source: str) -> str:
+    """The docstring of the slot's function, or else its code, cut to one short line."""
     part = next((part for part in definitions(source) if slot in part.binds), None)
-    docstring = part and isinstance(part.node, ast.FunctionDef) and ast.get_docstring(part.node)
-    return " ".join((docstring or (part.text if part else "")).split())[:300]
+    if part is None:
+        return ""
+    docstring = ast.get_docstring(part.node) if isinstance(part.node, ast.FunctionDef) else None
+    text = docstring or part.text
+    return " ".join(text.split())[:300]
 
 
 def possible_swaps(parts: Pools, parent: Trial) -> list[Swap]:
@@ -40,7 +49,7 @@ def possible_swaps(parts: Pools, parent: Trial) -> list[Swap]:
 
 
 def named_swaps(reply: str, possible: list[Swap]) -> list[Swap]:
-    """From lines such as `slot: name`."""
+    """The possible swaps that the reply names, in lines such as `slot: name`."""
     lines = re.findall(rf"({'|'.join(SLOTS)})[*` ]*:[*` ]*([\w-]+)", reply, re.I)
     return [(slot.lower(), name) for slot, name in lines if (slot.lower(), name) in possible]
 
@@ -56,8 +65,9 @@ def swapped(space: Space, design: Design, parts: Pools, swaps: Iterable[Swap]) -
 
 
 def one_change(space: Space, before: Design, after: Design, asked: str) -> Design:
-    """`after`, or if it changes several parts, only one of those: the one asked for if possible."""
-    old, new = space.factors(before), space.factors(after)
+    """Keep an edit to one part. If `after` changes several, only one change is kept: the one `asked` for, if made."""
+    old = space.factors(before)
+    new = space.factors(after)
     changed = {name.partition(".")[0] for name in old | new if old.get(name) != new.get(name)}
     parts = [part for part in dict.fromkeys([asked, *SLOTS, GUIDANCE]) if part.lower() in changed]
     return after if len(parts) <= 1 else space.graft(before, after.source, parts[0])

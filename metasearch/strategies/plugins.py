@@ -25,65 +25,80 @@ MEND = "Mend it, then run `metasearch resume`."
 
 
 def catalogue() -> dict[str, str]:
-    """Each name with its summary. No plug-in is loaded for that."""
+    """Each strategy's name and summary, found without loading any plug-in."""
     installed = {point.name: f"A plug-in: {point.value}" for point in entry_points(group=GROUP)}
     shipped = {name: entry.summary for name, entry in STRATEGIES.items()}
     return shipped | {name: summary for name, summary in installed.items() if name not in shipped}
 
 
 def anchored_name(name: str) -> str:
-    path, kind = _in_file(name)
-    return name if path is None else f"{path.absolute()}{f':{kind}' * bool(kind)}"
+    """The name with any file's path made absolute."""
+    path, class_name = _in_file(name)
+    if path is None:
+        return name
+    return f"{path.absolute()}:{class_name}" if class_name else str(path.absolute())
 
 
 def code_of(name: str) -> str:
     """Text that changes when a strategy's own file does."""
-    path, kind = _in_file(name)
-    return f"{code_digest(path)} {kind}" if path else name
+    path, class_name = _in_file(name)
+    return f"{code_digest(path)} {class_name}" if path else name
 
 
 def strategy_named(name: str) -> Entry:
     if name in STRATEGIES:
         return STRATEGIES[name]
-    path, wanted = _in_file(name)
-    if not (path.is_file() if path else name in catalogue()):
+    path, class_name = _in_file(name)
+    exists = path.is_file() if path else name in catalogue()
+    if not exists:
         raise InputError(f"There is no strategy {name!r}. Pass one of {', '.join(catalogue())}, or a .py file.")
     with reporting(f"The strategy {name} cannot be loaded"):
-        kinds = _classes(path, wanted) if path else [entry_points(group=GROUP)[name].load()]
-    if len(kinds) != 1 or not hasattr(kinds[0], "ask"):
+        classes = _classes(path, class_name) if path else [entry_points(group=GROUP)[name].load()]
+    if len(classes) != 1 or not hasattr(classes[0], "ask"):
         raise InputError(
-            f"{name} must give one class with ask(history, rng), and gives {len(kinds)}. "
+            f"{name} must give one class with ask(history, rng), and gives {len(classes)}. "
             "Define one, or name it as in FILE.py:Class."
         )
-    uses_meta = bool(getattr(kinds[0], "uses_meta", True))
-    return plain(lambda space, meta: _Guarded(name, kinds[0], space, meta), "", uses_meta=uses_meta)
+    uses_meta = bool(getattr(classes[0], "uses_meta", True))
+    return plain(lambda space, meta: _Guarded(name, classes[0], space, meta), "", uses_meta=uses_meta)
 
 
 def _in_file(name: str) -> tuple[Path | None, str]:
-    path, _, kind = name.rpartition(":") if ".py:" in name else (name, "", "")
-    return (Path(path), kind) if path.endswith(".py") else (None, "")
+    """Split FILE.py or FILE.py:Class into a path and a class name. Any other name has no path."""
+    path = name
+    class_name = ""
+    if ".py:" in name:
+        path, _, class_name = name.rpartition(":")
+    if not path.endswith(".py"):
+        return None, ""
+    return Path(path), class_name
 
 
-def _classes(path: Path, wanted: str) -> list[type]:
+def _classes(path: Path, class_name: str) -> list[type]:
+    """The file's classes that have `ask`: the one named, or without a name, all that the file itself defines."""
     module = run_file(path)
-    found = [(name, kind) for name, kind in inspect.getmembers(module, inspect.isclass) if hasattr(kind, "ask")]
-    return [kind for name, kind in found if (name == wanted if wanted else kind.__module__ == module.__name__)]
+    members = inspect.getmembers(module, inspect.isclass)
+    strategies = {name: member for name, member in members if hasattr(member, "ask")}
+    if class_name:
+        return [strategy for name, strategy in strategies.items() if name == class_name]
+    return [strategy for strategy in strategies.values() if strategy.__module__ == module.__name__]
 
 
 class _Guarded:
     """The loop trusts what a strategy proposes, so a plug-in's proposals are checked first."""
 
-    def __init__(self, name: str, kind: Callable[..., Any], space: Space, meta: MetaAgent) -> None:
+    def __init__(self, name: str, strategy_class: Callable[..., Any], space: Space, meta: MetaAgent) -> None:
         self._name = name
         with reporting(f"The strategy {name} cannot be built from (space, meta)", MEND):
-            self._strategy = kind(space, meta)
+            self._strategy = strategy_class(space, meta)
 
     def ask(self, history: History, rng: Random) -> Proposal | None:
         with reporting(f"The strategy {self._name} raised", MEND, passing=(Exhausted,)):
             try:
                 proposal = self._strategy.ask(history, rng)
             except (DesignError, RequestRefused, Declined) as error:
-                return Proposal(None, Path(self._name).stem[:40], (), str(error), declined=isinstance(error, Declined))
+                operator = Path(self._name).stem[:40]
+                return Proposal(None, operator, (), str(error), declined=isinstance(error, Declined))
         if proposal is None:
             raise Exhausted("the strategy has nothing more to propose")
         if problem := _objection(proposal, history):
@@ -96,8 +111,8 @@ def _objection(proposal: object, history: History) -> str:
         return f"ask must return Proposal(Design(source), operator) or None, and returned a {type(proposal).__name__}"
     if unknown := [parent for parent in proposal.parents if not isinstance(parent, str) or parent not in history.seen]:
         return f"a parent is the design_id of one of history.trials, and {repr(unknown[0])[:200]} is not"
-    forecast = (each for each in (proposal.predicted, proposal.doubt) if each is not None)
-    if not all(isinstance(each, Real) and 0 <= each <= 1 for each in forecast):
+    forecast = (number for number in (proposal.predicted, proposal.doubt) if number is not None)
+    if not all(isinstance(number, Real) and 0 <= number <= 1 for number in forecast):
         return "`predicted` and `doubt` are numbers from 0 to 1"
     try:
         json.dumps(dict(proposal.notes), allow_nan=False)
@@ -107,8 +122,9 @@ def _objection(proposal: object, history: History) -> str:
 
 
 def _checked(proposal: Proposal, history: History) -> Proposal:
-    texts = {"operator": str(proposal.operator)[:40], "rationale": str(proposal.rationale)}
-    proposal = replace(proposal, **texts, notes=json.loads(json.dumps(dict(proposal.notes))))  # type: ignore[arg-type]
+    """The proposal as the archive will hold it. An invalid or repeated design is replaced by the reason."""
+    notes = json.loads(json.dumps(dict(proposal.notes)))
+    proposal = replace(proposal, operator=str(proposal.operator)[:40], rationale=str(proposal.rationale), notes=notes)
     try:
         if proposal.design:
             check(proposal.design.source)

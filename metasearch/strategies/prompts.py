@@ -1,6 +1,7 @@
 """What the meta-model is told. Only training rows are ever quoted; validation appears as mean scores."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from metasearch.evaluation.trace import reply_in_words
 from metasearch.evaluation.training import TaskInfo
@@ -75,23 +76,34 @@ def sections(texts: dict[str, str]) -> str:
 
 
 def task_text(task: TaskInfo, executor: str, memory: Sequence[Row], offers_chat: bool = False) -> str:
+    parts = [clipped(task.instructions, 4000), f"Metric: {task.metric}. Executor model: {executor}."]
+    if offers_chat:
+        parts.append(CHAT)
+    if task.interactive:
+        parts.append(f"{ENVIRONMENT} An episode has at most {task.max_steps} steps.")
+    if rubric := " ".join(task.rubric):
+        parts.append(clipped(f"A judge checks: {rubric}", 4000))
+    if tools := "\n".join(clipped(text, 400) for text in task.tools.values()):
+        listed = clipped(tools, 8000)
+        parts.append(f"ctx.call(name, **args) -> str calls a tool. ctx.tools maps each name to:\n{listed}")
     solved = [row for row in memory if row.solution]
-    sample = "\n".join(repr(Row(*(clipped(cell, 400) for cell in row))) for row in (solved or memory)[:2])
-    tools = "\n".join(clipped(text, 400) for text in task.tools.values())
-    parts = [
-        clipped(task.instructions, 4000),
-        f"Metric: {task.metric}. Executor model: {executor}.",
-        CHAT if offers_chat else "",
-        f"{ENVIRONMENT} An episode has at most {task.max_steps} steps." * bool(task.interactive),
-        clipped(f"A judge checks: {rubric}", 4000) if (rubric := " ".join(task.rubric)) else "",
-        tools and f"ctx.call(name, **args) -> str calls a tool. ctx.tools maps each name to:\n{clipped(tools, 8000)}",
-        f"ctx.recall searches {len(memory):,} training rows, of which {len(solved):,} have a solution. Two:\n{sample}",
-    ]
+    sample = "\n".join(_row_text(row) for row in (solved or memory)[:2])
+    parts.append(
+        f"ctx.recall searches {len(memory):,} training rows, of which {len(solved):,} have a solution. Two:\n{sample}"
+    )
     return "\n\n".join(filter(None, parts))
 
 
+def _row_text(row: Row) -> str:
+    cells = [clipped(cell, 400) for cell in row]
+    return repr(Row(*cells))
+
+
 def worst_traces(traces: Sequence[Episode]) -> str:
-    """The latest of the lowest scores. Only the first shows the turns before a call's last, which mostly repeat."""
+    """The three episodes with the lowest scores, and among equals the latest.
+
+    Only the first shows the turns that come before a call's last message, since those mostly repeat.
+    """
     worst = sorted(traces, key=lambda episode: (episode.score, -episode.position))[:3]
     return "\n\n".join(trace_text(episode, whole=episode is worst[0]) for episode in worst)
 
@@ -100,11 +112,13 @@ def brief(task: str, parent: Trial, history: History, traces: Sequence[Episode],
     others = [trial for trial in history.scored if trial is not parent]
     best = sorted(others, key=lambda trial: (trial.status == "led", trial.score or 0), reverse=True)[:5]
     tried = [trial for trial in history.children(parent) if trial.design_id and trial.operator != "warmup"][-8:]
+    edits = [f"- {clipped(trial.rationale, 800)}: {_score(trial)}" for trial in tried]
+    total = sum(episode.score for episode in traces)
     texts = {
         "Task": task,
         "Parent": f"{record(parent)}\n\n```python\n{parent.source}```",
-        f"The parent on training rows: {sum(e.score for e in traces):g} of {len(traces)}": worst_traces(traces),
-        "Edits already tried on this parent": "\n".join(f"- {clipped(t.rationale, 800)}: {_score(t)}" for t in tried),
+        f"The parent on training rows: {total:g} of {len(traces)}": worst_traces(traces),
+        "Edits already tried on this parent": "\n".join(edits),
         "Other agents, best first": "\n".join(f"- {record(trial)}" for trial in best),
         "Your turn": f"Write one child. Unless the evidence points elsewhere, change {FOCUS[focus]}.",
     }
@@ -117,10 +131,13 @@ def repair(error: str) -> str:
 
 def guidance_request(task: TaskInfo, examples: Sequence[Row]) -> str:
     """Short and plain, for a very small model."""
-    answers = [f"\nCorrect answer: {clipped(row.target, 100)}" * task.has_answers for row in examples]
-    shown = "\n\n".join(
-        f"Input: {clipped(row.input, 300)}{answer}" for row, answer in zip(examples, answers, strict=True)
-    )
+    texts = []
+    for row in examples:
+        text = f"Input: {clipped(row.input, 300)}"
+        if task.has_answers:
+            text += f"\nCorrect answer: {clipped(row.target, 100)}"
+        texts.append(text)
+    shown = "\n\n".join(texts)
     return f"{clipped(task.description, 500)}\n\n{shown}\n\nWrite one sentence of general advice for tasks like these."
 
 
@@ -131,31 +148,40 @@ def record(trial: Trial) -> str:
 def _score(trial: Trial) -> str:
     if trial.score is None:
         return "not scored"
-    cut = {"cut": ", stopped by a limit", "over": ", too dear or slow to be allowed"}.get(trial.status, "")
-    return f"{trial.score:.2f} on {trial.rows} validation rows{cut}, cost {trial.cost:.3g} per input"
+    remarks = {"cut": ", stopped by a limit", "over": ", too dear or slow to be allowed"}
+    remark = remarks.get(trial.status, "")
+    return f"{trial.score:.2f} on {trial.rows} validation rows{remark}, cost {trial.cost:.3g} per input"
 
 
 def trace_text(episode: Episode, whole: bool) -> str:
+    """An episode with at most three of its model calls. `whole` adds the earlier turns of the first call."""
     calls = [entry for entry in episode.trace if "tool" not in entry]
-    calls = calls if len(calls) <= 3 else [*calls[:2], calls[-1]]
-    tools = [entry for entry in episode.trace if "tool" in entry]
+    if len(calls) > 3:
+        calls = [*calls[:2], calls[-1]]
     lines = [f"Input: {clipped(episode.input, 1200)}"]
-    if whole and calls and (earlier := calls[0]["messages"][:-1]):
-        turns = "\n".join(f"[{turn['role']}] {clipped(turn['content'], 300)}" for turn in earlier)
+    earlier_turns = calls[0]["messages"][:-1] if whole and calls else []
+    if earlier_turns:
+        turns = "\n".join(f"[{turn['role']}] {clipped(turn['content'], 300)}" for turn in earlier_turns)
         lines.append(f"The first call began with:\n{clipped(turns, 2500)}")
     for call in calls:
         sent = call["messages"][-1]["content"].replace(episode.input, "<the input>")
         lines.append(f"Call ending with: {clipped(sent, 400)}")
         lines.append(f"Reply{' (cut off)' if call['truncated'] else ''}: {clipped(reply_in_words(call), 800)}")
-    if tools:
-        made = "\n".join(f"{e['tool']}({clipped(str(e['args']), 200)}) -> {clipped(e['reply'], 200)}" for e in tools)
-        lines.append(f"Its {len(tools)} tool calls:\n{clipped(made, 3000)}")
+    if tool_calls := [entry for entry in episode.trace if "tool" in entry]:
+        listed = "\n".join(map(_tool_call_text, tool_calls))
+        lines.append(f"Its {len(tool_calls)} tool calls:\n{clipped(listed, 3000)}")
     if episode.failed:
         lines.append(f"Error: {clipped(episode.error, 600)}")
     elif "progress" not in episode.measures:
-        if episode.reply not in [call["reply"] for call in calls[-1:]]:
+        if not calls or episode.reply != calls[-1]["reply"]:
             lines.append(f"The agent's code returned: {clipped(episode.reply, 400)}")
         lines.append(f"Read as: {clipped(episode.answer, 200)}")
-    target = f"Target: {clipped(episode.target, 400)} " * bool(episode.target)
-    feedback = f"\nThe scorer says: {clipped(episode.feedback, 1000)}" * bool(episode.feedback)
-    return "\n".join([*lines, f"{target}(score {episode.score:.2f}){feedback}"])
+    score = f"(score {episode.score:.2f})"
+    lines.append(f"Target: {clipped(episode.target, 400)} {score}" if episode.target else score)
+    if episode.feedback:
+        lines.append(f"The scorer says: {clipped(episode.feedback, 1000)}")
+    return "\n".join(lines)
+
+
+def _tool_call_text(call: dict[str, Any]) -> str:
+    return f"{call['tool']}({clipped(str(call['args']), 200)}) -> {clipped(call['reply'], 200)}"

@@ -1,9 +1,10 @@
 """Independent draws from the space: the reference that any cleverer strategy has to beat."""
 
+from collections.abc import Mapping
 from random import Random
 from typing import TYPE_CHECKING
 
-from metasearch.design import Design, knobs, set_knob
+from metasearch.design import Design, Knob, knobs, set_knob
 from metasearch.space import Space
 from metasearch.strategies.history import History, Proposal
 
@@ -18,9 +19,15 @@ def suggest(space: Space, trial: "optuna.Trial") -> Design:
     choice = {slot: str(trial.suggest_categorical(slot, list(modules))) for slot, modules in space.modules.items()}
     source = space.compose(choice).source
     for knob in knobs(source):
-        module = choice.get(knob.name.partition(".")[0], "")
-        source = set_knob(source, knob.name, trial.suggest_categorical(f"{module}:{knob.name}", knob.choices))
+        value = trial.suggest_categorical(parameter_name(knob, choice), knob.choices)
+        source = set_knob(source, knob.name, value)
     return Design(source)
+
+
+def parameter_name(knob: Knob, modules: Mapping[str, str]) -> str:
+    """A knob's name in Optuna. It includes the module, since two modules of a slot may have knobs of one name."""
+    function = knob.name.partition(".")[0]
+    return f"{modules.get(function, '')}:{knob.name}"
 
 
 class RandomSearch:
@@ -32,5 +39,8 @@ class RandomSearch:
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(rng.getrandbits(32)))
-        draws = (suggest(self._space, study.ask()) for _ in range(DRAWS))
-        return next((Proposal(design, "random") for design in draws if design.id not in history.seen), None)
+        for _ in range(DRAWS):
+            design = suggest(self._space, study.ask())
+            if design.id not in history.seen:
+                return Proposal(design, "random")
+        return None

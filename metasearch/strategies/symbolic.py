@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Callable
 from functools import partial
 from random import Random
-from typing import Any
 
 from metasearch.design import Design, DesignError, check
 from metasearch.runtime.text import clipped
@@ -16,7 +15,7 @@ from metasearch.strategies.meta_agent import Declined, MetaAgent
 from metasearch.strategies.replies import read_reply
 
 BATCH = 4
-MOST_NODES = 6  # an episode's last calls
+MOST_NODES = 6  # only an episode's last calls get gradients
 LOSS = "Criticise this outcome in a few sentences: what is wrong with it, and what would a good one have?"
 GRADIENT = "Say in a few sentences what this step should do differently, and what it needs from the step before it."
 PROMPT = "Write new advice for this step that meets the criticism and holds for other inputs. Reply with it alone."
@@ -25,7 +24,9 @@ PIPELINE = "If the criticism calls for another step, tool or order of steps, wri
 
 class Symbolic:
     def __init__(self, space: Space, meta: MetaAgent) -> None:
-        self._space, self._meta, self._evaluator = space, meta, meta.evaluator
+        self._space = space
+        self._meta = meta
+        self._evaluator = meta.evaluator
 
     def ask(self, history: History, rng: Random) -> Proposal:
         if proposal := tuning.seed(self._space, history, self._evaluator.task.metric):
@@ -35,29 +36,33 @@ class Symbolic:
         return self._meta.attempt(lambda: self._step(agent, history), "symbolic", history, agent)
 
     def _step(self, agent: Trial, history: History) -> tuple[Design, str]:
-        design, first = Design(agent.source), BATCH * len(history.by("symbolic"))
+        """Update the agent from its worst episode in a fresh batch. An update that does harm is rolled back."""
+        design = Design(agent.source)
+        first_row = BATCH * len(history.by("symbolic"))
 
         def run(candidate: Design) -> list[Episode]:
-            return self._evaluator.on_training([(candidate, row) for row in range(first, first + BATCH)])
+            return self._evaluator.on_training([(candidate, row) for row in range(first_row, first_row + BATCH)])
 
         episodes = run(design)
-        if (worst := min(episodes, key=lambda episode: episode.score)).score == 1:
+        worst = min(episodes, key=lambda episode: episode.score)
+        if worst.score == 1:
             raise Declined("the agent was right on the whole batch")
-        gradients, changed = self._backward(worst, history), list[str]()
-        updates: dict[str, Callable[[Design], Design]] = {
-            f"advice for {site}": partial(self._prompt, site, text, history)
-            for site, text in gradients.items()
-            if tuning.calls(worst)
-        }
+        gradients = self._backward(worst, history)
+        updates: dict[str, Callable[[Design], Design]] = {}
+        if tuning.calls(worst):
+            for site, gradient in gradients.items():
+                updates[f"advice for {site}"] = partial(self._update_prompt, site, gradient, history)
         if not self._meta.endpoint.embedded:
-            updates["the code"] = partial(self._pipeline, gradients, history)
+            updates["the code"] = partial(self._update_pipeline, gradients, history)
+        changed = []
         for name, update in updates.items():
             with contextlib.suppress(DesignError):
                 candidate = update(design)
                 after = run(candidate)
-                breaks = any(new.failed and not old.failed for old, new in zip(episodes, after, strict=True))
-                if candidate.id != design.id and not breaks and tuning.total(after) >= tuning.total(episodes):
-                    design, episodes, changed = candidate, after, [*changed, name]
+                if candidate.id != design.id and _is_no_worse(after, episodes):
+                    design = candidate
+                    episodes = after
+                    changed.append(name)
         if not changed or design.id in history.seen:
             raise Declined("every update was rolled back, or changed nothing")
         return design, f"Updated {' and '.join(changed)}. {clipped(' '.join(gradients.values()), 1000)}"
@@ -67,30 +72,47 @@ class Symbolic:
         task = clipped(self._evaluator.task.instructions, 2000)
         outcome = f"Input: {clipped(episode.input, 1200)}\n{tuning.outcome_text(episode, self._evaluator.task)}"
         loss = self._meta.write({"Task": task, "Outcome": outcome, "Your turn": LOSS}, history)
-        nodes: list[dict[str, Any]] = tuning.calls(episode)[-MOST_NODES:]
-        later, gradients = "", dict.fromkeys((call["site"] for call in nodes), "")
-        for call in reversed(nodes):
+        calls = tuning.calls(episode)[-MOST_NODES:]
+        gradients = {call["site"]: "" for call in calls}
+        gradient = ""
+        for call in reversed(calls):
+            site = call["site"]
             texts = {
                 "Task": task,
                 "Criticism of the outcome": loss,
-                f"The step `{call['site']}`": tuning.call_text(call),
+                f"The step `{site}`": tuning.call_text(call),
+                "Criticism of the next step": gradient,
+                "Your turn": GRADIENT,
             }
-            later = self._meta.write(texts | {"Criticism of the next step": later, "Your turn": GRADIENT}, history)
-            gradients[call["site"]] = f"{later}\n{gradients[call['site']]}".strip()
+            gradient = self._meta.write(texts, history)
+            gradients[site] = f"{gradient}\n{gradients[site]}".strip()
         return gradients or {"workflow": loss}
 
-    def _prompt(self, site: str, gradient: str, history: History, design: Design) -> Design:
+    def _update_prompt(self, site: str, gradient: str, history: History, design: Design) -> Design:
         texts = {
             "Task": clipped(self._evaluator.task.instructions, 2000),
             f"The advice that the step `{site}` has now": tuning.advice_of(design).get(site) or "None.",
             "Criticism": gradient,
+            "Your turn": PROMPT,
         }
-        return tuning.advised(design, {site: self._meta.write(texts | {"Your turn": PROMPT}, history)})
+        advice = self._meta.write(texts, history)
+        return tuning.advised(design, {site: advice})
 
-    def _pipeline(self, gradients: dict[str, str], history: History, design: Design) -> Design:
+    def _update_pipeline(self, gradients: dict[str, str], history: History, design: Design) -> Design:
         criticism = "\n\n".join(f"{site}: {text}" for site, text in gradients.items())
-        texts = {"Task": self._meta.task_text, "Parent": f"```python\n{design.source}```", "Criticism": criticism}
-        reply = self._meta.ask(prompts.conversation(prompts.sections(texts | {"Your turn": PIPELINE})), history)
-        child = self._space.edit(design, *read_reply(reply.text)[1])
+        texts = {
+            "Task": self._meta.task_text,
+            "Parent": f"```python\n{design.source}```",
+            "Criticism": criticism,
+            "Your turn": PIPELINE,
+        }
+        reply = self._meta.ask(prompts.conversation(prompts.sections(texts)), history)
+        _, blocks = read_reply(reply.text)
+        child = self._space.edit(design, *blocks)
         check(child.source)
         return child
+
+
+def _is_no_worse(after: list[Episode], before: list[Episode]) -> bool:
+    fails_anew = any(new.failed and not old.failed for old, new in zip(before, after, strict=True))
+    return not fails_anew and tuning.total(after) >= tuning.total(before)

@@ -10,7 +10,7 @@ from metasearch.design import knobs
 from metasearch.space import SLOTS, Space
 from metasearch.store import Trial
 from metasearch.strategies.history import History, Proposal
-from metasearch.strategies.random_search import RandomSearch, suggest
+from metasearch.strategies.random_search import RandomSearch, parameter_name, suggest
 
 T = TypeVar("T")
 
@@ -19,7 +19,10 @@ DRAWS = 20
 
 
 def draws(choose: Callable[[Any], T], scored: Iterable[tuple[Mapping[str, Any], float]], rng: Random) -> Iterator[T]:
-    """What `choose` makes of each next trial of a study that knows `scored`, which are parameters with their score."""
+    """TPE's next suggestions, given the parameters and the score of each trial so far.
+
+    `choose` defines the search space: it asks an Optuna trial for parameters, and returns what they make.
+    """
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -29,7 +32,8 @@ def draws(choose: Callable[[Any], T], scored: Iterable[tuple[Mapping[str, Any], 
         )
     study = optuna.create_study(direction="maximize", sampler=sampler)
     for parameters, score in scored:
-        choose(fixed := optuna.trial.FixedTrial(dict(parameters)))
+        fixed = optuna.trial.FixedTrial(dict(parameters))
+        choose(fixed)  # this fills in the trial's distributions
         study.add_trial(optuna.create_trial(params=fixed.params, distributions=fixed.distributions, value=score))
     return (choose(study.ask()) for _ in range(DRAWS))
 
@@ -39,21 +43,28 @@ class Tpe:
         self._space = space
 
     def ask(self, history: History, rng: Random) -> Proposal | None:
-        known = [(found, _merit(trial)) for trial in history.scored if (found := self._parameters(trial))]
-        new = (design for design in draws(partial(suggest, self._space), known, rng) if design.id not in history.seen)
-        design = next(new, None)
-        return Proposal(design, "tpe") if design else RandomSearch(self._space).ask(history, rng)
+        scored = []
+        for trial in history.scored:
+            if parameters := self._parameters(trial):
+                scored.append((parameters, _objective(trial)))
+        for design in draws(partial(suggest, self._space), scored, rng):
+            if design.id not in history.seen:
+                return Proposal(design, "tpe")
+        return RandomSearch(self._space).ask(history, rng)
 
     def _parameters(self, trial: Trial) -> dict[str, Any] | None:
-        """None for a design from outside the space."""
-        modules, settings = {slot: trial.factors[slot] for slot in SLOTS}, knobs(trial.source)
+        """The trial's modules and knobs as Optuna's parameters, or None for a design from outside the space."""
+        modules = {slot: trial.factors[slot] for slot in SLOTS}
         if any(name not in self._space.modules[slot] for slot, name in modules.items()):
             return None
-        usual = {knob.name: knob.choices for knob in knobs(self._space.compose(modules).source)}
-        if {knob.name for knob in settings} != set(usual) or any(k.value not in usual[k.name] for k in settings):
+        choices = {knob.name: knob.choices for knob in knobs(self._space.compose(modules).source)}
+        settings = knobs(trial.source)
+        if {knob.name for knob in settings} != set(choices):
             return None
-        return modules | {f"{modules.get(k.name.partition('.')[0], '')}:{k.name}": k.value for k in settings}
+        if any(knob.value not in choices[knob.name] for knob in settings):
+            return None
+        return modules | {parameter_name(knob, modules): knob.value for knob in settings}
 
 
-def _merit(trial: Trial) -> float:
+def _objective(trial: Trial) -> float:
     return 0 if trial.status == "over" else trial.score or 0

@@ -28,24 +28,36 @@ class Node:
 
 
 def build_tree(scored: list[Trial], estimates: Mapping[str | None, Prediction]) -> Node:
-    """The tree of `scored`, rooted at the first. A design that never ran, or may not win, scores zero."""
-    paths: dict[str | None, list[Node]] = {}
-    for trial in scored:
-        above = paths.get(trial.parents[0] if trial.parents else None, paths.get(scored[0].design_id, []))
-        path, result = above, 0.0
-        if above:
-            above[-1].edits += trial.operator not in ("warmup", "start", "archive")
-        if trial.status not in ("failed", "over") or not above:
-            node = Node(trial, estimates[trial.design_id])
-            if above:
-                above[-1].children.append(node)
-            path = paths[trial.design_id] = [*above, node]
-            result = node.estimate.score
-        for node in path:
-            node.visits += 1
-            node.total += result
-            node.best = max(node.best, result)
-    return paths[scored[0].design_id][0]
+    """The tree of `scored`, rooted at the first.
+
+    A design that never ran, or may not win, gets no node, and backs up a score of zero. A design whose parent has
+    no node hangs from the root.
+    """
+    first, *later = scored
+    root = Node(first, estimates[first.design_id])
+    _back_up([root], root.estimate.score)
+    paths = {first.design_id: [root]}  # from the root to each design's node
+    for trial in later:
+        parent_id = trial.parents[0] if trial.parents else None
+        ancestors = paths.get(parent_id, [root])
+        parent = ancestors[-1]
+        if trial.operator not in ("warmup", "start", "archive"):
+            parent.edits += 1
+        if trial.status in ("failed", "over"):
+            _back_up(ancestors, 0.0)
+            continue
+        node = Node(trial, estimates[trial.design_id])
+        parent.children.append(node)
+        paths[trial.design_id] = [*ancestors, node]
+        _back_up(paths[trial.design_id], node.estimate.score)
+    return root
+
+
+def _back_up(path: list[Node], score: float) -> None:
+    for node in path:
+        node.visits += 1
+        node.total += score
+        node.best = max(node.best, score)
 
 
 def select(root: Node) -> Trial:
@@ -55,21 +67,24 @@ def select(root: Node) -> Trial:
 def descend(root: Node) -> list[Node]:
     """The path that UCT takes to the design to edit next. At each node, stopping there competes with its children."""
     path = [root]
-    while (node := path[-1]).children:
+    while path[-1].children:
+        node = path[-1]
         bounds = [_bound(child, node) for child in node.children]
         may_widen = node.edits < WIDTH * math.sqrt(node.visits)
-        stay = node.estimate.score + _bonus(node, 1 + node.edits, node)
-        if may_widen and stay >= max(bounds):
+        bound_of_stopping = node.estimate.score + _bonus(node, 1 + node.edits, node)
+        if may_widen and bound_of_stopping >= max(bounds):
             break
         path.append(node.children[bounds.index(max(bounds))])
     return path
 
 
 def frontier(root: Node) -> Iterator[Trial]:
-    """Where the descent ends; then where it would, had it taken each of its next best turns."""
+    """The design at which the descent ends, and then those that its next best turns would have led to."""
     path = descend(root)
     yield path[-1].trial
-    turns = [(_bound(child, node), child) for node in path for child in node.children if child not in path]
+    turns = []
+    for node in path:
+        turns += [(_bound(child, node), child) for child in node.children if child not in path]
     for _, child in sorted(turns, key=lambda turn: -turn[0]):
         yield select(child)
 

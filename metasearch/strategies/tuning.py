@@ -1,4 +1,7 @@
-"""Prompt tuning. A design's structure is fixed, and each function that calls a model gets advice or demonstrations."""
+"""Prompt tuning. A design's structure is fixed, and each function that calls a model gets advice or demonstrations.
+
+Such a function is called a site here, as it is in an episode's trace.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,34 +20,42 @@ Tuning = dict[str, dict[str, Any]]  # by function: its "advice" and its "demos"
 
 
 def seed(space: Space, history: History, metric: str) -> Proposal | None:
-    """Without a design of the user's, chain of thought is what is tuned; for labels, the direct prompt."""
+    """Propose chain of thought as the program to tune, once.
+
+    It is not needed if the user gave a design, or for labels, where the direct prompt is tuned.
+    """
     design = space.compose({"workflow": "chain_of_thought"})
-    wanted = metric != "label" and history.start.operator != "start" and design.id not in history.seen
-    return Proposal(design, "seed", (str(history.start.design_id),), "the program to tune") if wanted else None
+    if metric == "label" or history.start.operator == "start" or design.id in history.seen:
+        return None
+    return Proposal(design, "seed", (str(history.start.design_id),), "the program to tune")
 
 
 def program(history: History) -> Trial:
-    return next(iter(history.by("seed")), history.start)
+    """The trial whose design is tuned."""
+    seeds = history.by("seed")
+    return seeds[0] if seeds else history.start
 
 
 def tuning_of(design: Design) -> Tuning:
-    found = constant(design.source, TUNING, {})
-    return (
-        {site: dict(each) for site, each in found.items() if isinstance(each, dict)} if isinstance(found, dict) else {}
-    )
+    tuning = constant(design.source, TUNING, {})
+    if not isinstance(tuning, dict):
+        return {}
+    return {site: dict(settings) for site, settings in tuning.items() if isinstance(settings, dict)}
 
 
 def advice_of(design: Design) -> dict[str, str]:
-    return {site: str(each.get("advice", "")) for site, each in tuning_of(design).items()}
+    return {site: str(settings.get("advice", "")) for site, settings in tuning_of(design).items()}
 
 
 def tuned(design: Design, changes: Tuning) -> Design:
-    """With only what is set, in one order, so that equal tunings make one design."""
+    """`design` with the changes. Empty settings are dropped and keys are sorted, so equal tunings make one design."""
     old = tuning_of(design)
-    whole = {site: old.get(site, {}) | changes.get(site, {}) for site in sorted(old | changes)}
-    kept = {site: {key: each[key] for key in sorted(each) if each[key]} for site, each in whole.items()}
-    kept = {site: each for site, each in kept.items() if each}
-    return assigned(design, TUNING, kept) if kept or old else design
+    new = {}
+    for site in sorted(old | changes):
+        settings = old.get(site, {}) | changes.get(site, {})
+        if filled := {key: settings[key] for key in sorted(settings) if settings[key]}:
+            new[site] = filled
+    return assigned(design, TUNING, new) if new or old else design
 
 
 def advised(design: Design, advice: dict[str, str]) -> Design:
@@ -56,14 +67,13 @@ def calls(episode: Episode, site: str | None = None) -> list[dict[str, Any]]:
 
 
 def sites(episodes: Sequence[Episode], further: Sequence[str] = ()) -> list[str]:
-    """The functions that called a model, in the order in which they first did."""
+    """The functions that called a model, in the order in which they first did, and then any `further` ones."""
     called = [call["site"] for episode in episodes for call in calls(episode)]
-    if not (found := list(dict.fromkeys([*called, *further]))):
-        error = next((f": {episode.error[-200:]}" for episode in episodes if episode.failed), "")
-        raise Exhausted(
-            f"the design {'fails before it calls a' if error else 'calls no'} model, so it has no prompt to tune{error}"
-        )
-    return found
+    if distinct := list(dict.fromkeys([*called, *further])):
+        return distinct
+    if errors := [episode.error[-200:] for episode in episodes if episode.failed]:
+        raise Exhausted(f"the design fails before it calls a model, so it has no prompt to tune: {errors[0]}")
+    raise Exhausted("the design calls no model, so it has no prompt to tune")
 
 
 def call_text(call: dict[str, Any]) -> str:
@@ -71,11 +81,14 @@ def call_text(call: dict[str, Any]) -> str:
 
 
 def outcome_text(episode: Episode, task: TaskInfo) -> str:
+    target_title = "Correct answer" if task.has_answers else "Checked against"
     lines = {
         "Final answer": episode.answer,
-        "Correct answer" if task.has_answers else "Checked against": episode.target,
+        target_title: episode.target,
+        "Error": episode.error,
+        "Feedback": episode.feedback,
+        "Score": f"{episode.score:.2f}",
     }
-    lines |= {"Error": episode.error, "Feedback": episode.feedback, "Score": f"{episode.score:.2f}"}
     return "\n".join(f"{name}: {clipped(text, 800)}" for name, text in lines.items() if text)
 
 
