@@ -4,6 +4,9 @@ PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 DATA ?= data
 
+# Packages are compiled as they are first imported. Without this, every process would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo check test lint engines bench install lock
 
 demo: install
@@ -41,7 +44,9 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv. This takes a minute or two."
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-	@$(BIN)/python -m compileall -qq -j 0 .venv/lib metasearch || true  # on every core, where pip would use one
+	@# Compile what is imported, and no more. Sandboxes and scorers cannot write bytecode for themselves.
+	@LITELLM_LOCAL_MODEL_COST_MAP=True $(BIN)/python -c 'import litellm' & $(BIN)/python -c 'import math_verify'; wait
+	@$(BIN)/python -m compileall -qq metasearch
 	touch $@
 
 # Pins the newest versions that pyproject.toml allows. Needs uv.
