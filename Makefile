@@ -3,6 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 DATA ?= data
+INSTALL ?= $(BIN)/pip install --no-compile
 
 # Packages are compiled as they are first imported. Without this, every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -43,7 +44,7 @@ install: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv. This takes a minute or two."
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) --quiet --constraint constraints.txt --editable '.[dev]'
 	@# Compile what is imported, and no more. Sandboxes and scorers cannot write bytecode for themselves.
 	@LITELLM_LOCAL_MODEL_COST_MAP=True $(BIN)/python -c 'import litellm' & $(BIN)/python -c 'import math_verify'; wait
 	@$(BIN)/python -m compileall -qq metasearch
