@@ -49,7 +49,7 @@ class ReplayedEpisode:
     judge_tokens: float = 0
     latency: float = 0
     failed: bool = False
-    turned_away: bool = False
+    request_refused: bool = False
     status: str = "ok"
     answer: str = "answer"
     measures: tuple[()] = ()
@@ -66,7 +66,7 @@ class Replayed:
         self.memory = Memory([])
 
     def run(self, wanted: Sequence[WantedEpisode], already_done: int, keep: Callable[[Episode], None]) -> None:
-        for design, split, position, _ in wanted:
+        for design, split, position, *_ in wanted:
             score, tokens = self.outcome(design, split, position)
             if tokens > self.budget.left.tokens:
                 raise LimitReached(Limit.TOKENS)

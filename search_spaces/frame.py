@@ -145,12 +145,14 @@ def answer_with_tools(
     """The model's reply after up to `turns` turns of calling the named tools: natively if it can, or else in text."""
     if not ctx.native_tools:
         return use_tools(ctx, with_tools(ctx, messages, names), llm, turns)
-    with ctx.offer(names):
+    with ctx.offer(names) as replies:
         reply = llm(messages)
         for _ in range(turns):
-            longer = with_tool_results(ctx, messages, reply)
+            # A module inside `llm` may have rewritten the model's reply, and so have lost its tool calls.
+            longer = with_tool_results(ctx, messages, replies[-1] if replies else reply)
             if longer is None:
                 break
             messages = longer
+            replies.clear()
             reply = llm(messages)
     return reply

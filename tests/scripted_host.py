@@ -41,8 +41,8 @@ class ScriptedHost(Host):
         prompt = "\n".join(message.text for message in call.request.messages)
         self.requests.append(call.request)
         self.prompts.append(prompt)
-        self.positions.append((repr([call.request, call.model]), call.position))
-        reply = self.script(prompt, call.position)
+        self.positions.append((repr([call.request, call.role]), call.sample_key))
+        reply = self.script(prompt, call.sample_key)
         return reply if isinstance(reply, Response) else Response(reply)
 
     def use_tool(self, use):

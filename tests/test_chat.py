@@ -145,7 +145,7 @@ def test_a_model_that_refuses_tools_and_schemas_is_given_them_in_text(cli, serve
     finished = cli("evaluate", "design.py", files, *worker, "--tools", "tools.py", "--json")
 
     assert finished.json["score"] == 1
-    assert finished.err.count("tools are offered in text") == finished.err.count("a schema is given in text") == 1
+    assert finished.err.count("those are offered in text") == finished.err.count("it is given in text") == 1
 
 
 @pytest.mark.parametrize(
@@ -274,3 +274,56 @@ def test_a_small_models_cut_off_json_is_asked_for_again_within_bounds(server, co
     assert [each["words"]["items"].get("maxLength") for each in sent] == [None, 200, 40]
     assert {each["code"]["maxLength"] for each in sent} == {5}
     assert all(json.dumps(schema) in text_of(request) for request in server.requests)
+
+
+@pytest.mark.parametrize(
+    ("error", "argument", "bad", "good"),
+    [
+        ("tools: Tool names must be unique.", "tools", {"tools": (COUNT, COUNT)}, {"tools": (COUNT,)}),
+        ("It is not supported by xgrammar.", "response_format", {"schema": {"uniqueItems": True}}, {"schema": SCHEMA}),
+        ("temperature must be between 0 and 1", "temperature", {"temperature": 1.2}, {"temperature": 0.0}),
+        ("temperature must be between 0 and 1", "temperature", {"temperature": 1.2}, {"temperature": 0.7}),
+    ],
+)
+def test_what_is_refused_for_its_value_changes_no_other_request(server, connect, error, argument, bad, good):
+    server.script = lambda request: Failure(400, error) if argument in request and "bad" in text_of(request) else "ok"
+    run = connect()
+
+    replies = [run.ask("bad", **bad), run.ask("bad again", **bad), run.ask("good", **good)]
+
+    assert {reply.text for reply in replies} == {"ok"}
+    assert [argument in request for request in server.requests] == [True, False, False, True]
+
+
+def test_one_designs_repeated_turns_do_not_cost_the_others_their_system_message(server, connect):
+    def strict_template(request):
+        roles = [message["role"] for message in request["messages"]]
+        return Failure(400, "Conversation roles must alternate.") if roles[-2:] == ["user", "user"] else "ok"
+
+    server.script = strict_template
+    run = connect()
+    turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+
+    assert run.ask([*turns, turns[-1]]).text == run.ask(turns).text == "ok"
+    assert server.requests[-1]["messages"] == turns
+
+
+def test_native_and_text_tool_calls_are_cached_apart(server, connect):
+    for tool_calling in ("native", "text", "native", "text"):
+        connect(tool_calling=tool_calling).ask(tools=(COUNT,))
+    assert ["tools" in request for request in server.requests] == [True, False]
+
+
+def test_a_module_that_rewrites_replies_loses_no_native_tool_call(cli, server, worker, files):
+    def model(request):
+        if request["messages"][-1]["role"] == "tool":
+            return f"Answer: {request['messages'][-1]['content']}"
+        body = formats.openai("", call=("count", {"word": letters.asked_word(request)}))
+        body["choices"][0]["message"]["content"] = "Thought: it could be 20 + 30, so I will count."
+        return Raw(200, body)
+
+    server.script = model
+    Path("react.py").write_text(load_space().compose({"workflow": "react", "tools": "calculator"}).source)
+    flags = ["--tools", "tools.py", "--tool-calling", "native", "--json"]
+
+    assert cli("evaluate", "react.py", files, *worker, *flags).json["score"] == 1

@@ -206,6 +206,26 @@ def test_a_killed_worker_changes_nothing_one_can_join_and_a_lost_scheduler_pause
     assert (outcome(resumed, "lost"), server.bill) == alone
 
 
+def test_a_worker_of_any_version_is_greeted_in_plain_tuples(shared, cli, server, worker, data, monkeypatch):
+    """Version 0.1's worker is `episode(channel, number, index)`, and its first words are these."""
+
+    def first_release(channel, number, index):
+        from distributed import Queue, worker_client
+
+        with worker_client(separate_thread=False) as client:
+            name = f"{channel} {index}"
+            inbox = Queue(name, client)
+            Queue(channel, client).put(pickle.dumps((name, 0, "hello", (client.scheduler.address, "metasearch 0.1"))))
+            raise ValueError(f"{type(pickle.loads(inbox.get())).__name__} came back")
+
+    monkeypatch.setattr("metasearch.cluster.worker.episode", first_release)
+    Path("d.py").write_text("def workflow(ctx): return ctx.llm(ctx.task)")
+    finished = cli("evaluate", "d.py", data, *worker, "--cluster", shared.address, "--limit", 1, status=3)
+
+    assert "It is left out. It has metasearch 0.1" in finished.err
+    assert "tuple came back" in finished.out + finished.err
+
+
 def test_workers_prove_their_version_and_sandbox_over_tls(cli, server, worker, data, monkeypatch):
     made, folder = Security.temporary(), Path.cwd()
     (folder / "cert.pem").write_text(made.tls_ca_file)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from metasearch.api.settings import settings_from
-from metasearch.evaluation import economy
+from metasearch.evaluation import pareto
 from metasearch.evaluation.latency import longest_path
 from metasearch.loop import stopping
 from metasearch.store import Store, Trial
@@ -37,7 +37,7 @@ def test_a_dear_winner_is_shown_beside_a_vote_of_its_cost_with_the_front_and_the
     assert (vote["test_rows"], vote["test_score"], vote["gain"]) == (14, baseline["test_score"], result["gain"])
     assert [entry["id"] for entry in result["front"]] == [baseline["id"], winner["id"]]
     each = [(entry["test_score"], entry["usd_per_input"]) for entry in (winner, baseline)]
-    assert result["break_even"] == economy.break_even(result["spent_usd"], *each)
+    assert result["break_even"] == pareto.break_even(result["spent_usd"], *each)
     assert f"self-consistency with {vote['samples']} samples" in finished.err
     assert len(cli("archive", "list", "--front", "--json").json) == 2
 
@@ -98,14 +98,14 @@ def test_latency_adds_steps_and_takes_the_slowest_branch():
 def test_the_front_leaves_out_the_dearer_and_no_better_and_the_merely_lucky():
     trials = [trial(0, 0.3, 1, status="led"), trial(1, 0.6, 2), trial(2, 0.5, 3), trial(3, 0.7, 4, rows=4)]
     trials += [trial(4, 0.8, 5, status="led"), trial(5, 0, 0, status="failed")]
-    assert [each.step for each in economy.front(trials)] == [0, 1, 4]
+    assert [each.step for each in pareto.front(trials)] == [0, 1, 4]
 
 
 def test_break_even_counts_the_uses_until_a_right_answer_has_cost_less():
-    assert economy.break_even(10, (0.5, 0.25), (0.5, 0.5)) == 40
-    assert economy.break_even(10, (1, 1.5), (0.5, 1)) == 20
-    assert economy.break_even(10, (0.6, 3), (0.5, 1)) is None
-    assert economy.break_even(10, (0.5, 1), (0.5, 1)) is None
+    assert pareto.break_even(10, (0.5, 0.25), (0.5, 0.5)) == 40
+    assert pareto.break_even(10, (1, 1.5), (0.5, 1)) == 20
+    assert pareto.break_even(10, (0.6, 3), (0.5, 1)) is None
+    assert pareto.break_even(10, (0.5, 1), (0.5, 1)) is None
 
 
 def test_a_search_stalls_after_forty_designs_without_a_gain_and_later_if_gains_came_late():
@@ -118,7 +118,7 @@ def test_a_search_stalls_after_forty_designs_without_a_gain_and_later_if_gains_c
 
 
 def test_a_stalled_search_keeps_its_money_and_a_design_limit_takes_it_up_again(cli, worker, data, monkeypatch):
-    monkeypatch.setattr(stopping, "STALL", 2)
+    monkeypatch.setattr(stopping, "STALL_DESIGNS", 2)
     result = cli("search", data, *worker, "--strategy", "random", "--space", "one_call", "--json").json
 
     assert (result["stop_reason"], result["designs"]) == (stopping.STALLED.text, 3)

@@ -56,7 +56,7 @@ def search_with(cli, server, models, data, reply, *flags):
 
 @pytest.mark.end_to_end
 def test_the_export_sends_the_same_requests_and_gives_the_same_answers(cli, server, models, tmp_path):  # F28
-    rows = [row | {"solution": AWKWARD} for row in letters.rows()]
+    rows = [row | {"solution": AWKWARD} for row in letters.rows(48)]
     data = letters.write_csv(tmp_path / "it's\nhere.csv", rows)
     result = search_with(cli, server, models, data, WITH_MEMORY_AND_VOTES, "--instructions", AWKWARD)
     with Store() as archive:
@@ -163,6 +163,7 @@ def test_every_starting_design_sends_the_same_requests_once_exported(cli, server
     assert len(designs) >= 30
 
 
+@pytest.mark.end_to_end
 def test_no_file_and_no_output_holds_the_key(cli, server, models, data):  # F29
     finished = [cli("search", data, *models, "--max-designs", 2), cli("export"), cli("report"), cli("doctor")]
     finished += [cli("archive", "export", "--rows"), cli("archive", "episodes", "--json")]

@@ -128,11 +128,11 @@ def test_a_designs_memory_holds_nothing_of_the_trusted_process():
 @pytest.mark.parametrize("field", ["api_base", "api_key", "model"])
 def test_a_design_cannot_redirect_its_calls(cli, server, worker, field):
     request = {"messages": [{"role": "user", "content": "Hi"}]}
-    call = {"order": [1], "position": "", "request": request}
+    call = {"order": [1], "sample_key": "", "request": request}
     Path("t.csv").write_text("question,answer\nwhy,1\n")
 
     def failed(body):
-        Path("d.py").write_text(f"def workflow(ctx): return ctx._ask('llm', {body!r})['text']")
+        Path("d.py").write_text(f"def workflow(ctx): return ctx._ask('chat', {body!r})['text']")
         return cli("evaluate", "d.py", "t.csv", *worker, "--json").json["failed"]
 
     server.script = lambda request: "1"

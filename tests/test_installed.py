@@ -28,6 +28,7 @@ def test_the_wheel_has_one_package_and_searches_without_the_checkout(server, wor
     # -S skips the editable install's path file.
     paths = os.pathsep.join([str(tmp_path / "site"), *(path for path in sys.path if path.endswith("site-packages"))])
     command = [sys.executable, "-S", "-m", "metasearch", "search", "orders", *worker, "--max-designs", "2", "--json"]
+    command += ["--budget", "0.03"]
 
     finished = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True)
 

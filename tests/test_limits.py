@@ -60,7 +60,7 @@ def test_the_token_limit_holds(cli, models, data):
     assert result["test_rows"] >= 15
 
 
-@pytest.mark.lengthy
+@pytest.mark.end_to_end
 def test_time_ends_a_search_and_a_call_that_hangs_costs_only_its_own_test_row(cli, server, worker, data):
     stuck = split(read_task(TaskOptions(str(data)))).test[0].input
     server.script = lambda request: Answer(letters.worker(request), seconds=60 * (stuck in text_of(request)))
@@ -69,6 +69,7 @@ def test_time_ends_a_search_and_a_call_that_hangs_costs_only_its_own_test_row(cl
     result = cli("search", data, *worker, "--strategy", "random", "--time", "12s", "--json").json
 
     assert (result["status"], result["stop_reason"]) == ("finished", "the time limit was reached")
+    assert result["stop_cause"] == "time"
     assert 0 < result["test_rows"] < 30
 
 

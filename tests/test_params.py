@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import metasearch
+from metasearch.api.model_flags import model_choices
 from tests import letters
 from tests.loopback import Failure, Loopback, text_of
 
@@ -79,6 +80,11 @@ def test_a_designs_own_sampling_and_effort_win_over_parameters(cli, server, work
         (["--param", f"api_key={SECRET}"], "may not hold api_key"),
         (["--meta-param", f"aws_secret_access_key={SECRET}"], "--meta-param is stored"),
         (["--param", f'extra_headers={{"X": "{SECRET}"}}'], "Use --header"),
+        (["--param", f"apiKey={SECRET}"], "may not hold apiKey"),
+        (["--param", f"auth_token={SECRET}"], "may not hold auth_token"),
+        (["--param", f'metadata={{"Authorization": "{SECRET}"}}'], "may not hold Authorization"),
+        (["--param", "candidate_count=4"], "budget cannot count"),
+        (["--param", 'extra_body={"generationConfig": {"maxOutputTokens": 9}}'], "Use --max-reply-tokens"),
         (["--param", "max_tokens=9"], "Use --max-reply-tokens"),
         (["--param", 'extra_body={"n": 5}'], "budget cannot count"),
         (["--param", "top_p=NaN"], "only values that JSON can hold"),
@@ -139,3 +145,49 @@ def test_a_paused_comparison_goes_on_with_the_header_that_it_is_given_again(cli,
     cli(*compare)
 
     assert len(metasearch.Archive().runs()) == 1
+
+
+def test_two_gateways_keep_their_own_values_of_one_header_across_a_resume(cli, server, models, small, monkeypatch):
+    other = Loopback(lambda request: Failure(401, "Invalid token: second-secret"))
+    try:
+        flags = ["--header", f"X-Key: {SECRET}", "--meta-header", "X-Key: Bearer second-secret"]
+        flags += ["--meta-api-base", other.url, "--strategy", "aflow", "--max-designs", 2]
+        paused = cli("search", small, *models, *flags, status=3)
+        other.script = letters.world()
+        monkeypatch.setenv("METASEARCH_HEADER_X_KEY", SECRET)
+        assert "METASEARCH_META_HEADER_X_KEY" in cli("resume", status=2).err
+        monkeypatch.setenv("METASEARCH_META_HEADER_X_KEY", "Bearer second-secret")
+        cli("resume")
+        cli("export")
+        assert {each["X-Key"] for each in other.headers} == {"Bearer second-secret"}
+
+        other.headers.clear()
+        runpy.run_path("agent.py")["run"]("Count each r in error", api_base=other.url)
+        assert {each.get("X-Key") for each in other.headers} == {None}
+    finally:
+        other.stop()
+
+    assert {each["X-Key"] for each in server.headers} == {SECRET}
+    assert "second-secret" not in paused.out + paused.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "receivers"),
+    [
+        ({"meta_model": "anthropic/a", "embedding_model": "openai/e", "role": "big=groq/g"}, {"meta"}),
+        ({"role": "big=groq/g"}, {"big"}),
+        ({"model": "gpt-6-luna", "meta_model": "gpt-6-sol", "role": "big=groq/g"}, {"model", "meta"}),
+        (
+            {"model": "openai/a", "api_base": "http://a", "meta_api_base": "http://b", "judge_api_base": "http://a"},
+            {"model", "judge"},
+        ),
+    ],
+)
+def test_a_header_is_for_one_address_or_one_provider(flags, receivers):
+    choices = model_choices(flags | {"header": "X-Key: 1"})._asdict()
+    choices |= dict(choices.pop("roles"))
+    assert {name for name, options in choices.items() if options and options.headers} == receivers
+
+
+def test_an_empty_model_name_is_not_the_embedded_model(cli, small):
+    assert "which provider serves ''" in cli("search", small, "--model", "", status=2).err

@@ -13,9 +13,11 @@ import pytest
 from metasearch.errors import LimitReached
 from metasearch.models.hosted import deprecation_date, hosted_endpoint
 from metasearch.models.options import ModelOptions
+from metasearch.models.overruns import Overruns
 from metasearch.runtime.litellm_setup import listed_entry, load_litellm
 from metasearch.runtime.messages import TokenCounts
 from metasearch.space import load_space
+from metasearch.store import Store
 from tests import letters
 from tests import wire_formats as formats
 from tests.conftest import KEY, ROOT
@@ -176,6 +178,25 @@ def test_a_project_on_the_priority_tier_is_priced_so_and_the_budget_holds(server
     assert 0.3 < bill <= 0.4
     assert run.budget.spent.usd == pytest.approx(bill)
     assert "service_tier=default" in run.notices[0]
+
+
+def test_a_parameter_that_raises_the_price_is_reserved_for_and_is_in_a_designs_cost(server, provider):
+    server.script = lambda request: Raw(200, formats.anthropic("15"))
+    plain = provider("anthropic/claude-opus-5", price=None)
+    fast = provider("anthropic/claude-opus-5", price=None, params={"speed": "fast"})
+    tokens = TokenCounts(1000, 1000)
+
+    assert fast.ask().usage.usd == pytest.approx(2 * plain.ask().usage.usd) == fast.budget.spent.usd
+    assert fast.endpoint.worst(tokens).usd == pytest.approx(2 * plain.endpoint.worst(tokens).usd)
+
+
+def test_a_price_above_the_worst_case_is_reserved_for_from_then_on(connect):
+    endpoint = connect().endpoint
+    tokens = TokenCounts(1000, 1000)
+    with Store() as archive:
+        overruns = Overruns(archive)
+        overruns.observe(endpoint, bound=tokens, billed=tokens, usd=0.009)
+        assert overruns.worst(endpoint, TokenCounts(1000, 0)).usd == pytest.approx(0.003)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from metasearch.errors import Paused
 from metasearch.models import hosted, retries
 from metasearch.models.retries import RequestRefused
 from metasearch.runtime.litellm_setup import load_litellm
+from metasearch.runtime.messages import Request
 from metasearch.runtime.model_config import THINKING_TOKENS
 from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
@@ -51,6 +52,11 @@ ROW = [
     error("openai", 400, "Invalid schema for response_format 'response': In context=(), 'required' is missing."),
     error("openai", 500, "The model produced invalid content. Consider modifying your prompt."),
     error("openai", 403, "<html>Request blocked by the firewall.</html>"),
+    error("openai", 451, "The content you provided or machine outputted is blocked."),
+    error("hosted_vllm", 400, "1 validation error: {'input': 'What is the spending cap on my card?'}"),
+    error("openrouter", 502, "Upstream error: Output data may contain inappropriate content."),
+    pytest.param("openai/responses/m", Raw(200, formats.responses("")), id="only reasoning"),
+    pytest.param("gemini", Raw(200, {"usageMetadata": {"promptTokenCount": 30}}), id="no candidate"),
     error(
         "azure", 400, "The response was filtered by Azure OpenAI's content management policy.", code="content_filter"
     ),
@@ -270,8 +276,8 @@ def test_room_to_think_that_passes_a_minutes_allowance_is_lowered(server, provid
         run.ask(text, max_tokens=None)
         return server.requests[-1].get("max_tokens") or server.requests[-1]["max_completion_tokens"]
 
-    assert [limit("short"), limit("long " * 5000), limit("short again")] == [4096, 1024, 4096]
-    assert len(server.requests) == 2 + 3 + 1
+    assert [limit("short"), limit("long " * 5000), limit("some " * 3200), limit("short 2")] == [4096, 1024, 2048, 4096]
+    assert len(server.requests) == 2 + 3 + 2 + 1
     assert "Limit 8000" in run.notices[0]
 
 
@@ -400,10 +406,34 @@ def test_random_400s_are_blamed_on_no_request(server, connect, monkeypatch, shar
     with ThreadPoolExecutor(8) as pool:
         assert {reply.text for reply in pool.map(run.ask, map(str, range(60)))} == {"ok"}
 
-    server.script = lambda request: Failure(400, "Upstream error.") if "poison" in text_of(request) else "ok"
+    earlier = len(server.requests)
     with pytest.raises(RequestRefused):
         run.ask("poison")
+    assert len(server.requests) - earlier < 100
     assert run.budget.spent.usd == pytest.approx(server.bill)
+
+
+def test_an_outage_that_spares_small_requests_is_waited_out(server, connect, monkeypatch):  # F38
+    monkeypatch.setattr(retries, "RETRY_SECONDS", (0.5, 1, 2, 4, 8, 15))
+    run = connect()
+    waits = []
+    monkeypatch.setattr(run.budget, "sleep", waits.append)
+    server.script = lambda request: Failure(400, "Upstream.") if "row" in text_of(request) and sum(waits) < 10 else "ok"
+
+    assert run.ask("this row").text == "ok"
+    assert run.budget.spent.usd == pytest.approx(server.bill)
+
+
+def test_an_empty_reply_under_a_tiny_limit_is_no_sign_of_thinking(server, connect):  # F35
+    server.script = lambda request: Answer("", "length")
+    assert connect().ask(max_tokens=1).truncated
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("model", ["openai/responses/gpt-5", "bedrock/converse/us.anthropic.claude-sonnet-4-6"])
+def test_room_to_think_changes_no_key_that_archives_hold(provider, model):
+    config = provider(model).endpoint.config
+    assert (config.planned_limit(), config.output_limit(Request(()))) == (1024, 1024 + THINKING_TOKENS)
 
 
 def test_ollama_is_given_a_context_that_fits_and_told_not_to_cut(server, provider):  # F39

@@ -108,7 +108,8 @@ def test_what_cannot_pass_pauses_the_run_at_the_first_call(server, provider, err
     with pytest.raises(Paused, match=named) as pause:
         run.ask()
     assert KEY not in str(pause.value)
-    assert (len(server.requests), run.charges()) == (1, [])
+    probes = int(error[1].status == 400 and "credit" in named)  # the wording of a 400 may be a row's own
+    assert (len(server.requests), run.charges()) == (1 + probes, [])
 
 
 @pytest.mark.parametrize(
@@ -146,6 +147,7 @@ def test_an_oversized_prompt_is_the_designs_fault(server, provider, error):
     server.script = lambda request: error[1] if "Hello" in str(request) else "OK"
     with pytest.raises(RequestRefused):
         provider(error[0]).ask()
+    assert len(server.requests) == (3 if error[0] == "openai" else 1)  # a minute's limit may be too low for any row
 
 
 def test_the_calls_allowed_halve_once_for_a_burst_of_refusals_and_grow_back():

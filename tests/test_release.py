@@ -17,6 +17,8 @@ from pathlib import Path
 import pytest
 
 import metasearch
+from metasearch.store import Store
+from tests import letters
 from tests.release import pins, world
 
 RELEASES = sorted(path.parent for path in Path(__file__).with_name("release").glob("*/interface.json"))
@@ -174,6 +176,7 @@ def test_every_search_can_be_shown_and_reported(stored, cli):
     assert [design["id"] for design in stored.printed("list") if design["id"][:8] not in tree] == []
 
 
+@pytest.mark.end_to_end
 def test_the_killed_run_resumes_to_a_verdict(stored, server):
     run = stored.runs["killed"]
     trials = rows_in_run("trial", run)
@@ -221,6 +224,26 @@ def test_a_comparison_is_recognised_and_not_made_again(stored, server):
     assert without_additions(output["strategies"], standings) == standings
     assert [run["id"] for run in rows_of("run")] == runs
     assert server.requests == []
+
+
+def test_a_comparison_on_the_users_own_space_is_recognised_until_that_changes(release, cli, worker):
+    """Version 0.1 stored the strategy's code in `comparison`, and nothing of the space's."""
+    data = letters.write_csv("t.csv", letters.rows(12))
+    compare = ["compare", data, *worker, "--space", "my_space", "--strategy", "random", "--seeds", 1, "--budget", 1]
+    compare += ["--max-designs", 1]
+    cli(*compare)
+    with Store() as archive:
+        (run,) = archive.searches()
+        run.settings = run.settings | {"comparison": "0123456789abcdef random"}
+        archive.save(run)
+
+    cli(*compare)
+    assert len(rows_of("run")) == 1
+
+    module = next(Path("my_space").glob("*/*.py"))
+    module.write_text(module.read_text() + "\n# changed\n")
+    cli(*compare)
+    assert len(rows_of("run")) == 2
 
 
 @pytest.mark.parametrize("name", ["calls", "calls that reason"])
@@ -347,8 +370,9 @@ def test_a_function_takes_the_keywords_that_it_did(release, name):
         function(*arguments, progress=False, no_such_keyword=1)
     assert pinned["keywords"]
     for keyword, value in pinned["keywords"].items():
-        with pytest.raises(metasearch.InputError):
+        with pytest.raises(metasearch.InputError) as refusal:
             function(*arguments, progress=False, **{keyword: value})
+        assert f"{keyword}= must be" not in str(refusal.value)
 
 
 def test_the_public_names_and_their_fields_are_there(release):

@@ -33,8 +33,8 @@ class TwoModels(ScriptedHost):
     models = ("small", "default")
 
     def complete(self, call):
-        self.called.append(call.model)
-        return Response("Answer: 1" if call.model == "small" else "Answer: 2")
+        self.called.append(call.role)
+        return Response("Answer: 1" if call.role == "small" else "Answer: 2")
 
 
 def asked(workflow, knob, value, task, learnt):

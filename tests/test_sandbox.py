@@ -14,11 +14,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from metasearch.evaluation.episode_host import EpisodeHost
-from metasearch.evaluation.tool_monitor import ToolMonitor
+from metasearch.evaluation.tool_monitor import Caller, ToolMonitor
 from metasearch.models.budget import Usage
 from metasearch.models.calls import input_bound
-from metasearch.models.gateway import Reply
-from metasearch.runtime.messages import Request, Response
+from metasearch.models.gateway import MeteredResponse
+from metasearch.runtime.messages import MAX_OUTPUT_TOKENS, Response, as_json
 from metasearch.runtime.pipe import EpisodeLimits
 from metasearch.runtime.protocol import Denied, Job
 from metasearch.runtime.recall import Example, Memory
@@ -42,7 +42,7 @@ def sandbox():
             yield started
 
 
-def run(sandbox, body, handler=lambda kind, body: {"text": "reply"} if kind == "llm" else []):
+def run(sandbox, body, handler=lambda kind, body: {"text": "reply"} if kind == "chat" else []):
     source = "import os, sys\ndef workflow(ctx):\n" + textwrap.indent(textwrap.dedent(body), "    ")
     return sandbox.run(Job(source, "t"), handler)
 
@@ -138,9 +138,9 @@ def nearly(**valid):
 
 TURNS = st.lists(nearly(role=st.just("user"), content=TEXT), max_size=2)
 SCHEMAS = st.dictionaries(TEXT, VALUES, max_size=2)
-REQUESTS = nearly(messages=TURNS, temperature=st.just(0.5), max_tokens=st.integers(1, 99), schema=SCHEMAS)
+REQUESTS = nearly(messages=TURNS, temperature=st.just(0.5), max_tokens=st.integers(), schema=SCHEMAS)
 MESSAGES = st.one_of(
-    nearly(kind=st.just("llm"), id=st.integers(), body=nearly(request=REQUESTS, position=TEXT, order=st.just([1]))),
+    nearly(kind=st.just("chat"), id=st.integers(), body=nearly(request=REQUESTS, sample_key=TEXT, order=st.just([1]))),
     nearly(kind=st.just("recall"), id=st.integers(), body=nearly(query=TEXT, k=st.integers(), worked=st.booleans())),
     nearly(
         kind=st.just("call"),
@@ -158,14 +158,18 @@ LINES = st.lists(MESSAGES.map(lambda message: json.dumps(message).encode()) | st
 @example([b'{"kind": "recall", "id": 1, "body": {"query": "", "k": 1' + b"0" * 400 + b', "worked": true}}'])
 @example([b'{"kind": "call", "id": 1, "body": {"name": "echo", "args": {"text": ' + b"[" * 900 + b"]" * 900 + b"}}}"])
 def test_no_bytes_on_the_pipe_harm_the_trusted_process(sandbox, lines):
-    def complete(endpoint, request, position, purpose):
-        assert isinstance(request, Request)
-        return Reply(Response("reply"), Usage(tokens=input_bound(each.text for each in request.messages)), False)
+    def complete(endpoint, request, sample_key, purpose):
+        assert set(as_json(request)) <= {"messages", "temperature", "max_tokens", "schema"}
+        assert request.max_tokens is None or 1 <= request.max_tokens <= MAX_OUTPUT_TOKENS
+        assert request.temperature is None or 0 <= request.temperature <= 2
+        return MeteredResponse(
+            Response("reply"), Usage(tokens=input_bound(each.text for each in request.messages)), False
+        )
 
     gateway = SimpleNamespace(complete=complete, call_timeout=lambda: 5)
     toolbox = Toolbox({"echo": lambda text: text})
     memory = Memory([Example("a", "b")])
-    host = EpisodeHost(Job("", "t"), "t", gateway, {"default": None}, memory, toolbox, ToolMonitor(True))
+    host = EpisodeHost(Caller("", "t", False), gateway, {"default": None}, memory, toolbox, ToolMonitor())
     sent = b"".join(line + b"\n" for line in lines)
 
     outcome = run(

@@ -75,7 +75,7 @@ def test_one_seed_gives_one_search_in_another_process_with_another_hash_seed(cli
     def record(folder):
         with Store(folder) as archive:
             trials = archive.trials(archive.searches()[0].id)
-        requests, server.requests = sorted(json.dumps(each, sort_keys=True) for each in server.requests), []
+        requests, server.requests = sorted(json.dumps(sorted(each.items())) for each in server.requests), []
         return [(t.design_id, t.parents, t.status, t.score) for t in trials], requests
 
     cli(*search, "here")

@@ -18,7 +18,7 @@ from starlette.testclient import TestClient
 import metasearch
 from metasearch.errors import InputError
 from metasearch.home import Home
-from metasearch.store import Call, Run, Store, databases, queries
+from metasearch.store import CachedResponse, Run, Store, databases, queries
 from metasearch.web.server import Site
 from tests import letters
 
@@ -84,7 +84,7 @@ def test_a_migration_that_is_cut_short_leaves_nothing_half_made(database, monkey
 def test_any_text_and_a_large_count_come_back_whole(database, text):
     counts = {"input_tokens": 2**40, "cached_tokens": 0, "output_tokens": 0, "seconds": 0.1 + 0.2}
     with Store() as archive:
-        archive.save(Call(key="k", text=text, truncated=False, **counts))
+        archive.save(CachedResponse(key="k", text=text, truncated=False, **counts))
         add_run(archive, task={"name": f"Tickets {text}", text: [text]}, stop_reason=text, tokens=2**40)
 
         assert archive.call("k").model_dump(include={"text", *counts}) == {"text": text, **counts}

@@ -114,7 +114,7 @@ def test_the_value_model_reads_the_wording_of_a_prompt():
 
 
 def test_designs_beyond_those_that_are_fitted_still_have_estimates(monkeypatch):
-    monkeypatch.setattr("metasearch.strategies.value_model.MOST_LABELS", 4)
+    monkeypatch.setattr("metasearch.strategies.value_model.MAX_LABELS", 4)
     workflows = SPACE.modules["workflow"]
     choices = [{"workflow": workflow, "memory": memory} for workflow in workflows for memory in ("none", "retrieved")]
     scored = [trial(choice, 0.2 + 0.6 * (step % 2), step=step) for step, choice in enumerate(choices)]

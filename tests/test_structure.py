@@ -9,7 +9,10 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from metasearch import export
+from metasearch.api.flags import SearchKeywords
+from metasearch.api.settings import settings_from
 from metasearch.design.source import definitions
+from metasearch.home import Home
 from tests import letters
 from tests.conftest import ROOT
 
@@ -85,3 +88,18 @@ def test_the_runtimes_modules_can_share_one_namespace_in_an_export():
 
     assert sorted(export._RUNTIME.split()) == sorted(modules)
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_every_search_flag_is_read_into_the_settings():
+    looked_up = set()
+
+    class Keywords(dict):
+        def __contains__(self, name):
+            looked_up.add(name)
+            return super().__contains__(name)
+
+        def get(self, name, default=None):
+            return self[name] if name in self else default  # noqa: SIM401
+
+    settings_from("t.csv", Home.of(), Keywords())
+    assert SearchKeywords.__annotations__.keys() - looked_up == set()

@@ -2,17 +2,19 @@
 
 import re
 import runpy
+import time
 from pathlib import Path
 from typing import Literal
 
 import pytest
 
+import metasearch
 from metasearch.errors import Paused
 from metasearch.evaluation import episode_host
-from metasearch.evaluation.tool_monitor import ToolMonitor
+from metasearch.evaluation.tool_monitor import Caller, ToolMonitor
 from metasearch.runtime.tools import Toolbox, functions_in
 from tests import letters
-from tests.loopback import text_of
+from tests.loopback import Answer, text_of
 from tests.test_outside import documented, save
 
 
@@ -106,14 +108,44 @@ def test_a_design_that_makes_a_tool_time_out_fails_and_the_search_goes_on(cli, w
 
 
 def test_a_tool_that_keeps_a_second_design_waiting_is_taken_to_be_down():  # F43
-    monitor = ToolMonitor(single_design=False)
-    monitor.timed_out("wait", "first", 60)
+    monitor = ToolMonitor()
+
+    def time_out(design, row, answers_at_start):
+        monitor.timed_out("wait", Caller(design, row, trusted=False), answers_at_start)
+        monitor.check("wait", 60)
+
+    time_out("first", "a", 0)
     monitor.answered("wait")
-    monitor.timed_out("wait", "second", 60)
-    monitor.timed_out("wait", "second", 60)
+    time_out("slow while others were answered", "a", 0)
+    time_out("second", "a", 1)
+    time_out("second", "b", 1)
 
     with pytest.raises(Paused, match="does not answer"):
-        monitor.timed_out("wait", "third", 60)
+        time_out("third", "a", 1)
+
+
+@pytest.mark.parametrize("answers_left", [0, 3])
+def test_a_tool_that_stops_answering_during_the_test_is_no_score(server, monkeypatch, answers_left):
+    monkeypatch.setattr(episode_host, "TOOL_SECONDS", 0.3)
+    left = [10**6]
+
+    def count(word: str) -> int:
+        left[0] -= 1
+        time.sleep(2 if left[0] < 0 else 0)
+        return word.count("r")
+
+    server.script = lambda request: Answer("Answer: 99", seconds=0.2 * ("Error" in text_of(request)))
+    design = "def workflow(ctx):\n    n = ctx.call('count', word=ctx.task.split()[-1])\n    ctx.llm(n)\n    return n"
+    flags = {"model": "openai/worker", "api_base": server.url, "price": "1,2", "max_designs": 2, "hold": True}
+    common = {"tools": [count], "progress": False}
+    metasearch.search(letters.write_csv("t.csv", letters.rows(30)), start=save("d.py", design), **flags, **common)
+
+    left[0] = answers_left
+    assert metasearch.finish(**common).status == "paused"
+
+    left[0] = 10**6
+    result = metasearch.resume(**common)
+    assert (result.verdict, result.winner.test_score) == ("gain", 1)
 
 
 def test_a_functions_signature_becomes_its_schema():

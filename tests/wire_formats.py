@@ -90,5 +90,7 @@ def ollama(text, cut=False, thinks=False):
 
 def reply_for(model, text):
     """A plain reply in the format of the model's provider."""
+    if "/responses/" in model:
+        return responses(text)
     formats = {"anthropic": anthropic, "gemini": gemini, "bedrock": bedrock, "ollama_chat": ollama}
     return formats.get(model.partition("/")[0], openai)(text)

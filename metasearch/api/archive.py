@@ -21,7 +21,7 @@ from metasearch.api.results import (
     RunInfo,
 )
 from metasearch.errors import InputError
-from metasearch.evaluation import economy
+from metasearch.evaluation import pareto
 from metasearch.evaluation.differences import row_differences, source_diff
 from metasearch.home import Home
 from metasearch.store import queries
@@ -97,7 +97,7 @@ class Archive:
         max_tokens: float | None = None,
     ) -> Recommendation:
         """A search's best design under new limits: dollars per 1,000 inputs, time, or if it is free, tokens."""
-        ceilings = economy.Ceilings(max_cost, latency_from(max_latency))
+        ceilings = pareto.Ceilings(max_cost, latency_from(max_latency))
         with self._open() as archive:
             found = archive.find(run)[0]
             trials = queries.steps(archive, found.id)
@@ -109,11 +109,11 @@ class Archive:
             raise InputError(f"The costs of {found.id} are in tokens. Pass --max-tokens.")
         if max_tokens is not None and not 0 < max_tokens < math.inf:
             raise InputError(f"--max-tokens must be a number above zero, not {max_tokens}.")
-        stored = economy.Ceilings(**found.settings.get("ceilings", {}))
+        stored = pareto.Ceilings(**found.settings.get("ceilings", {}))
         cost_per_thousand = 1000 * max_tokens if max_tokens else max_cost or stored.usd
-        ceilings = economy.Ceilings(cost_per_thousand, ceilings.seconds or stored.seconds)
-        on_front = {trial.step for trial in economy.front(trials)}
-        pool = [self._design(found, trial, trial.step in on_front) for trial in economy.undominated(trials, ceilings)]
+        ceilings = pareto.Ceilings(cost_per_thousand, ceilings.seconds or stored.seconds)
+        on_front = {trial.step for trial in pareto.front(trials)}
+        pool = [self._design(found, trial, trial.step in on_front) for trial in pareto.undominated(trials, ceilings)]
         return Recommendation(run=found.id, design=next(iter(pool), None), pool=pool)
 
     def episodes(self, design: str | Agent | None = None, run: str | None = None) -> list[EpisodeInfo]:
@@ -213,4 +213,4 @@ def _find(archive: store.Store, design: str | Agent | None, run: str | None) -> 
 
 
 def _front(archive: store.Store, run_id: str) -> set[int]:
-    return {trial.step for trial in economy.front(queries.steps(archive, run_id))}
+    return {trial.step for trial in pareto.front(queries.steps(archive, run_id))}

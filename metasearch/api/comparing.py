@@ -17,14 +17,26 @@ from metasearch.loop.records import read_settings, stored_settings, task_record
 from metasearch.loop.run_models import chosen_models
 from metasearch.loop.settings import Settings
 from metasearch.output import check_writable
-from metasearch.space.loading import own_modules_hash
+from metasearch.space.loading import own_files, own_modules_hash
 from metasearch.store import Run, Store, leader, total_usd
 from metasearch.strategies.plugins import catalogue, code_of
 from metasearch.web.leaderboard import write_leaderboard
 from metasearch.web.report import MARK
 from metasearch.wording import dollars
 
-MOST_SEEDS = 100
+MAX_SEEDS = 100
+
+
+class _ComparisonTag(NamedTuple):
+    """What `Settings.comparison` holds, with a space between."""
+
+    name: str  # the comparison's
+    code: str
+
+    @staticmethod
+    def of(run: Run) -> "_ComparisonTag":
+        name, _, code = run.settings["comparison"].partition(" ")
+        return _ComparisonTag(name, code)
 
 
 class _PlannedSearch(NamedTuple):
@@ -42,17 +54,17 @@ def compare(
     observer: Observer,
 ) -> dict[str, Any]:
     """Searches that the archive already holds for the same task and settings are used, or resumed."""
-    if not (isinstance(seeds, int) and 1 <= seeds <= MOST_SEEDS):
-        raise InputError(f"--seeds must be a whole number from 1 to {MOST_SEEDS}.")
+    if not (isinstance(seeds, int) and 1 <= seeds <= MAX_SEEDS):
+        raise InputError(f"--seeds must be a whole number from 1 to {MAX_SEEDS}.")
     names = _strategy_names(strategies)
     if plot:
         check_writable(plot, MARK, "a report")
     planned = _plan(settings, names, seeds, home, observer)
-    earlier_names = (each.earlier.settings["comparison"].partition(" ")[0] for each in planned if each.earlier)
+    earlier_names = (_ComparisonTag.of(each.earlier).name for each in planned if each.earlier)
     name = next(earlier_names, secrets.token_hex(8))
     run_ids: dict[str, list[str]] = {each.strategy: [] for each in planned}
     for place, each in enumerate(planned, 1):
-        observer.entering(each.strategy, each.settings.seed, place, len(planned))
+        observer.comparison_step(each.strategy, each.settings.seed, place, len(planned))
         result = _search_or_resume(each, name, home, observer)
         if result["status"] == "paused":
             return _report({}, seeds, home) | {"status": "paused", "stop_reason": result["stop_reason"]}
@@ -112,8 +124,15 @@ def _is_same(run: Run, settings: Settings) -> bool:
         return replace(each, strategy="", comparison=None, concurrency=None, cluster=None, challengers=None)
 
     wanted = read_settings(asdict(settings.for_storage()))
-    stored_code = run.settings["comparison"].partition(" ")[2]
-    return stored_code == _code(settings) and essentials(stored_settings(run)) == essentials(wanted)
+    return _has_same_code(run, settings) and essentials(stored_settings(run)) == essentials(wanted)
+
+
+def _has_same_code(run: Run, settings: Settings) -> bool:
+    stored_code = _ComparisonTag.of(run).code
+    if stored_code == code_of(settings.strategy):
+        # Version 0.1 stored no hash of the user's own space, so that counts as the same until a file is written.
+        return all(path.stat().st_mtime <= run.created for path in own_files(settings.space))
+    return stored_code == _code(settings)
 
 
 def _code(settings: Settings) -> str:
@@ -131,7 +150,7 @@ def _search_or_resume(planned: _PlannedSearch, comparison: str, home: Home, obse
             given=settings,
         )
         return searches.resume(planned.earlier.id, home, observer, changes)
-    named = replace(settings, comparison=f"{comparison} {_code(settings)}")
+    named = replace(settings, comparison=" ".join(_ComparisonTag(comparison, _code(settings))))
     return searches.search(named, home, observer, time.monotonic())
 
 

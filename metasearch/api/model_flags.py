@@ -9,6 +9,7 @@ from metasearch.errors import InputError
 from metasearch.models.options import ModelOptions, parse_headers, parse_params, parse_price
 from metasearch.models.roles import parse_roles
 from metasearch.models.weights import DEFAULT_EMBEDDER
+from metasearch.runtime.litellm_setup import split_provider
 
 _OWN_FLAGS = ("model", "api_base", "price", "param", "header")
 
@@ -26,24 +27,32 @@ class ModelChoices(NamedTuple):
 def model_choices(given: Mapping[str, Any]) -> ModelChoices:
     reply_tokens = given.get("max_reply_tokens")
     tool_calling = given.get("tool_calling", "auto")
-    executor = replace(_options(given, "", "local"), reply_tokens=reply_tokens, tool_calling=tool_calling)
-    meta = replace(_options(given, "meta_", executor.name), reply_tokens=reply_tokens, tool_calling=tool_calling)
-    meta = covered_by(executor, meta)
+    executor = _options(given, "", given.get("model", "local"))
+    executor = replace(executor, reply_tokens=reply_tokens, tool_calling=tool_calling)
+    meta = _options(given, "meta_", given.get("meta_model") or executor.name)
+    meta = covered_by(executor, replace(meta, reply_tokens=reply_tokens, tool_calling=tool_calling))
     judge = None
     if any(given.get(f"judge_{flag}") for flag in _OWN_FLAGS):
-        judge = covered_by(meta, _options(given, "judge_", meta.name))
-    roles = parse_roles(listed(given.get("role")), reply_tokens)
-    for role, options in roles.items():
-        options = replace(options, tool_calling=tool_calling)
-        if not options.embedded:
-            options = _with_headers_of(executor, replace(options, api_base=executor.api_base))
-        roles[role] = options
+        judge = covered_by(meta, _options(given, "judge_", given.get("judge_model") or meta.name))
+        judge = _with_headers_of(meta, judge)
+    roles = {}
+    for role, options in parse_roles(listed(given.get("role")), reply_tokens).items():
+        roles[role] = replace(
+            options, tool_calling=tool_calling, api_base=None if options.embedded else executor.api_base
+        )
     embedder = _embedder(given)
-    if embedder:
-        embedder = _with_headers_of(executor, embedder)
+
+    # The embedded model takes no header, so --header is for the first hosted one.
+    first_hosted = next((each for each in (executor, meta, *roles.values()) if not each.embedded), executor)
+    addressee = replace(first_hosted, headers=executor.headers)
+    meta = _with_headers_of(addressee, meta)
+    judge = _with_headers_of(addressee, judge) if judge else None
+    embedder = _with_headers_of(addressee, embedder) if embedder else None
+    roles = {role: _with_headers_of(addressee, options) for role, options in roles.items()}
+
     if executor.embedded and not meta.embedded:  # the address, the price and the headers were for the meta-model
         executor = replace(executor, api_base=None, price=None, headers={})
-    elif executor.embedded and any(options.api_base for options in roles.values()):  # or they were for a role
+    elif executor.embedded and not first_hosted.embedded:  # or the address and the headers were for a role
         executor = replace(executor, api_base=None, headers={})
     return ModelChoices(executor, meta, judge, embedder, tuple(roles.items()))
 
@@ -55,7 +64,7 @@ def covered_by(first: ModelOptions, second: ModelOptions) -> ModelOptions:
     """
     if second.embedded:
         return second
-    second = _with_headers_of(first, replace(second, api_base=second.api_base or first.api_base))
+    second = replace(second, api_base=second.api_base or first.api_base)
     if second.price:
         return second
     may_be_listed = not (second.api_base or first.embedded or second.name == first.name)
@@ -69,13 +78,13 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else list(value or ())
 
 
-def _options(given: Mapping[str, Any], prefix: str, default_name: str) -> ModelOptions:
+def _options(given: Mapping[str, Any], prefix: str, name: str) -> ModelOptions:
     flags = f"--{prefix.replace('_', '-')}"
     price = given.get(f"{prefix}price")
     if isinstance(price, list | tuple):
         price = ",".join(map(str, price))
     return ModelOptions(
-        name=given.get(f"{prefix}model") or default_name,
+        name=name,
         api_base=given.get(f"{prefix}api_base"),
         price=parse_price(None if price is None else str(price), f"{flags}price"),
         params=parse_params(listed(given.get(f"{prefix}param")), flags),
@@ -85,10 +94,14 @@ def _options(given: Mapping[str, Any], prefix: str, default_name: str) -> ModelO
 
 def _with_headers_of(first: ModelOptions, second: ModelOptions) -> ModelOptions:
     """A header may be a secret, so it goes only to the address, or failing that the provider, that it was given for."""
-    same_provider = first.embedded or first.name.partition("/")[0] == second.name.partition("/")[0]
-    if second.embedded or second.api_base != first.api_base or not (first.api_base or same_provider):
+    if not first.headers or first.embedded or second.embedded or _destination(first) != _destination(second):
         return second
     return replace(second, headers=first.headers | second.headers)
+
+
+def _destination(options: ModelOptions) -> str:
+    provider, _ = split_provider(options.name) or (options.name, "")
+    return options.api_base or provider
 
 
 def _embedder(given: Mapping[str, Any]) -> ModelOptions | None:

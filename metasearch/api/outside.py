@@ -55,7 +55,7 @@ def add(path: Path, name: str | None, parent_id: str | None, home: Home, observe
                 _enter(loop, Proposal(design, "outside", (str(parent.design_id),), rationale))
         except (DesignError, SyntaxError) as error:
             raise InputError(f"{path} cannot be used: {error}\nMend it and add it again.") from None
-        loop.hold_finals()
+        loop.confirm_winner()
         trial = loop.trials[-1]
         return {
             "id": trial.design_id,
@@ -68,7 +68,7 @@ def add(path: Path, name: str | None, parent_id: str | None, home: Home, observe
 
 def _budget_note(loop: Search, parent: Trial) -> str:
     """Only an outside agent is told this. In the run's own briefs, it would make the search depend on the clock."""
-    rows = loop.reserves.episode_usage(parent).times_in(loop.session.budget.left)
+    rows = loop.reserves.episode_usage(parent).count_fitting_in(loop.session.budget.left)
     race = f"a whole race takes {loop.session.run.validation_rows}"
     return f" The run can pay for {rows:,.0f} more rows at the parent's cost; {race}." if rows < math.inf else ""
 
@@ -80,7 +80,7 @@ def _enter(loop: Search, proposal: Proposal) -> None:
     check_no_held_out_rows(proposal.design, loop.session.rows)
     loop.meta.tried(proposal.design, loop.history)
     with contextlib.suppress(LimitReached):  # its status says that it was cut
-        loop.enter(proposal)
+        loop.add_design(proposal)
 
 
 @contextlib.contextmanager

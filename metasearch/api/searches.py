@@ -122,7 +122,7 @@ def _drive(loop: Search, home: Home, observer: Observer, finishing: bool = False
     try:
         state.start()
         loop.explore(stop=stopping.FINISHED if finishing else None)
-        testing = finishing or not loop.settings.hold or state.test_is_open
+        testing = finishing or not loop.settings.hold or state.test_is_unsealed
         observer.stopped(session.run.stop_reason, testing)
         if testing:
             observer.working("Testing the winner and the direct prompt")

@@ -10,7 +10,7 @@ from metasearch.api.durations import latency_from, seconds_from
 from metasearch.api.flags import Rows
 from metasearch.api.model_flags import listed, model_choices
 from metasearch.api.rows import as_file
-from metasearch.evaluation.economy import Ceilings
+from metasearch.evaluation.pareto import Ceilings
 from metasearch.home import Home
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits

@@ -69,4 +69,6 @@ def _command_line_type(python_type: Any) -> Any:
         return bool
     if python_type in (Texts, Pairs):
         return list[str] | None
-    return python_type | None if python_type | None in (int | None, float | None) else str | None
+    optional = python_type | None
+    is_number = optional in (int | None, float | None)
+    return optional if is_number else str | None

@@ -15,7 +15,7 @@ from metasearch.cluster.pool import ClusterPool
 from metasearch.cluster.task_package import packed
 from metasearch.errors import InputError
 from metasearch.evaluation.episode_runner import EpisodeRunner
-from metasearch.models.clock import within
+from metasearch.models.clock import run_with_timeout
 from metasearch.tasks import TaskOptions
 
 CONNECT_SECONDS = 10
@@ -72,7 +72,8 @@ def _check_that_it_answers(address: str, security: Security) -> None:
         connection = await connect(address, timeout=CONNECT_SECONDS, **security.get_connection_args("client"))
         await connection.close()
 
-    within(2 * CONNECT_SECONDS, lambda: asyncio.run(greet()))  # on a thread, since this one may have an event loop
+    # This takes another thread, since the caller's may have an event loop.
+    run_with_timeout(2 * CONNECT_SECONDS, lambda: asyncio.run(greet()))
 
 
 def _close(client: Client) -> None:

@@ -15,7 +15,7 @@ from metasearch.cluster.task_package import JUDGE, TaskPackage, version
 from metasearch.errors import InputError, Paused, Stop
 from metasearch.evaluation.episode_runner import EpisodeResult, EpisodeRunner
 from metasearch.evaluation.pool import EpisodeQueue, QueuedEpisode
-from metasearch.models.gateway import Reply
+from metasearch.models.gateway import MeteredResponse
 from metasearch.models.retries import RequestRefused
 from metasearch.runtime.messages import Request
 from metasearch.runtime.recall import Example, Memory
@@ -31,9 +31,9 @@ class Coordinator:
         self, client: Client, runner: EpisodeRunner, package: TaskPackage, notify: Callable[[str], None]
     ) -> None:
         self.channel = f"metasearch-{uuid.uuid4().hex}"
-        self.unfit: dict[str, str] = {}  # why a worker cannot take episodes, by its address
+        self.unfit_workers: dict[str, str] = {}  # why a worker cannot take episodes, by its address
         self.last_heard = time.monotonic()
-        self.lost = ""  # why the scheduler is out of reach, once it is
+        self.disconnect_reason = ""  # why the scheduler is out of reach, once it is
         self.changed = threading.Event()
         self._client = client
         self._gateway = runner.gateway
@@ -62,8 +62,8 @@ class Coordinator:
     def close(self) -> None:
         """Calls in flight end first, since they are paid for."""
         self._call_threads.shutdown(cancel_futures=True)
-        self._control_threads.shutdown(wait=not self.lost, cancel_futures=True)
-        if self.lost:
+        self._control_threads.shutdown(wait=not self.disconnect_reason, cancel_futures=True)
+        if self.disconnect_reason:
             return
         for mailbox in [*self._outboxes.values(), self._inbox]:
             with contextlib.suppress(Exception):
@@ -73,14 +73,14 @@ class Coordinator:
     def _listen(self) -> None:
         try:
             for message in iter(self._inbox.get, BYE):
-                request: WorkerRequest = pickle.loads(message)
+                request = WorkerRequest(*pickle.loads(message))
                 self.last_heard = time.monotonic()
                 calls_a_model = request.kind in ("complete", "similarity")
                 threads = self._call_threads if calls_a_model else self._control_threads
                 with contextlib.suppress(RuntimeError):  # they have been shut down
                     threads.submit(self._answer, request)
         except Exception as error:
-            self.lost = type(error).__name__
+            self.disconnect_reason = type(error).__name__
             self.changed.set()
 
     def _answer(self, request: WorkerRequest) -> None:
@@ -94,7 +94,7 @@ class Coordinator:
         with contextlib.suppress(OSError):  # the listener finds that out too
             if request.sender not in self._outboxes:
                 self._outboxes[request.sender] = Queue(request.sender, self._client)
-            self._outboxes[request.sender].put(pickle.dumps(reply))
+            self._outboxes[request.sender].put(pickle.dumps(tuple(reply)))
 
     def _reason_to_stop(self) -> Stop | None:
         try:
@@ -110,7 +110,7 @@ class Coordinator:
         return None
 
     def _on_unfit(self, worker: str, why: str) -> None:
-        self.unfit[worker] = why
+        self.unfit_workers[worker] = why
         self._on_notice(worker, f"It is left out. {why}")
 
     def _on_notice(self, worker: str, note: str) -> None:
@@ -134,11 +134,11 @@ class Coordinator:
             queue.end(index, result)
         self.changed.set()
 
-    def _on_complete(self, role: str, request: Request, position: str, purpose: str) -> Reply:
+    def _on_complete(self, role: str, request: Request, sample_key: str, purpose: str) -> MeteredResponse:
         endpoint = self._models.judge if role == JUDGE else self._models.roles[role]
         assert endpoint
-        return self._gateway.complete(endpoint, request, position, purpose)
+        return self._gateway.complete(endpoint, request, sample_key, purpose)
 
-    def _on_similarity(self, query: str) -> tuple[list[float], Reply]:
+    def _on_similarity(self, query: str) -> tuple[list[float], MeteredResponse]:
         assert self._models.similarity
         return self._models.similarity(query)

@@ -13,7 +13,7 @@ from distributed import Client, Queue, Security, Worker
 
 from metasearch.errors import Paused, Stop
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.gateway import Reply
+from metasearch.models.gateway import MeteredResponse
 from metasearch.runtime.messages import Request
 
 PING_SECONDS = 2.0  # of silence, while an episode runs
@@ -22,6 +22,8 @@ BYE = b"bye"
 
 
 class WorkerRequest(NamedTuple):
+    """This and its reply travel as plain tuples of a fixed form, so that any two versions can find that they differ."""
+
     sender: str  # the name of the queue that its reply goes to
     number: int
     kind: str
@@ -67,11 +69,11 @@ class CoordinatorLink:
                 return value
         raise Paused("a worker has lost the coordinator")
 
-    def complete(self, endpoint: Endpoint, request: Request, position: str, purpose: str) -> Reply:
-        reply: Reply = self.ask("complete", endpoint.identity, request, position, purpose)
+    def complete(self, endpoint: Endpoint, request: Request, sample_key: str, purpose: str) -> MeteredResponse:
+        reply: MeteredResponse = self.ask("complete", endpoint.identity, request, sample_key, purpose)
         return reply
 
-    def similarity(self, query: str) -> tuple[list[float], Reply]:
+    def similarity(self, query: str) -> tuple[list[float], MeteredResponse]:
         similarity, reply = self.ask("similarity", query)
         return similarity, reply
 
@@ -103,7 +105,7 @@ class CoordinatorLink:
         number = next(self._numbers)
         reply = Future[Any]()
         self._waiting[number] = reply
-        message = pickle.dumps(WorkerRequest(self._name, number, kind, arguments))
+        message = pickle.dumps(tuple(WorkerRequest(self._name, number, kind, arguments)))
         try:
             self._outbox.put(message)
         except Exception:
@@ -113,7 +115,7 @@ class CoordinatorLink:
     def _listen(self) -> None:
         with contextlib.suppress(Exception):
             for message in iter(self._inbox.get, BYE):
-                reply: CoordinatorReply = pickle.loads(message)
+                reply = CoordinatorReply(*pickle.loads(message))
                 self._stop = reply.stop
                 self._timeout = reply.call_timeout
                 self._last_heard = time.monotonic()

@@ -62,7 +62,7 @@ def _process(folder: str) -> Iterator["subprocess.Popen[bytes]"]:
 
 
 def _tell(process: "subprocess.Popen[bytes]", settings: dict[str, Any]) -> None:
-    """Not in arguments, which would show the certificates' keys to every user."""
+    """Settings go to standard input, since arguments would show the certificates' keys to every user."""
     assert process.stdin
     with contextlib.suppress(BrokenPipeError):
         os.write(process.stdin.fileno(), json.dumps(settings).encode() + b"\n")
@@ -76,7 +76,7 @@ def _address(process: "subprocess.Popen[bytes]") -> str:
 
 
 async def _serve() -> None:
-    """Until standard input closes."""
+    """Run a scheduler or a worker until standard input closes."""
     settings = json.loads(sys.stdin.readline())
     announce = os.dup(1)
     os.dup2(2, 1)  # the user's tools may print

@@ -62,8 +62,10 @@ def pickled(value: object, functions: Iterable[object]) -> bytes:
     folders = {Path(file).parent for file in files if file}
     with _LOADING, contextlib.ExitStack() as stack:
         for name, module in list(sys.modules.items()):
-            path = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-            if any(map(path.is_relative_to, folders)) and not _is_installed(path) and module.__name__ == name:
+            attributes = getattr(module, "__dict__", {})  # a lazy module would import itself to answer getattr
+            path = Path(attributes.get("__file__") or "")
+            is_own = any(map(path.is_relative_to, folders)) and not _is_installed(path)
+            if is_own and module.__name__ == name:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         return bytes(cloudpickle.dumps(value))

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,7 +19,7 @@ from metasearch.runtime.recall import Memory
 
 SILENT_SECONDS = 30.0  # after which the episodes that are left are submitted again
 SILENT_ROUNDS = 3
-AFTER_STOP_SECONDS = 6.0  # a worker with an episode speaks more often than this
+AFTER_STOP_SECONDS = 6.0  # a busy worker pings more often than this
 SUBMITTED_AHEAD = 256  # the fewest tasks that are submitted at once, so that a worker that joins finds some
 
 
@@ -44,8 +45,9 @@ class ClusterPool:
                 current_round = None
                 coordinator.last_heard = time.monotonic()
             try:
+                self._check_scheduler()
                 self._check_limits(queue, silence)
-                self._check_cluster(current_round, silent_rounds)
+                self._check_progress(current_round, silent_rounds)
                 if not queue.errors and (current_round is None or current_round.done()):
                     current_round = self._start_round(queue, queue_number)
             except (Stop, InputError) as stop:
@@ -55,7 +57,7 @@ class ClusterPool:
             if len(queue.waiting) < waiting_before:
                 silent_rounds = 0
             yield None
-        if current_round and queue.errors and not coordinator.lost:
+        if current_round and queue.errors and not coordinator.disconnect_reason:
             wait([current_round], AFTER_STOP_SECONDS)  # its queued tasks are turned away, so none outlives the run
 
     def _check_limits(self, queue: EpisodeQueue, silence: float) -> None:
@@ -68,9 +70,11 @@ class ClusterPool:
             if not queue.errors:
                 queue.errors.append(stop)
 
-    def _check_cluster(self, current_round: Future[None] | None, silent_rounds: int) -> None:
-        if self._coordinator.lost:
-            raise Paused(f"the cluster's scheduler is lost ({self._coordinator.lost})")
+    def _check_scheduler(self) -> None:
+        if self._coordinator.disconnect_reason:
+            raise Paused(f"the cluster's scheduler is lost ({self._coordinator.disconnect_reason})")
+
+    def _check_progress(self, current_round: Future[None] | None, silent_rounds: int) -> None:
         if silent_rounds >= SILENT_ROUNDS:
             raise Paused("no worker of the cluster has finished an episode for a long time")
         if current_round and current_round.done() and (error := current_round.exception()):
@@ -96,10 +100,10 @@ class ClusterPool:
         """Only some tasks are submitted at a time, so that a stop leaves few to turn away."""
         threads_by_worker = self._client.nthreads()
         placement = self._placement(set(threads_by_worker))
-        address = {"channel": self._coordinator.channel, "queue_number": queue_number}
+        run_episode = partial(worker.episode, self._coordinator.channel, queue_number)
 
         def submit(count: int) -> Any:
-            return self._client.map(worker.episode, list(islice(indexes, count)), pure=False, **address, **placement)
+            return self._client.map(run_episode, list(islice(indexes, count)), pure=False, **placement)
 
         running = as_completed(
             submit(max(2 * sum(threads_by_worker.values()), SUBMITTED_AHEAD)), loop=self._client.loop
@@ -112,7 +116,7 @@ class ClusterPool:
 
     def _placement(self, workers: set[str]) -> dict[str, Any]:
         """Keyword arguments that keep tasks away from the workers which cannot run them."""
-        unfit = self._coordinator.unfit
+        unfit = self._coordinator.unfit_workers
         if not (unfit and workers):
             return {}
         if workers <= unfit.keys():

@@ -54,7 +54,6 @@ class TaskPackage:
     has_scorer: bool
     endpoints: dict[str, Endpoint]  # stand-ins, whose identity is a role or JUDGE
     embeds: bool
-    single_design: bool
     allow_unconfined: bool
 
 
@@ -67,7 +66,7 @@ def packed(runner: EpisodeRunner, options: TaskOptions, allow_unconfined: bool) 
     if runner.models.judge:
         endpoints[JUDGE] = runner.models.judge
     package = TaskPackage(
-        task=_with(task, rows=[], given={}, examples={}, tools=Toolbox(), scorer=None, environment=None),
+        task=_copy_task(task, rows=[], given={}, examples={}, tools=Toolbox(), scorer=None, environment=None),
         options=replace(options, objects={}, files={}, rubric=[], policy=None, allow=[]),
         files={path: Path(path).read_bytes() for path in paths},
         modules=own_code.imported_by(paths),
@@ -77,7 +76,6 @@ def packed(runner: EpisodeRunner, options: TaskOptions, allow_unconfined: bool) 
         has_scorer=task.scorer is not None,
         endpoints={role: _stand_in(role, endpoint) for role, endpoint in endpoints.items()},
         embeds=runner.models.similarity is not None,
-        single_design=runner.single_design,
         allow_unconfined=allow_unconfined,
     )
     _check_no_keys([package.objects, *package.files.values(), *package.modules.values()])
@@ -107,10 +105,10 @@ def unpacked(package: TaskPackage) -> Iterator[Task]:
                 raise InputError(f"It has the tools {found}, and not {', '.join(package.tools)}.")
             tools.descriptions = package.tools  # a description may show an address in memory, and goes into prompts
             environment = defined.get("environment")
-            yield _with(package.task, examples=examples, scorer=scorer, environment=environment, tools=tools)
+            yield _copy_task(package.task, examples=examples, scorer=scorer, environment=environment, tools=tools)
 
 
-def _with(task: Task, **changes: Any) -> Task:
+def _copy_task(task: Task, **changes: Any) -> Task:
     """A copy that keeps the task's instructions, which are worked out from rows that a worker does not have."""
     changed = replace(task, **changes)
     vars(changed)["instructions"] = task.instructions

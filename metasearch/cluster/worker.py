@@ -1,4 +1,4 @@
-"""A worker's side of a run. It proves its version and its sandbox before it takes an episode."""
+"""A worker's side of a run. It checks its version and its sandbox before it takes an episode."""
 
 import contextlib
 import threading
@@ -20,8 +20,11 @@ _SESSIONS_LOCK = threading.Lock()
 _SESSIONS: dict[str, "WorkerSession"] = {}  # by the run's channel
 
 
-def episode(index: int, channel: str, queue_number: int) -> None:
-    """The whole of a Dask task. What it works on comes over the link, so no task graph holds anything of the user's."""
+def episode(channel: str, queue_number: int, index: int) -> None:
+    """The whole of a Dask task. What it works on comes over the link, so no task graph holds anything of the user's.
+
+    Its name and the order of its arguments never change, so that a worker of any version gets as far as saying hello.
+    """
     with _SESSIONS_LOCK:
         if channel not in _SESSIONS or _SESSIONS[channel].link.closed.is_set():
             _SESSIONS[channel] = WorkerSession(channel)
@@ -97,7 +100,7 @@ class WorkerSession:
             judge=package.endpoints.get(JUDGE),
             similarity=self.link.similarity if package.embeds else None,
         )
-        return EpisodeRunner(task, sandboxes, self.link, models, package.single_design)
+        return EpisodeRunner(task, sandboxes, self.link, models)
 
     def _notify(self, note: str) -> None:
         self.link.ask("notice", self._address, note)

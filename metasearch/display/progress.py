@@ -69,7 +69,7 @@ class Progress(Observer):
         if self._out.is_terminal:
             self._live.start()
 
-    def sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
+    def samples_sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
         assert self._budget
         limits = self._budget.limits
         reserved = []
@@ -91,7 +91,7 @@ class Progress(Observer):
     def progress(self, done: int, total: int) -> None:
         self._batch = f"  {done}/{total}"
 
-    def judged(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
+    def trial_ended(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
         if not self._leader:
             self._out.print(f"\n{'id':<8}  {'operator':<10}  rows  score  to beat  {'outcome':<7}  design", style="dim")
         self._leader = leader
@@ -153,7 +153,7 @@ class Tally(Progress):
 
     _search = ""
 
-    def entering(self, strategy: str, seed: int, place: int, searches: int) -> None:
+    def comparison_step(self, strategy: str, seed: int, place: int, searches: int) -> None:
         self._search = f"{place}/{searches}  {strategy}, seed {seed}"
         self._leader = None
 
@@ -168,10 +168,10 @@ class Tally(Progress):
     def working(self, activity: str) -> None:
         super().working(f"{self._search}: {activity}")
 
-    def sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
+    def samples_sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
         pass
 
-    def judged(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
+    def trial_ended(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
         self._leader = leader
 
     def confirmed(self, finalists: list[Trial], winner: Trial) -> None:

@@ -23,6 +23,7 @@ class WantedEpisode(NamedTuple):
     split: str
     position: int
     row: Row
+    trusted: bool  # see `tool_monitor.Caller`
 
 
 class Dispatcher:
@@ -50,7 +51,7 @@ class Dispatcher:
         """`keep` is given each episode once it is stored. After a `Stop`, those that had ended have been kept."""
 
         def store(index: int, result: EpisodeResult) -> None:
-            design, split, position, _ = wanted[index]
+            design, split, position, *_ = wanted[index]
             episode = Episode(
                 run_id=self._run.id,
                 snapshot_id=self._run.snapshot_id,
@@ -65,7 +66,7 @@ class Dispatcher:
         self._index_memory()
         for design in dict.fromkeys(each.design for each in wanted):
             self._archive.add_design(design)
-        episodes = [QueuedEpisode(each.design.source, each.row) for each in wanted]
+        episodes = [QueuedEpisode(each.design.source, each.row, each.trusted) for each in wanted]
         queue = EpisodeQueue(episodes, self._clock, self._budget, store)
         total = already_done + len(wanted)
         self._on_progress(already_done, total)

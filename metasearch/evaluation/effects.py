@@ -1,4 +1,4 @@
-"""Which modules helped in a run: an additive fit of its designs' scores, weighted by the rows that each met."""
+"""Which modules helped in a run: an additive fit of its designs' scores, weighted by the rows that each answered."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from metasearch.store import Trial
 ROW_VARIANCE = 0.25  # the most that a score from 0 to 1 can have
 INTERACTION_STD = 0.08  # of what modules do only together
 PRIOR_STD = 0.3  # of a module's effect before any data
-MOST_MODULES = 200
+MAX_MODULES = 200
 
 
 class Effect(NamedTuple):
@@ -24,16 +24,24 @@ class Effect(NamedTuple):
 
 
 def module_effects(trials: Sequence[Trial]) -> list[Effect]:
-    """Best first."""
+    """The most helpful module comes first."""
     scored = [trial for trial in trials if trial.score is not None and trial.rows and trial.status != "failed"]
     if len(scored) < 2:
         return []
-    parts = [{(slot, trial.factors.get(slot, "")) for slot in (*SLOTS, "guidance")} for trial in scored]
-    uses = Counter(part for each in parts for part in sorted(each - parts[0])).most_common(MOST_MODULES)
-    features = np.array([[1.0, *(part in each for part, _ in uses)] for each in parts])
-    weighted = features.T / np.array([ROW_VARIANCE / trial.rows + INTERACTION_STD**2 for trial in scored])
-    covariance = np.linalg.inv(weighted @ features + np.diag([0.0] + [PRIOR_STD**-2] * len(uses)))
+    choices = [{(slot, trial.factors.get(slot, "")) for slot in (*SLOTS, "guidance")} for trial in scored]
+    baseline = choices[0]
+    uses = Counter(choice for own in choices for choice in sorted(own - baseline)).most_common(MAX_MODULES)
+
+    # A Bayesian linear regression, with an intercept in column 0 and then a column for each module.
+    features = np.array([[1.0, *(choice in own for choice, _ in uses)] for own in choices])
+    noise_variances = np.array([ROW_VARIANCE / trial.rows + INTERACTION_STD**2 for trial in scored])
+    prior_precision = np.diag([0.0] + [PRIOR_STD**-2] * len(uses))
+    weighted = features.T / noise_variances
+    covariance = np.linalg.inv(weighted @ features + prior_precision)
     means = covariance @ weighted @ np.array([trial.score for trial in scored])
     margins = 1.96 * np.sqrt(np.diag(covariance))
-    found = (Effect(*part, count, float(means[n]), float(margins[n])) for n, (part, count) in enumerate(uses, 1))
-    return sorted(found, key=lambda effect: -effect.mean)
+
+    effects = []
+    for column, ((slot, module), designs) in enumerate(uses, 1):
+        effects.append(Effect(slot, module, designs, float(means[column]), float(margins[column])))
+    return sorted(effects, key=lambda effect: -effect.mean)

@@ -9,7 +9,7 @@ import numpy as np
 
 from metasearch.errors import InputError
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.gateway import Gateway, Reply
+from metasearch.models.gateway import Gateway, MeteredResponse
 from metasearch.models.retries import RequestRefused
 from metasearch.runtime.vectors import unpacked, zero_vector
 from metasearch.store import Run, Store
@@ -18,7 +18,7 @@ from metasearch.tasks.task import fingerprint
 
 BATCH = 64
 BATCHES_IN_FLIGHT = 4
-MOST_ROWS = 20_000
+MAX_EMBEDDED_ROWS = 20_000
 
 
 class Embedder:
@@ -30,7 +30,7 @@ class Embedder:
         self._refusal: RequestRefused | None = None
 
     def index(self, rows: Sequence[Row]) -> None:
-        """Embed the training rows, unless the run has done so. A row that the model refuses is like no query."""
+        """Embed the training rows, unless the run has done so. A row that the model refuses gets a zero vector."""
         if self._run.embeddings:
             return
         batches = [[row.input for row in rows[start : start + BATCH]] for start in range(0, len(rows), BATCH)]
@@ -44,7 +44,7 @@ class Embedder:
         self._run.set_embeddings(asdict(self._endpoint.config), fingerprint(vectors))
         self._archive.save(self._run)
 
-    def similarity(self, query: str) -> tuple[list[float], Reply]:
+    def similarity(self, query: str) -> tuple[list[float], MeteredResponse]:
         """How like `query` each training row is, and the call that it took."""
         reply = self._gateway.embed(self._endpoint, [query])
         return (self._matrix @ np.array(unpacked(reply.text), np.int32)).tolist(), reply
@@ -62,7 +62,7 @@ class Embedder:
 
     @cached_property
     def _matrix(self) -> np.ndarray:
-        """Of 32-bit integers, which hold any product of two of these vectors exactly."""
+        """The rows' vectors as 32-bit integers, which hold any product of two of these vectors exactly."""
         assert self._run.embeddings
         vectors = self._archive.snapshot(self._run.embeddings["snapshot"])
         return np.stack([np.array(unpacked(vector), np.int32) for (vector,) in vectors])

@@ -5,29 +5,29 @@ from functools import partial
 
 from metasearch.errors import Paused
 from metasearch.evaluation.interaction import Interaction
-from metasearch.evaluation.tool_monitor import ToolMonitor
-from metasearch.evaluation.trace import Trace
-from metasearch.models.clock import within
+from metasearch.evaluation.tool_monitor import Caller, ToolMonitor
+from metasearch.evaluation.trace import TOOL_TIMED_OUT, Trace
+from metasearch.models.clock import run_with_timeout
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.gateway import GatewayClient, Reply
+from metasearch.models.gateway import GatewayClient, MeteredResponse
 from metasearch.models.retries import RequestRefused
 from metasearch.runtime.host import Host
 from metasearch.runtime.messages import Response
-from metasearch.runtime.protocol import Action, Denied, Job, ModelCall, ToolUse
+from metasearch.runtime.protocol import Action, Denied, ModelCall, ToolUse
 from metasearch.runtime.recall import Memory
 from metasearch.runtime.tools import Toolbox, ToolOutage
 
 TOOL_SECONDS = 60
 TOOL_TIMEOUTS = 2  # in one episode, after which the design has failed
 
-Similarity = Callable[[str], tuple[list[float], Reply]]  # of a query to each training row, by an embedding model
+# How like a query each training row is, by an embedding model, and the call that it took.
+Similarity = Callable[[str], tuple[list[float], MeteredResponse]]
 
 
 class EpisodeHost(Host):
     def __init__(
         self,
-        job: Job,
-        row_input: str,
+        caller: Caller,
         gateway: GatewayClient,
         endpoints: Mapping[str, Endpoint],
         memory: Memory,
@@ -39,23 +39,23 @@ class EpisodeHost(Host):
         purpose: str = "episode",
     ) -> None:
         """`endpoints` are by role. `purpose` is stored with each call's charge."""
-        super().__init__(row_input, endpoints, memory, toolbox)
+        super().__init__(caller.row, endpoints, memory, toolbox)
         self.trace = Trace()
         self.content_refused = False  # a provider's content policy has turned one of its requests away
-        self._source = job.source
+        self._caller = caller
         self._gateway = gateway
         self._endpoints = endpoints
         self._tool_monitor = tool_monitor
         self._interaction = interaction
         self._purpose = purpose
-        self._tool_timeouts = 0
+        self._timed_out_tools: list[str] = []  # one for each call
         if similarity:
             self.similarity = partial(self._embedding_similarity, similarity)
 
     def complete(self, call: ModelCall) -> Response:
         try:
             with self.trace.own_time.stopped():
-                reply = self._gateway.complete(self._endpoints[call.model], call.request, call.position, self._purpose)
+                reply = self._gateway.complete(self._endpoints[call.role], call.request, call.sample_key, self._purpose)
         except RequestRefused as refusal:
             self.content_refused = self.content_refused or refusal.for_content
             raise
@@ -65,14 +65,16 @@ class EpisodeHost(Host):
     def use_tool(self, use: ToolUse) -> str:
         self._check_tool_timeouts()
         seconds = min(TOOL_SECONDS, self._gateway.call_timeout())
+        answers_at_start = self._tool_monitor.answers(use.name)
         try:
-            result = within(seconds, lambda: self.toolbox.call(use.name, use.args, self.guard))
+            result = run_with_timeout(seconds, lambda: self.toolbox.call(use.name, use.args, self.guard))
             self._tool_monitor.answered(use.name)
         except TimeoutError:
             self._gateway.check()
-            self._tool_monitor.timed_out(use.name, self._source, seconds)
-            self._tool_timeouts += 1
-            result = "Error: the tool gave no result in time"
+            self._tool_monitor.timed_out(use.name, self._caller, answers_at_start)
+            self._timed_out_tools.append(use.name)
+            self.check_for_outage()
+            result = TOOL_TIMED_OUT
         except ToolOutage as outage:
             raise Paused(str(outage)) from None
         self.trace.add_tool_call(use.name, use.args, result, use.order)
@@ -86,9 +88,14 @@ class EpisodeHost(Host):
         self.trace.add_tool_call("act", {"action": action.action}, observation, action.order)
         return observation, self._interaction.play.done
 
+    def check_for_outage(self) -> None:
+        """Pauses the run if a tool that has timed out in this episode seems to be down."""
+        for tool in self._timed_out_tools:
+            self._tool_monitor.check(tool, TOOL_SECONDS)
+
     def _check_tool_timeouts(self) -> None:
-        if self._tool_timeouts >= TOOL_TIMEOUTS:
-            raise Denied(f"{self._tool_timeouts} tool calls have timed out")
+        if len(self._timed_out_tools) >= TOOL_TIMEOUTS:
+            raise Denied(f"{len(self._timed_out_tools)} tool calls have timed out")
 
     def _embedding_similarity(self, similarity: Similarity, query: str) -> list[float]:
         with self.trace.own_time.stopped():

@@ -10,11 +10,11 @@ from metasearch.evaluation.grader import Grader, Grading
 from metasearch.evaluation.interaction import open_interaction
 from metasearch.evaluation.judge import Judge
 from metasearch.evaluation.maths import maths_sandbox
-from metasearch.evaluation.tool_monitor import ToolMonitor
+from metasearch.evaluation.tool_monitor import Caller, ToolMonitor
 from metasearch.evaluation.trace import TraceEntry
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import GatewayClient
-from metasearch.runtime.messages import EXECUTOR
+from metasearch.runtime.messages import EXECUTOR, Response
 from metasearch.runtime.pipe import Outcome
 from metasearch.runtime.protocol import Job
 from metasearch.runtime.recall import Memory
@@ -68,20 +68,17 @@ def open_sandboxes(task: Task, allow_unconfined: bool, notify: Callable[[str], N
 
 
 class EpisodeRunner:
-    def __init__(
-        self, task: Task, sandboxes: Sandboxes, gateway: GatewayClient, models: EpisodeModels, single_design: bool
-    ) -> None:
-        """`single_design` is true of an evaluation, and false of a search."""
+    def __init__(self, task: Task, sandboxes: Sandboxes, gateway: GatewayClient, models: EpisodeModels) -> None:
         self.task = task
         self.sandbox = sandboxes.designs
         self.gateway = gateway
         self.models = models
-        self.single_design = single_design
-        self._tool_monitor = ToolMonitor(single_design)
+        self._tool_monitor = ToolMonitor()
         judge = Judge(models.judge, gateway) if models.judge else None
         self._grader = Grader(task, sandboxes.grading, judge, gateway.check)
 
-    def run(self, source: str, row: Row, memory: Memory) -> EpisodeResult:
+    def run(self, source: str, row: Row, memory: Memory, trusted: bool) -> EpisodeResult:
+        """See `Caller` for `trusted`."""
         task = self.task
         with open_interaction(task, row) as interaction:
             play = interaction.play if interaction else None
@@ -96,8 +93,7 @@ class EpisodeRunner:
                 native_tools=self.models.roles[EXECUTOR].config.native_tools,
             )
             host = EpisodeHost(
-                job,
-                row.input,
+                Caller(source, row.input, trusted),
                 self.gateway,
                 self.models.roles,
                 memory,
@@ -107,6 +103,7 @@ class EpisodeRunner:
                 interaction=interaction,
             )
             outcome = self.sandbox.run(job, host.handle, self.gateway.check)
+            host.check_for_outage()  # another episode may have shown one since
             latency = host.trace.latency
             trace = host.trace.entries
             grading = self._grader.grade(outcome.answer, row, trace, play) if outcome.status == "ok" else Grading()
@@ -138,8 +135,7 @@ class EpisodeRunner:
         roles = {role: meta or endpoint for role, endpoint in self.models.roles.items()}
         job = replace(job, models=tuple(roles))
         host = EpisodeHost(
-            job,
-            job.task,
+            Caller(job.source, job.task, trusted=False),
             self.gateway,
             roles,
             memory,
@@ -156,9 +152,10 @@ def _status(outcome: Outcome, grading: Grading, host: EpisodeHost, interactive: 
     """A miss that follows a refusal or a cut-off reply is counted apart from wrong answers and crashes."""
     if grading.score == 1 or outcome.status not in ("ok", "crashed"):
         return outcome.status
-    last = [reply.response for reply in host.trace.chat_replies[-1:]]
-    if any(response.refused for response in last) or (host.content_refused and outcome.status == "crashed"):
+    replies = host.trace.chat_replies
+    last = replies[-1].response if replies else Response("")
+    if last.refused or (host.content_refused and outcome.status == "crashed"):
         return "refused"
-    if outcome.status == "ok" and not interactive and any(response.truncated for response in last):
+    if outcome.status == "ok" and not interactive and last.truncated:
         return "truncated"
     return outcome.status

@@ -1,6 +1,7 @@
 """Score designs on the rows of one split. Each episode is run once."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 
 from metasearch.design import Design
 from metasearch.evaluation.dispatcher import Dispatcher, WantedEpisode
@@ -9,8 +10,16 @@ from metasearch.tasks import Row
 
 
 class Evaluator:
-    def __init__(self, split: str, rows: Sequence[Row], dispatcher: Dispatcher, stored: Iterable[Episode]) -> None:
-        """`stored` are the episodes that the run already has, on any split."""
+    def __init__(
+        self,
+        split: str,
+        rows: Sequence[Row],
+        dispatcher: Dispatcher,
+        stored: Iterable[Episode],
+        is_trusted: Callable[[Design], bool],
+    ) -> None:
+        """`stored` are the episodes that the run already has, on any split. See `tool_monitor.Caller` for trust."""
+        self._is_trusted = is_trusted
         self.rows = rows
         self._split = split
         self._dispatcher = dispatcher
@@ -23,8 +32,9 @@ class Evaluator:
     def run(self, wanted: Sequence[tuple[Design, int]]) -> list[Episode]:
         """Each design's episode on the row at its position. Those that are missing are run first."""
         designs = {(design.id, position): design for design, position in wanted}
+        is_trusted = cache(self._is_trusted)
         missing = [
-            WantedEpisode(design, self._split, position, self.rows[position])
+            WantedEpisode(design, self._split, position, self.rows[position], is_trusted(design))
             for (design_id, position), design in designs.items()
             if not self.has(design_id, position)
         ]

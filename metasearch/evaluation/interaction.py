@@ -48,7 +48,7 @@ class Interaction:
                     raise Paused(f"the environment failed while {doing}: {error}") from None
 
         try:
-            return self._thread.within(STEP_SECONDS, reported)
+            return self._thread.run_with_timeout(STEP_SECONDS, reported)
         except TimeoutError:
             self._hung = True
             raise Paused(f"the environment hung for {STEP_SECONDS} s while {doing}") from None

@@ -104,7 +104,7 @@ class Judge:
         return _Finding(None, reason, Usage())
 
     def _ask(self, task: str, requirement: str, evidence: str, steps: list[dict[str, Any]]) -> _Finding:
-        # A text cannot hold its own hash, so a verdict that was written into the evidence never has the seal.
+        # A text cannot hold its own hash, so a verdict that is forged in the evidence lacks this "seal".
         seal = hashlib.sha256(json.dumps([evidence, steps]).encode()).hexdigest()[:16]
         system = SYSTEM.format(task=clipped(task, STEP_CHARACTERS), requirement=requirement, seal=seal)
         messages = [Message("system", system), Message("user", evidence)]
@@ -115,13 +115,13 @@ class Judge:
             usage += reply.usage
             if reply.response.refused:
                 return _Finding(None, "The judge refused to read this answer.", usage)
-            said = json.loads(AnswerFormat("json").extract(reply.text) or "{}")
-            if not isinstance(said, dict):
-                said = {}
-            met = str(said.get("met")).lower()
-            if said.get("seal") == seal and met in ("true", "false"):
-                return _Finding(met == "true", clipped(str(said.get("reason", "")), 500), usage)
-            found = _looked_up(said, steps)
+            parsed = json.loads(AnswerFormat("json").extract(reply.text) or "{}")
+            if not isinstance(parsed, dict):
+                parsed = {}
+            met = str(parsed.get("met")).lower()
+            if parsed.get("seal") == seal and met in ("true", "false"):
+                return _Finding(met == "true", clipped(str(parsed.get("reason", "")), 500), usage)
+            found = _looked_up(parsed, steps)
             if turn == TURNS - 1:
                 found["note"] = "Give your verdict now."
             messages.append(Message("assistant", reply.text or "..."))
@@ -133,11 +133,11 @@ def requirements_of(task: Task, row: Row) -> list[str]:
     return [*task.rubrics[""], *task.rubrics.get(row.input, ())] or [AGREES]
 
 
-def _looked_up(said: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
-    if isinstance(said.get("read"), list):
-        found = [step for step in steps if step["step"] in said["read"]]
-    elif isinstance(said.get("search"), str):
-        found = [step for step in steps if said["search"].casefold() in " ".join(map(str, step.values())).casefold()]
+def _looked_up(parsed: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
+    if isinstance(parsed.get("read"), list):
+        found = [step for step in steps if step["step"] in parsed["read"]]
+    elif isinstance(parsed.get("search"), str):
+        found = [step for step in steps if parsed["search"].casefold() in " ".join(map(str, step.values())).casefold()]
     else:
         return {"error": "That is none of the three forms. A verdict needs met, as true or false, and the seal."}
     shown = [_shortened(step, STEP_CHARACTERS) for step in found[:READ_STEPS]]

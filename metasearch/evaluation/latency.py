@@ -6,12 +6,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-Timed = tuple[Sequence[int], float]  # a call's place in the design's order, and the seconds that its model took
+TimedCall = tuple[Sequence[int], float]  # a call's order, and the seconds that its model took
 
 
-def longest_path(calls: Sequence[Timed]) -> float:
-    """A place is a step, then a branch of `ctx.map` and a step within it, and so on. Branches run side by side."""
-    steps: dict[int, dict[int, list[Timed]]] = defaultdict(lambda: defaultdict(list))
+def longest_path(calls: Sequence[TimedCall]) -> float:
+    """An order is a step, then a branch of `ctx.map` and a step within it, and so on. Branches run side by side."""
+    steps: dict[int, dict[int, list[TimedCall]]] = defaultdict(lambda: defaultdict(list))
     for order, seconds in calls:
         if len(order) > 2 and order[0]:  # step 0 holds `ctx.once`, which is taken to run before all else
             steps[order[0]][order[1]].append((order[2:], seconds))
@@ -19,7 +19,7 @@ def longest_path(calls: Sequence[Timed]) -> float:
     return alone + sum(max(map(longest_path, branches.values())) for branches in steps.values())
 
 
-class OwnTime:
+class DesignStopwatch:
     """A stopwatch that stands still while any model call is out."""
 
     def __init__(self) -> None:

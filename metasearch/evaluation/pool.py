@@ -21,6 +21,7 @@ MANY_THREADS = 32
 class QueuedEpisode(NamedTuple):
     source: str  # the design's
     row: Row
+    trusted: bool  # see `tool_monitor.Caller`
 
 
 class _Running(NamedTuple):
@@ -104,7 +105,7 @@ class WorkerPool(Protocol):
 def result_or_error(runner: EpisodeRunner, episode: QueuedEpisode, memory: Memory) -> EpisodeResult | Exception:
     """An error is returned and not raised, so that the pool waits for the other episodes."""
     try:
-        return runner.run(episode.source, episode.row, memory)
+        return runner.run(episode.source, episode.row, memory, episode.trusted)
     except Exception as error:
         return error
 

@@ -12,16 +12,18 @@ from metasearch.evaluation.difficulty import Forecast, RaschFit, RowScores
 from metasearch.evaluation.statistics import expected_improvement
 
 FIRST_ROWS = 4
-FEWEST_ROWS = 3  # of a later batch, which is otherwise a third of the rows answered so far
+MIN_BATCH_ROWS = 3  # of a later batch, which is otherwise a third of the rows answered so far
 RACE_SHARE = 0.75  # of the validation sample; the rest stays fresh for the finals
 SMALL_SAMPLE = 12  # rows that races may always use
-# A pair races on while the score expected from settling it is at least this, at ten rows of ordinary cost.
+# A pair races on while the gain expected from settling it, over the square root of the cost, is at least this.
 RACE_THRESHOLD = 0.007
 FINALS_THRESHOLD = 0.0007
+COST_UNIT_ROWS = 10  # that cost is counted in units of this many rows of an ordinary design
+BETTER_ABILITY_WEIGHT = 0.7  # rows are chosen for an ability between a pair's, and this near to the better one's
 FINALISTS = 8
-CAUTION = 0.5  # standard deviations taken off an ability, so that a few lucky rows do not lead
+LOWER_BOUND_STDS = 0.5  # standard deviations taken off an ability, so that a few lucky rows do not lead
 COST_PENALTY = 0.06  # the ability that doubling the cost must buy: about one point of score
-SAVING = 0.05  # the least that makes a design cheaper, as cost varies with the rows
+MIN_SAVING = 0.05  # the least that makes a design cheaper, as cost varies with the rows
 COST_RANGE = (1 / 4, 64)  # multiples of the first design's cost, beyond which there is no further penalty
 PAIRED_ROW_BONUS = 1.2  # a row that the rival has answered tells this much more
 
@@ -35,6 +37,10 @@ class Candidate(NamedTuple):
 class Batch(NamedTuple):
     candidate: int
     rows: list[int]
+
+
+def _standard_error(values: Sequence[float]) -> float:
+    return float(np.std(values)) / math.sqrt(len(values))
 
 
 class Standings:
@@ -56,7 +62,7 @@ class Standings:
         return list(map(float, self.fit.scores()))
 
     def leader(self, besides: int | None = None) -> int | None:
-        return next(self._ranked(-CAUTION, besides), None)
+        return next(self._ranked(-LOWER_BOUND_STDS, besides), None)
 
     def race_batch(self, challenger: int) -> Batch | None:
         """The next batch of the challenger's race against the best other design, or None if that race is over."""
@@ -85,9 +91,9 @@ class Standings:
         for rival in sorted(values, key=lambda rival: -values[rival]):
             if values[rival] >= FINALS_THRESHOLD and (batch := self._batch_for_pair(rival, leader, rows)):
                 batches.setdefault(batch.candidate, batch)
-        if not batches and (equals := self._cheaper_equals(leader)):
-            # The cheapest equal must keep up on all of the leader's rows.
-            batch = self._batch(equals[0], leader, list(self._candidates[leader].scores))
+        if not batches and (ties := self._cheaper_ties(leader)):
+            # The cheapest tie must keep up on all of the leader's rows.
+            batch = self._batch(ties[0], leader, list(self._candidates[leader].scores))
             return [batch] if batch else []
         return list(batches.values())
 
@@ -96,22 +102,22 @@ class Standings:
         leader = self.leader()
         if leader is None:
             return None
-        for equal in self._cheaper_equals(leader):
-            if 2 * len(self._gaps(equal, leader)) >= self.fit.rows[leader]:
-                return equal
+        for tie in self._cheaper_ties(leader):
+            if 2 * len(self._gaps(tie, leader)) >= self.fit.row_counts[leader]:
+                return tie
         return leader
 
-    def _cheaper_equals(self, leader: int) -> list[int]:
-        """Cheapest first. A quarter of the cost excuses a gap of one standard error, and a smaller saving less."""
+    def _cheaper_ties(self, leader: int) -> list[int]:
+        """Cheapest first. At a quarter of the cost a design may trail by one standard error, and at more by less."""
         cost = self._candidates[leader].cost
-        cheaper = (each for each in self._ranked(0) if self._candidates[each].cost < (1 - SAVING) * cost)
-        equals = []
+        cheaper = (each for each in self._ranked(0) if self._candidates[each].cost < (1 - MIN_SAVING) * cost)
+        ties = []
         for each in islice(cheaper, FINALISTS):
             gaps = self._gaps(each, leader)
-            excused_errors = math.log(cost / max(self._candidates[each].cost, cost / 4), 4)
-            if not gaps or fmean(gaps) <= excused_errors * float(np.std(gaps)) / math.sqrt(len(gaps)):
-                equals.append(each)
-        return sorted(equals, key=lambda each: self._candidates[each].cost)
+            tolerated_standard_errors = math.log(cost / max(self._candidates[each].cost, cost / 4), 4)
+            if not gaps or fmean(gaps) <= tolerated_standard_errors * _standard_error(gaps):
+                ties.append(each)
+        return sorted(ties, key=lambda each: self._candidates[each].cost)
 
     def _gaps(self, behind: int, ahead: int) -> list[float]:
         """The difference in score on each row that both have answered."""
@@ -122,7 +128,7 @@ class Standings:
     def _ranked(self, deviations: float, besides: int | None = None) -> Iterator[int]:
         """Those that may lead, the best first, with so many standard deviations added to each ability."""
         for each in self._order(deviations):
-            if each != besides and self.fit.rows[each] and self._eligible(each):
+            if each != besides and self.fit.row_counts[each] and self._eligible(each):
                 yield each
 
     def _order(self, deviations: float) -> Iterable[int]:
@@ -141,13 +147,13 @@ class Standings:
             return 0
         gap = abs(self._utility[challenger] - self._utility[rival])
         gain = information.mean() * expected_improvement(-gap, math.sqrt(variance_to_remove))
-        ordinary_cost = self._costs @ self.fit.rows / self.fit.rows.sum()
-        spend = min(self.fit.rows[each] * self._costs[each] / ordinary_cost for each in pair)
-        return float(gain / math.sqrt(spend / 10))
+        ordinary_cost = self._costs @ self.fit.row_counts / self.fit.row_counts.sum()
+        spend = min(self.fit.row_counts[each] * self._costs[each] / ordinary_cost for each in pair)
+        return float(gain / math.sqrt(spend / COST_UNIT_ROWS))
 
     def _batch_for_pair(self, challenger: int, rival: int, rows: Sequence[int]) -> Batch | None:
         """The one that has answered fewer rows goes next."""
-        first, second = sorted((challenger, rival), key=lambda each: self.fit.rows[each])
+        first, second = sorted((challenger, rival), key=lambda each: self.fit.row_counts[each])
         return self._batch(first, second, rows) or self._batch(second, first, rows)
 
     def _batch(self, candidate: int, rival: int, rows: Sequence[int]) -> Batch | None:
@@ -159,14 +165,14 @@ class Standings:
             return float(information[row] * (PAIRED_ROW_BONUS if row in rival_scores else 1))
 
         unanswered = sorted(self._unanswered(candidate, rows), key=lambda row: -value(row))
-        answered = self.fit.rows[candidate]
-        size = max(FEWEST_ROWS, answered // 3) if answered else FIRST_ROWS
+        answered = self.fit.row_counts[candidate]
+        size = max(MIN_BATCH_ROWS, answered // 3) if answered else FIRST_ROWS
         return Batch(candidate, unanswered[:size]) if unanswered else None
 
     def _information(self, first: int, second: int) -> np.ndarray:
         """What each row would tell of an ability between these two, and nearer to the better one's."""
         low, high = sorted(self.fit.ability[[first, second]])
-        return self.fit.information(0.3 * low + 0.7 * high)
+        return self.fit.information(low + BETTER_ABILITY_WEIGHT * (high - low))
 
     def _unanswered(self, candidate: int, rows: Sequence[int]) -> list[int]:
         scores = self._candidates[candidate].scores

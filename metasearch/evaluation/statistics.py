@@ -59,7 +59,8 @@ def expected_improvement(lead: float, deviation: float) -> float:
 def bootstrap(scores: Sequence[float]) -> tuple[float, float, float]:
     """The median and the 95% percentile interval of resampled means. Too narrow on few rows for a verdict."""
     values, counts = np.unique(scores, return_counts=True)
-    means = np.random.default_rng(0).multinomial(len(scores), counts / len(scores), RESAMPLES) @ values / len(scores)
+    resampled_counts = np.random.default_rng(0).multinomial(len(scores), counts / len(scores), RESAMPLES)
+    means = resampled_counts @ values / len(scores)
     median, low, high = np.percentile(means, [50, 2.5, 97.5])
     return float(median), float(low), float(high)
 

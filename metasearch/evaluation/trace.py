@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from metasearch.evaluation.latency import OwnTime, longest_path
-from metasearch.models.gateway import Reply
+from metasearch.evaluation.latency import DesignStopwatch, longest_path
+from metasearch.models.gateway import MeteredResponse
 from metasearch.runtime.messages import EXECUTOR, Message, as_json
 from metasearch.runtime.protocol import ModelCall
 from metasearch.runtime.text import clipped, well_formed
@@ -14,22 +14,24 @@ from metasearch.runtime.tools import TOOL_OUTPUT
 
 TRACE_CHARACTERS = 2**22  # beyond which only the end of each further prompt is kept
 
-TraceEntry = dict[str, Any]
+TOOL_TIMED_OUT = "Error: the tool gave no result in time"
+
+TraceEntry = dict[str, Any]  # a model call or a tool call, as the archive stores it
 
 
 class Trace:
     """Entries are given in the design's own order, and not in that of their arrival, since traces go into prompts."""
 
     def __init__(self) -> None:
-        self.own_time = OwnTime()
-        self._model_calls: list[tuple[ModelCall, Reply]] = []
+        self.own_time = DesignStopwatch()
+        self._model_calls: list[tuple[ModelCall, MeteredResponse]] = []
         self._tool_calls: list[TraceEntry] = []
-        self._embeddings: list[Reply] = []
+        self._embeddings: list[MeteredResponse] = []
 
-    def add_model_call(self, call: ModelCall, reply: Reply) -> None:
+    def add_model_call(self, call: ModelCall, reply: MeteredResponse) -> None:
         self._model_calls.append((call, reply))
 
-    def add_embedding(self, reply: Reply) -> None:
+    def add_embedding(self, reply: MeteredResponse) -> None:
         self._embeddings.append(reply)
 
     def add_tool_call(self, tool: str, args: dict[str, Any], result: str, order: Sequence[int]) -> None:
@@ -37,11 +39,11 @@ class Trace:
         self._tool_calls.append(entry)
 
     @property
-    def chat_replies(self) -> list[Reply]:
+    def chat_replies(self) -> list[MeteredResponse]:
         return [reply for _, reply in self._ordered_model_calls()]
 
     @property
-    def paid_replies(self) -> list[Reply]:
+    def paid_replies(self) -> list[MeteredResponse]:
         return [*self._embeddings, *self.chat_replies]
 
     @property
@@ -64,8 +66,20 @@ class Trace:
             entries.append(entry)
         return sorted([*entries, *self._tool_calls], key=lambda entry: entry["order"])
 
-    def _ordered_model_calls(self) -> list[tuple[ModelCall, Reply]]:
-        return sorted(self._model_calls, key=lambda pair: (pair[0].order, pair[0].position))
+    def _ordered_model_calls(self) -> list[tuple[ModelCall, MeteredResponse]]:
+        return sorted(self._model_calls, key=lambda pair: (pair[0].order, pair[0].sample_key))
+
+
+def model_calls(trace: Sequence[TraceEntry]) -> list[TraceEntry]:
+    return [entry for entry in trace if "tool" not in entry]
+
+
+def tool_calls(trace: Sequence[TraceEntry]) -> list[TraceEntry]:
+    return [entry for entry in trace if "tool" in entry]
+
+
+def has_tool_timeout(trace: Sequence[TraceEntry]) -> bool:
+    return any(call["reply"] == TOOL_TIMED_OUT for call in tool_calls(trace))
 
 
 def reply_in_words(entry: TraceEntry) -> str:
@@ -73,7 +87,7 @@ def reply_in_words(entry: TraceEntry) -> str:
     return with_actions(entry["reply"], entry.get("tool_calls", []))
 
 
-def _model_call_entry(call: ModelCall, reply: Reply) -> TraceEntry:
+def _model_call_entry(call: ModelCall, reply: MeteredResponse) -> TraceEntry:
     """A request's optional fields appear only where they were set. Messages are stored as their text."""
     request = call.request
     entry: TraceEntry = {"temperature": None, "max_tokens": None} | as_json(request, hints=False)
@@ -81,9 +95,9 @@ def _model_call_entry(call: ModelCall, reply: Reply) -> TraceEntry:
     if request.tools:
         entry["tools"] = [tool.name for tool in request.tools]
     entry |= {
-        "model": None if call.model == EXECUTOR else call.model,
+        "model": None if call.role == EXECUTOR else call.role,
         "site": call.site,
-        "position": call.position,
+        "position": call.sample_key,
         "order": list(call.order),
         "reply": reply.text,
         "truncated": reply.truncated,

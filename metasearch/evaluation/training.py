@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from metasearch.design import Design
 from metasearch.evaluation.dispatcher import Dispatcher
 from metasearch.evaluation.evaluator import Evaluator
+from metasearch.evaluation.trace import model_calls
 from metasearch.models.endpoint import Endpoint
 from metasearch.runtime.answers import AnswerFormat
 from metasearch.runtime.pipe import Outcome
@@ -81,9 +82,9 @@ class TrainingEvaluator:
         return [episode.score for episode in self._validation.run([(design, position) for position in positions])]
 
     def validation_record(self, trial: Trial) -> ValidationRecord:
-        """Of the rows that the trial's score rests on."""
+        """The record covers the rows that the trial's score rests on."""
         episodes = self._validation.stored(trial.design_id, trial.positions)
-        sites = (call["site"] for episode in episodes for call in episode.trace if "tool" not in call)
+        sites = (call["site"] for episode in episodes for call in model_calls(episode.trace))
         return ValidationRecord(
             scores={episode.position: episode.score for episode in episodes},
             timed_out=any(episode.status == "timeout" for episode in episodes),

@@ -29,7 +29,12 @@ def best_rule(session: Session, test_rows: int) -> NoModelRule | None:
     }
 
     def scores(name: str, sample: Sequence[Row]) -> list[float]:
-        return [session.task.score(rules[name](row.input), row) for row in sample if time.monotonic() < deadline]
+        found = []
+        for row in sample:
+            if time.monotonic() >= deadline:
+                break
+            found.append(session.task.score(rules[name](row.input), row))
+        return found
 
     name = max(rules, key=lambda name: sum(scores(name, session.validation.rows[:VALIDATION_ROWS])))
     found = scores(name, session.test.rows[:test_rows])

@@ -17,13 +17,13 @@ class Observer:
     def task_read(self, task: Task, splits: Splits | None) -> None:
         """Nothing has been spent yet."""
 
-    def entering(self, strategy: str, seed: int, place: int, searches: int) -> None:
+    def comparison_step(self, strategy: str, seed: int, place: int, searches: int) -> None:
         """A comparison's next search begins."""
 
     def started(self, settings: Settings, models: Models, budget: Budget) -> None:
         """The models are ready. `budget` can be read at any time."""
 
-    def sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
+    def samples_sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
         """The baseline has been measured. The test's figures follow the leader's cost from here on."""
 
     def working(self, activity: str) -> None:
@@ -32,7 +32,7 @@ class Observer:
     def progress(self, done: int, total: int) -> None:
         """Episodes of the current batch."""
 
-    def judged(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
+    def trial_ended(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
         """A step of the search has ended. `to_beat` is the best other design's score."""
 
     def confirmed(self, finalists: list[Trial], winner: Trial) -> None:

@@ -13,12 +13,12 @@ from metasearch.loop import sizing
 from metasearch.models.budget import Limits, Usage
 from metasearch.models.calls import input_bound
 from metasearch.models.endpoint import Endpoint
+from metasearch.runtime.chat_call import BYTES_PER_TOKEN
 from metasearch.runtime.messages import TokenCounts
 from metasearch.tasks import Row, Task
 
 DEFAULT_BUDGET = 5.0
 DEFAULT_SECONDS = 600.0
-BYTES_PER_TOKEN = 4
 SAMPLE_ROWS = 200
 CHALLENGER_COST = 3  # as a multiple of the baseline's
 RACED_SHARE = 0.15  # of the validation sample, that a challenger usually answers
@@ -58,12 +58,12 @@ def least_usage(
         needed += embedder.worst(TokenCounts(size // BYTES_PER_TOKEN, 0))
     if "test" in rows:
         episode = _call(task, scored, executor, SHORTEST_REPLY) + _judging(task, scored, judge, SHORTEST_REPLY)
-        race = episode * 2 * min(sizing.FEWEST_TEST_ROWS, len(scored))
-        needed = (needed + race) * (1 / (1 - sizing.MOST_TEST_SHARE))  # the test's share covers as many rows again
+        race = episode * 2 * min(sizing.MIN_TEST_ROWS, len(scored))
+        needed = (needed + race) * (1 / (1 - sizing.MAX_TEST_SHARE))  # the test may take half of each limit
     return needed
 
 
-def check_room(total: Usage, needed: Usage, searching: bool) -> None:
+def check_limits_cover(total: Usage, needed: Usage, searching: bool) -> None:
     what = "the smallest search that could show a gain" if searching else "the worst case of the first call"
     advice = " `--dry-run` shows what a limit buys." if searching else ""
     if needed.usd > total.usd:
@@ -86,16 +86,18 @@ def estimate(
     """Nothing is known of speed, so a limit of time plays no part. An environment is taken to use all of its steps."""
     total = Usage(math.inf if limits.usd is None else limits.usd, limits.tokens or math.inf, math.inf)
     steps = task.max_steps or 1
-    in_use = _call(task, rows["validation"], executor, _with_thinking(executor, USUAL_REPLY)) * steps
-    in_use += executor.usage(TokenCounts(STEP_TOKENS * steps * (steps - 1) // 2, 0))
-    episode = in_use + _judging(task, rows["validation"], judge, USUAL_REPLY)
+    inference = _call(task, rows["validation"], executor, _with_thinking(executor, USUAL_REPLY)) * steps
+    inference += executor.usage(TokenCounts(STEP_TOKENS * steps * (steps - 1) // 2, 0))
+    episode = inference + _judging(task, rows["validation"], judge, USUAL_REPLY)
     challenger_episode = episode * CHALLENGER_COST
     validation_rows = sizing.validation_rows(total, episode, len(rows["validation"]))
     test = sizing.planned_test(total, episode + challenger_episode, len(rows["test"]))
 
-    fixed = test.usage + sizing.capped(total, sizing.VOTING_SHARE, challenger_episode, test.rows)
+    fixed = test.usage + sizing.capped_usage(total, sizing.VOTING_SHARE, challenger_episode, test.rows)
     if racing:
-        fixed += sizing.capped(total, sizing.FINALS_SHARE, challenger_episode, sizing.FINALS_SAMPLES * validation_rows)
+        fixed += sizing.capped_usage(
+            total, sizing.FINALS_SHARE, challenger_episode, sizing.FINALS_SAMPLES * validation_rows
+        )
         each_design = challenger_episode * max(validation_rows * RACED_SHARE, FIRST_ROWS)
     else:
         fixed += episode * validation_rows
@@ -103,11 +105,11 @@ def estimate(
     if meta:
         each_design += meta.usage(TokenCounts(BRIEF_TOKENS, _with_thinking(meta, META_REPLY))) * META_SHARE
 
-    designs = min(1 + each_design.times_in(total - fixed), limits.designs or math.inf)
+    designs = min(1 + each_design.count_fitting_in(total - fixed), limits.designs or math.inf)
     is_bounded = designs < math.inf
     return {
-        "usd_per_input": in_use.usd,
-        "tokens_per_input": in_use.tokens,
+        "usd_per_input": inference.usd,
+        "tokens_per_input": inference.tokens,
         "validation_rows": validation_rows,
         "test_rows": test.rows,
         "designs": int(designs) if is_bounded else None,

@@ -66,9 +66,9 @@ class Races:
         try:
             validation.run([(Design(trial.source), row) for trial, row in wanted])
         except LimitReached:
-            self._count([(trial, row) for trial, row in wanted if validation.has(trial.design_id, row)])
+            self._record_rows([(trial, row) for trial, row in wanted if validation.has(trial.design_id, row)])
             raise
-        self._count(wanted)
+        self._record_rows(wanted)
 
     def standings(self) -> Standings:
         """Candidates are named by their steps."""
@@ -122,7 +122,7 @@ class Races:
             self.rescore()
             self._session.archive.save(*changed, old, new)
 
-    def _count(self, answered: Sequence[tuple[Trial, int]]) -> None:
+    def _record_rows(self, answered: Sequence[tuple[Trial, int]]) -> None:
         """Add rows to those that the trials' scores rest on."""
         trials = {trial.step: trial for trial, _ in answered}
         for step, trial in trials.items():

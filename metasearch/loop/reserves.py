@@ -29,8 +29,8 @@ class Reserves:
 
     def keep_half(self) -> None:
         """Until the baseline has been measured, nothing is known of what the test will take."""
-        halves = (limit / 2 if limit < math.inf else 0 for limit in astuple(self._budget.usable))
-        self._budget.set_aside = Usage(*halves)
+        finite_limits = Usage(*(limit if limit < math.inf else 0 for limit in astuple(self._budget.usable)))
+        self._budget.set_aside = finite_limits * 0.5
 
     def keep_for_finals_and_verdict(self, leader: Trial) -> None:
         self._budget.set_aside = self._for_verdict(leader) + self._for_finals(leader)
@@ -63,16 +63,16 @@ class Reserves:
         if not voting.is_worth_trying(winner, self._trials[0]):
             return Usage()
         rows = self.planned_test(winner).rows
-        return sizing.capped(self._budget.usable, sizing.VOTING_SHARE, self.episode_usage(winner), rows)
+        return sizing.capped_usage(self._budget.usable, sizing.VOTING_SHARE, self.episode_usage(winner), rows)
 
     def can_test(self, trial: Trial, after: Usage | None = None) -> bool:
         """Whether enough would be left to test `trial` as the winner. One that costs no more than the leader can."""
         left = self._budget.total - self._budget.spent - (after or Usage())
-        rows = self._planned_row_usage(trial).times_in(left)
-        if rows >= sizing.FEWEST_TEST_ROWS:
+        rows = self._planned_row_usage(trial).count_fitting_in(left)
+        if rows >= sizing.MIN_TEST_ROWS:
             return True
         leader = store.leader(self._trials)
-        return rows >= min(self.planned_test(leader).rows, self._planned_row_usage(leader).times_in(left))
+        return rows >= min(self.planned_test(leader).rows, self._planned_row_usage(leader).count_fitting_in(left))
 
     def _planned_row_usage(self, leader: Trial) -> Usage:
         """While the baseline leads, room is left for a rival that costs as much."""
@@ -84,4 +84,4 @@ class Reserves:
 
     def _for_finals(self, leader: Trial) -> Usage:
         episodes = sizing.FINALS_SAMPLES * (self._session.run.validation_rows or 0)
-        return sizing.capped(self._budget.usable, sizing.FINALS_SHARE, self.episode_usage(leader), episodes)
+        return sizing.capped_usage(self._budget.usable, sizing.FINALS_SHARE, self.episode_usage(leader), episodes)

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from metasearch.design import Design
-from metasearch.evaluation import economy
+from metasearch.evaluation import pareto
 from metasearch.evaluation.statistics import paired_interval, rank_correlation
 from metasearch.evaluation.totals import mean_measures, mean_usage
 from metasearch.loop.no_model import NoModelRule
@@ -16,12 +16,14 @@ from metasearch.loop.voting import VotingDesign
 from metasearch.store import Episode, Trial, leader, total_usd
 
 
-def search_result(session: Session, trials: list[Trial], tested: ExtraBaselines | None = None) -> dict[str, Any]:
-    """`tested` is what `run_test` returned. Without it, the result shows nothing of the test rows."""
+def search_result(
+    session: Session, trials: list[Trial], extra_baselines: ExtraBaselines | None = None
+) -> dict[str, Any]:
+    """`extra_baselines` is what `run_test` returned. Without it, the result shows nothing of the test rows."""
     run = session.run
     winner, baseline, *own = tested_trials(trials, leader(trials))
     designs = [Design(trial.source) for trial in (winner, baseline, *own)]
-    opened_rows = (run.test_rows or 0) if tested else 0
+    opened_rows = (run.test_rows or 0) if extra_baselines else 0
     winner_test, baseline_test, *own_tests = session.test.in_common(designs, opened_rows)
     gain = _gain(winner_test, baseline_test)
     ceilings = run.settings.get("ceilings", {})
@@ -29,15 +31,16 @@ def search_result(session: Session, trials: list[Trial], tested: ExtraBaselines 
         "run": run.id,
         "status": run.status,
         "stop_reason": run.stop_reason,
+        "stop_cause": run.stop_cause or None,
         "verdict": None,
         "gain": gain,
-        "winner": _contender(winner, winner_test),
-        "baseline": _contender(baseline, baseline_test),
-        "start": _contender(own[0], own_tests[0]) | {"gain": _gain(winner_test, own_tests[0])} if own else None,
+        "winner": _design_figures(winner, winner_test),
+        "baseline": _design_figures(baseline, baseline_test),
+        "start": None,
         "no_model": None,
         "self_consistency": None,
         "break_even": None,
-        "front": [_on_front(trial) for trial in economy.front(trials)],
+        "front": [_on_front(trial) for trial in pareto.front(trials)],
         "max_cost": ceilings.get("usd"),
         "max_latency": ceilings.get("seconds"),
         "value_model": _forecast_quality(trials),
@@ -47,11 +50,13 @@ def search_result(session: Session, trials: list[Trial], tested: ExtraBaselines 
         "designs": sum(trial.score is not None for trial in trials),
         **_spend(session),
     }
-    if tested:
+    if own:
+        result["start"] = _design_figures(own[0], own_tests[0]) | {"gain": _gain(winner_test, own_tests[0])}
+    if extra_baselines:
         spent = result["tokens"] if session.roles.free else result["spent_usd"]
         result["verdict"] = "gain" if (gain["low"] or 0) > 0 else "no_clear_gain"
-        result["no_model"] = _no_model(tested.rule, winner_test)
-        result["self_consistency"] = _self_consistency(session, tested.vote, designs[0], opened_rows)
+        result["no_model"] = _no_model(extra_baselines.rule, winner_test)
+        result["self_consistency"] = _self_consistency(session, extra_baselines.vote, designs[0], opened_rows)
         result["break_even"] = _break_even(session, spent, winner_test, own_tests[0] if own else baseline_test)
     return result
 
@@ -113,14 +118,14 @@ def _break_even(session: Session, spent: float, ours: Sequence[Episode], theirs:
         score = fmean(episode.score for episode in test) if test else 0
         return score, session.cost(test)
 
-    return economy.break_even(spent, score_and_cost(ours), score_and_cost(theirs))
+    return pareto.break_even(spent, score_and_cost(ours), score_and_cost(theirs))
 
 
 def _on_front(trial: Trial) -> dict[str, Any]:
     return {"id": trial.design_id, **trial.model_dump(include={"description", "score", "rows", "cost", "latency"})}
 
 
-def _contender(trial: Trial, test: Sequence[Episode]) -> dict[str, Any]:
+def _design_figures(trial: Trial, test: Sequence[Episode]) -> dict[str, Any]:
     about = {
         "id": trial.design_id,
         "description": trial.description,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from metasearch.errors import InputError
-from metasearch.evaluation.embeddings import MOST_ROWS
+from metasearch.evaluation.embeddings import MAX_EMBEDDED_ROWS
 from metasearch.loop import plan
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Limits
@@ -42,8 +42,10 @@ def chosen_models(
     settings: Settings, task: Task, rows: plan.RowsBySplit, needs_meta: bool, *, searching: bool, check: bool
 ) -> Models:
     """Embedded models are not started yet. With `check`, limits that are too small are refused."""
-    if settings.embedder and len(rows["train"]) > MOST_ROWS:
-        raise InputError(f"--embedding-model takes {MOST_ROWS:,} training rows at most. Leave it out, or use fewer.")
+    if settings.embedder and len(rows["train"]) > MAX_EMBEDDED_ROWS:
+        raise InputError(
+            f"--embedding-model takes {MAX_EMBEDDED_ROWS:,} training rows at most. Leave it out, or use fewer."
+        )
     executor = _endpoint(settings.model, "--")
     meta = None
     if needs_meta:
@@ -63,7 +65,7 @@ def chosen_models(
     limits = plan.with_defaults(settings.limits, executor, models.endpoints, searching)
     if check:
         least = plan.least_usage(task, rows, executor, embedder, judge)
-        plan.check_room(Budget(limits, time.monotonic()).total, least, searching)
+        plan.check_limits_cover(Budget(limits, time.monotonic()).total, least, searching)
     return replace(models, limits=limits)
 
 
@@ -89,5 +91,5 @@ def serving_embedded(settings: Settings, models: Models, notify: Callable[[str],
         yield Models(executor, meta, embedder, judge, roles, models.limits)
 
 
-def _endpoint(options: ModelOptions, flags: str) -> Endpoint:
-    return embedded_endpoint(options) if options.embedded else hosted_endpoint(options, flags)
+def _endpoint(options: ModelOptions, flag_prefix: str) -> Endpoint:
+    return embedded_endpoint(options) if options.embedded else hosted_endpoint(options, flag_prefix)

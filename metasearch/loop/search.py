@@ -23,7 +23,7 @@ from metasearch.strategies import Exhausted, History, MetaAgent, Options, Propos
 from metasearch.strategies.copying import held_rows
 from metasearch.strategies.plugins import strategy_named
 from metasearch.strategies.transfer import from_rows
-from metasearch.strategies.warmup import MOST_OF_A_LIMIT
+from metasearch.strategies.warmup import MAX_WARMUP_SHARE
 
 BASELINE_ROWS = 8
 
@@ -66,7 +66,7 @@ class Search:
         return History(list(self.trials), self._share_used(), self._priors, list(self.session.roles.endpoints))
 
     def explore(self, stop: StopReason | None = None) -> None:
-        """Search until something ends it, and hold the finals. A resumed run goes on where it stopped.
+        """Search until something ends it, and confirm the winner. A resumed run goes on where it stopped.
 
         With a reason to `stop`, nothing new is tried, but the baseline is measured. Unfinished races are cut.
         """
@@ -84,8 +84,8 @@ class Search:
         if challengers := self.races.challengers:
             self.races.end(challengers, unfinished=True)
         state.save()
-        if not state.test_is_open:  # once the test is open, the winner stays
-            self.hold_finals()
+        if not state.test_is_unsealed:  # once the test is unsealed, the winner stays
+            self.confirm_winner()
 
     def extend(self) -> None:
         """Take up the search again under raised limits, with the larger samples that they pay for."""
@@ -102,7 +102,7 @@ class Search:
         while self.races.challengers:
             self._race_one_round()
 
-    def hold_finals(self) -> None:
+    def confirm_winner(self) -> None:
         """Settle the winner on more rows, and store every design's latest score."""
         if self.session.run.validation_rows is not None:
             self._observer.working("Confirming the finalists")
@@ -114,13 +114,13 @@ class Search:
         self.session.archive.save(*self.trials)
         self.session.state.save()
 
-    def enter(self, proposal: Proposal) -> None:
+    def add_design(self, proposal: Proposal) -> None:
         """Store a proposal from outside, and race its design against the leader."""
         self.record(learning.trained(proposal, self.history, self._training))
         self.finish_races()
 
     def propose(self) -> StopReason | None:
-        """Enter one more design, or say why there is none."""
+        """Record one more design, or say why there is none."""
         history = self.history
         if given := self._given_design(history):
             self.record(given)
@@ -149,7 +149,7 @@ class Search:
         self.session.archive.save(trial)
         self.trials.append(trial)
         if trial.status == "rejected":
-            self._report([trial])
+            self._save_and_report([trial])
 
     @cached_property
     def _strategy(self) -> Strategy:
@@ -172,7 +172,7 @@ class Search:
     def _given_design(self, history: History) -> Proposal | None:
         """The user's own design, and then earlier runs' winners, are tried before the strategy is asked."""
         given = [(self.settings.start, "start", "your own design")]
-        if history.used <= MOST_OF_A_LIMIT or len(self.trials) == 1:
+        if history.used <= MAX_WARMUP_SHARE or len(self.trials) == 1:
             given += [(source, "archive", f"the winner of {run}") for run, source in self.settings.imported]
         for source, operator, rationale in given:
             if source and Design(source).id not in history.seen:
@@ -184,11 +184,11 @@ class Search:
         who = challengers[0].description if len(challengers) == 1 else f"{len(challengers)} designs"
         self._observer.working(f"Racing {who}")
         try:
-            self._report(self.races.run_round())
+            self._save_and_report(self.races.run_round())
         except LimitReached as reached:
             self.races.end(challengers, unfinished=True)
-            self._report(challengers)
-            # With much left, it is this design's calls that are too large. A second in a row ends the search.
+            self._save_and_report(challengers)
+            # If under a third is spent, only this design is skipped. Two such designs in a row end the search.
             much_left = reached.limit is not Limit.TIME and self._budget.share_of(self._budget.spent) <= 1 / 3
             previous = self.trials[challengers[0].step - 1]
             if not much_left or previous.status == "cut":
@@ -214,18 +214,18 @@ class Search:
         self.session.archive.save(baseline)
         rows = min(BASELINE_ROWS, len(self.session.validation.rows))
         self.races.run([Batch(baseline.step, list(range(rows)))])
-        if solutions.are_wanted(self.session, self._space) and (self.settings.hold or not self._reason_to_stop()):
+        if solutions.needs_solutions(self.session, self._space) and (self.settings.hold or not self._reason_to_stop()):
             self._observer.working("Working out solutions for training rows")
-            if found := solutions.work_out(self.session, self._space, self.reserves.episode_usage(baseline)):
+            if found := solutions.generate_solutions(self.session, self._space, self.reserves.episode_usage(baseline)):
                 self.session.dispatcher.add_solutions(found)
                 self._observer.notice(f"The model's own working is kept for {len(found)} rows that it got right.")
         validation_rows = self._affordable_validation_rows()
         self.session.state.size_validation(validation_rows)
         test = self.reserves.planned_test(baseline)
-        self._observer.sized(validation_rows, test.rows, test.usage)
-        self._report([baseline])
+        self._observer.samples_sized(validation_rows, test.rows, test.usage)
+        self._save_and_report([baseline])
 
-    def _report(self, ended: list[Trial]) -> None:
+    def _save_and_report(self, ended: list[Trial]) -> None:
         """Store the trials whose races have ended, and tell the observer of them."""
         if not ended:
             return
@@ -236,7 +236,7 @@ class Search:
         self.session.state.save()
         for trial in ended:
             if trial.rows or trial.status == "rejected":
-                self._observer.judged(trial, self.leader, self._score_to_beat(trial))
+                self._observer.trial_ended(trial, self.leader, self._score_to_beat(trial))
 
     def _score_to_beat(self, trial: Trial) -> float | None:
         if trial.step == 0 or not trial.rows:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
+from metasearch.design import Design
 from metasearch.evaluation.dispatcher import Dispatcher
 from metasearch.evaluation.evaluator import Evaluator
 from metasearch.evaluation.totals import mean_cost, total_usage
+from metasearch.evaluation.trace import has_tool_timeout
 from metasearch.loop.state import RunState
 from metasearch.models.budget import Budget, Usage
 from metasearch.models.endpoint import Endpoint
@@ -18,11 +20,11 @@ from metasearch.tasks import Row, Task
 
 @dataclass(frozen=True)
 class Session:
-    """The loop's own. A strategy is given a `TrainingEvaluator`, and never this."""
+    """Only the loop holds a session. A strategy is given a `TrainingEvaluator`, and never this."""
 
     task: Task
     rows: Mapping[str, Sequence[Row]]  # by split
-    run: Run  # to read. `state` changes it.
+    run: Run  # Only `state` changes its status, its stop reason and the opening of its test.
     archive: Store
     budget: Budget
     gateway: GatewayClient
@@ -38,7 +40,10 @@ class Session:
     def evaluators(self) -> dict[str, Evaluator]:
         """One for each split."""
         stored = self.archive.episodes(self.run.id)
-        return {split: Evaluator(split, rows, self.dispatcher, stored) for split, rows in self.rows.items()}
+        return {
+            split: Evaluator(split, rows, self.dispatcher, stored, partial(self._is_trusted, split))
+            for split, rows in self.rows.items()
+        }
 
     @property
     def train(self) -> Evaluator:
@@ -62,8 +67,15 @@ class Session:
         return total_usage(self.episodes)
 
     def validation_episodes(self, trial: Trial) -> list[Episode]:
-        """Those that the trial's score rests on."""
+        """The episodes that the trial's score rests on."""
         return self.validation.stored(trial.design_id, trial.positions)
 
     def cost(self, episodes: Sequence[Episode]) -> float:
         return mean_cost(episodes, self.roles)
+
+    def _is_trusted(self, split: str, design: Design) -> bool:
+        """Whether a tool's timeouts on this split point to the tool, and not to the design."""
+        if split in ("train", "validation"):
+            return False
+        raced = self.validation.all_episodes if "validation" in self.rows else ()
+        return not any(has_tool_timeout(episode.trace) for episode in raced if episode.design_id == design.id)

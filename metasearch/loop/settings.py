@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from metasearch.errors import InputError
-from metasearch.evaluation.economy import Ceilings
+from metasearch.evaluation.pareto import Ceilings
 from metasearch.models.budget import Limits
 from metasearch.models.embedded import SLOTS
 from metasearch.models.options import ModelOptions
@@ -71,7 +71,8 @@ class Settings:
         if options != Options() and not strategy.learns:
             learning = " or ".join(name for name, entry in STRATEGIES.items() if entry.learns)
             raise InputError(f"{self.strategy} has no value model to choose or warm up. Use --strategy {learning}.")
-        needs_code = strategy.needs_code and not self.comparison  # a comparison shows the handicap
+        # A comparison allows this, so that the embedded meta-model's weakness shows in its results.
+        needs_code = strategy.needs_code and not self.comparison
         if (needs_code or options.value_model == "llm") and self.meta_model.embedded:
             flag = f"--strategy {self.strategy}" if needs_code else "--value-model llm"
             raise InputError(f"{flag} asks more of its meta-model than the embedded one can do. Pass --meta-model.")
@@ -101,7 +102,7 @@ class Settings:
 
     @property
     def judge_model(self) -> ModelOptions:
-        """The meta-model, unless one is named. Request parameters belong to one part, so it lends none."""
+        """The meta-model, unless a judge is named. The judge does not inherit its request parameters."""
         return self.judge or replace(self.meta_model, params={})
 
     def for_storage(self) -> "Settings":
@@ -116,11 +117,10 @@ class Settings:
 
     def with_headers_of(self, other: "Settings") -> "Settings":
         """Stored settings with the values of their headers, from the same settings as they were given."""
-        given = iter(other.all_models)
-        return self._with_each_model(lambda options: replace(options, headers=next(given).headers))
+        values = {each.variable: each.value for options in other.all_models for each in options.headers.values()}
+        return self._with_each_model(lambda options: options.with_header_values(values))
 
     def _with_each_model(self, change: Callable[[ModelOptions], ModelOptions]) -> "Settings":
-        """The models are taken in the order of `all_models`."""
         return replace(
             self,
             model=change(self.model),

@@ -5,14 +5,14 @@ from typing import NamedTuple
 from metasearch.models.budget import Usage
 
 FULL_RACES = 8  # the limits should cover this many full validations at the baseline's cost
-FEWEST_VALIDATION_ROWS = 12
-MOST_VALIDATION_ROWS = 200
-FEWEST_TEST_ROWS = 20  # that could show a gain
+MIN_VALIDATION_ROWS = 12
+MAX_VALIDATION_ROWS = 200
+MIN_TEST_ROWS = 20  # that could show a gain
 WANTED_TEST_ROWS = 30
-MOST_TEST_ROWS = 400
+MAX_TEST_ROWS = 400
 TEST_SHARE = 0.35  # of each limit
-MOST_TEST_SHARE = 0.5  # that reaching WANTED_TEST_ROWS may take
-MARGIN = 1.2
+MAX_TEST_SHARE = 0.5  # that reaching WANTED_TEST_ROWS may take
+TEST_COST_MARGIN = 1.2
 FINALS_SHARE = 0.2  # the most of each limit
 FINALS_SAMPLES = 2  # the most, in whole validation samples at the leader's cost
 VOTING_SHARE = 0.06
@@ -24,24 +24,24 @@ class PlannedTest(NamedTuple):
 
 
 def validation_rows(total: Usage, episode: Usage, available: int) -> int:
-    affordable = episode.times_in(total) / FULL_RACES
-    return int(min(max(affordable, FEWEST_VALIDATION_ROWS), MOST_VALIDATION_ROWS, available))
+    affordable = episode.count_fitting_in(total) / FULL_RACES
+    return int(min(max(affordable, MIN_VALIDATION_ROWS), MAX_VALIDATION_ROWS, available))
 
 
 def planned_test(total: Usage, row: Usage, available: int) -> PlannedTest:
     """`row` is what one test row takes: an episode of each design that is tested."""
-    affordable = (row * MARGIN).times_in(total)
-    wanted = max(affordable * TEST_SHARE, min(WANTED_TEST_ROWS, affordable * MOST_TEST_SHARE))
-    rows = int(min(wanted, MOST_TEST_ROWS, available))
-    return PlannedTest(rows, row * MARGIN * rows)
+    affordable = (row * TEST_COST_MARGIN).count_fitting_in(total)
+    wanted = max(affordable * TEST_SHARE, min(WANTED_TEST_ROWS, affordable * MAX_TEST_SHARE))
+    rows = int(min(wanted, MAX_TEST_ROWS, available))
+    return PlannedTest(rows, row * TEST_COST_MARGIN * rows)
 
 
-def capped(total: Usage, share: float, episode: Usage, episodes: int) -> Usage:
+def capped_usage(total: Usage, share: float, episode: Usage, episodes: int) -> Usage:
     """What the episodes take, or as many of them as fit in a share of the limits."""
-    return episode * min(episodes, share * episode.times_in(total))
+    return episode * min(episodes, share * episode.count_fitting_in(total))
 
 
 def final_test_rows(total: Usage, left: Usage, row: Usage, available: int) -> int:
     """A search that ended early leaves room for more than was planned."""
-    affordable = min(row.times_in(left), row.times_in(total) * MOST_TEST_SHARE)
-    return int(min(max(affordable, 1), MOST_TEST_ROWS, available))
+    affordable = min(row.count_fitting_in(left), row.count_fitting_in(total) * MAX_TEST_SHARE)
+    return int(min(max(affordable, 1), MAX_TEST_ROWS, available))

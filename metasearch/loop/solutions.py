@@ -1,4 +1,4 @@
-"""Worked solutions for training rows that have none: the working of a design that got the row right."""
+"""Worked solutions for training rows that have none: the rationale of a design that got the row right."""
 
 import contextlib
 import re
@@ -14,43 +14,43 @@ from metasearch.store import Episode
 from metasearch.tasks import Task
 
 BATCH = 8
-MOST_ROWS = 96
+MAX_SOLVED_ROWS = 96
 SHARE = 0.1  # of each limit
 TRAJECTORY_CHARACTERS = 2000  # of all the observations in a solution together
 SHORTEST_OBSERVATION = 60
 TEACHER = {"workflow": "chain_of_thought"}
 
 
-def are_wanted(session: Session, space: Space) -> bool:
-    """For labels, the nearest of all rows teach more than a few with reasons."""
+def needs_solutions(session: Session, space: Space) -> bool:
+    """Classification needs none, since retrieving from all rows beats a few worked examples."""
     has_solutions = any(row.solution for row in session.train.rows)
     return not has_solutions and session.task.metric != "label" and len(space.modules["memory"]) > 1
 
 
-def work_out(session: Session, space: Space, baseline: Usage) -> dict[int, str]:
+def generate_solutions(session: Session, space: Space, baseline: Usage) -> dict[int, str]:
     """Solutions by training row. `baseline` is what an episode of the direct prompt takes."""
     teacher = space.compose(TEACHER)
     episode_usage = baseline * space.cost_guess(space.factors(teacher))
     solutions: dict[int, str] = {}
     with contextlib.suppress(LimitReached):
-        for rows in range(BATCH, MOST_ROWS + 1, BATCH):
-            if (episode_usage * rows).times_in(session.budget.usable * SHARE) < 1:
+        for rows in range(BATCH, MAX_SOLVED_ROWS + 1, BATCH):
+            if (episode_usage * rows).count_fitting_in(session.budget.usable * SHARE) < 1:
                 break
             episodes = session.train.run_first_rows([teacher], rows)
             episode_usage = mean_usage(episodes)
-            workings = {each.position: _working(each, session.task) for each in episodes if each.score == 1}
-            solutions = {position: working for position, working in workings.items() if working}
+            rationales = {each.position: _rationale(each, session.task) for each in episodes if each.score == 1}
+            solutions = {position: rationale for position, rationale in rationales.items() if rationale}
             if not solutions:
                 break
     return solutions
 
 
-def _working(episode: Episode, task: Task) -> str:
+def _rationale(episode: Episode, task: Task) -> str:
     """The reply without its answer line, if that leaves more than the answer. With no such line, the whole episode."""
     if task.environment:
         steps = [Step(entry["args"]["action"], entry["reply"]) for entry in episode.trace if entry.get("tool") == "act"]
         return transcript("", steps, max(TRAJECTORY_CHARACTERS // max(len(steps), 1), SHORTEST_OBSERVATION))
     if not task.has_answers:
         return episode.reply
-    working = re.split(r"^\W*(?:final )?answer\b", episode.reply, flags=re.I | re.M)[0].strip()
-    return "" if plain(working) == plain(episode.answer) else working
+    rationale = re.split(r"^\W*(?:final )?answer\b", episode.reply, flags=re.I | re.M)[0].strip()
+    return "" if plain(rationale) == plain(episode.answer) else rationale

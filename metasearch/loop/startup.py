@@ -91,7 +91,7 @@ def open_session(
         )
         embedder = Embedder(models.embedder, gateway, archive, run) if models.embedder else None
         episode_models = EpisodeModels(roles.endpoints, models.judge, embedder.similarity if embedder else None)
-        runner = EpisodeRunner(task, sandboxes, gateway, episode_models, single_design=not searching)
+        runner = EpisodeRunner(task, sandboxes, gateway, episode_models)
         pool: WorkerPool = ThreadPool(runner, _episodes_at_once(settings))
         if cluster:
             pool = stack.enter_context(cluster.pool(runner, settings.task, settings.allow_unconfined, observer.notice))
@@ -125,7 +125,8 @@ def _pausing_on_signals(budget: Budget, observer: Observer) -> Iterator[None]:
     """The first Ctrl-C lets the calls in flight finish, since they are paid for. The second does not wait."""
 
     def pause(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL if observer.began else previous[signal.Signals(number)])
+        on_second_signal = signal.SIG_DFL if observer.began else previous[signal.Signals(number)]
+        signal.signal(number, on_second_signal)
         budget.pause(Paused("it was interrupted"))
         observer.working("Pausing once the calls in flight end; Ctrl-C again quits now")
 

@@ -9,10 +9,10 @@ from metasearch.errors import Limit, LimitReached
 from metasearch.store import Episode, Trial, leader
 
 PATIENCE = 8  # designs that may try to undercut a leader that has missed no row
-STALL = 40  # the fewest designs in a row that must bring no gain; twice as many as came before, if that is more
-GAIN = 0.01
-UNUSABLE = 4  # proposals in a row
-DECLINES = 25  # proposals in a row
+STALL_DESIGNS = 40  # the fewest designs in a row that must bring no gain; twice as many as came before, if that is more
+MIN_GAIN = 0.01
+MAX_UNUSABLE = 4  # proposals in a row
+MAX_DECLINES = 25  # proposals in a row
 IDLE_STEPS = 25
 FREE_OPERATORS = ("swap", "knob", "crossover")  # they call no meta-model
 
@@ -55,11 +55,11 @@ FINISHED = StopReason(StopCause.FINISHED, "it was told to finish")
 def no_usable_proposals(trials: Sequence[Trial]) -> StopReason | None:
     """A reason to stop if the strategy keeps yielding no design."""
     rejected = list(takewhile(lambda trial: trial.status == "rejected", reversed(trials)))
-    if len(rejected) >= UNUSABLE and not any(trial.declined for trial in rejected[:UNUSABLE]):
-        text = f"{UNUSABLE} proposals in a row were unusable; the last because {rejected[0].rationale[:200]}"
+    if len(rejected) >= MAX_UNUSABLE and not any(trial.declined for trial in rejected[:MAX_UNUSABLE]):
+        text = f"{MAX_UNUSABLE} proposals in a row were unusable; the last because {rejected[0].rationale[:200]}"
         return StopReason(StopCause.UNUSABLE, text)
-    if len(rejected) >= DECLINES:
-        return StopReason(StopCause.EXHAUSTED, f"the strategy turned down {DECLINES} of its own ideas in a row")
+    if len(rejected) >= MAX_DECLINES:
+        return StopReason(StopCause.EXHAUSTED, f"the strategy turned down {MAX_DECLINES} of its own ideas in a row")
     return None
 
 
@@ -72,10 +72,10 @@ def no_gain_expected(trials: Sequence[Trial], leader_episodes: Sequence[Episode]
     best = leader(trials)
     if _designs_after(trials, best.step) >= PATIENCE and all(episode.score == 1 for episode in leader_episodes):
         return PERFECT
-    about_as_good = (best.score or 0) - GAIN
+    about_as_good = (best.score or 0) - MIN_GAIN
     early_leaders = (trial.step for trial in trials if trial.status == "led" and (trial.score or 0) >= about_as_good)
     reached_at = next(early_leaders, best.step)
-    return STALLED if _designs_after(trials, reached_at) >= max(STALL, 2 * reached_at) else None
+    return STALLED if _designs_after(trials, reached_at) >= max(STALL_DESIGNS, 2 * reached_at) else None
 
 
 def _designs_after(trials: Sequence[Trial], step: int) -> int:

@@ -70,6 +70,7 @@ class Summary(Record):
     run: str
     status: Literal["finished", "paused", "open"]
     stop_reason: str
+    stop_cause: str | None = None
     verdict: Literal["gain", "no_clear_gain"] | None
     gain: Gain
     winner: ContenderFigures

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from metasearch.design import Design
 from metasearch.errors import LimitReached, Paused
+from metasearch.evaluation.trace import model_calls
 from metasearch.loop import sizing, voting
 from metasearch.loop.no_model import NoModelRule, best_rule
 from metasearch.loop.reserves import Reserves, tested_trials
@@ -25,15 +26,15 @@ def run_test(session: Session, trials: list[Trial], reserves: Reserves) -> Extra
     _check_that_a_call_succeeded(session)
     winner = leader(trials)
     designs = [Design(trial.source) for trial in tested_trials(trials, winner)]
-    if session.state.test_is_open:
+    if session.state.test_is_unsealed:
         reserves.release()
     else:
         reserves.keep_for_test(winner)
-    vote = voting.at_cost(session, winner.cost) if voting.is_worth_trying(winner, trials[0]) else None
+    vote = voting.cost_matched_design(session, winner.cost) if voting.is_worth_trying(winner, trials[0]) else None
     reserves.release()
-    if not session.state.test_is_open:
+    if not session.state.test_is_unsealed:
         voting_usage = reserves.for_voting(winner) if vote else Usage()
-        session.state.open_test(_affordable_rows(session, designs, reserves.test_row_usage(winner), voting_usage))
+        session.state.unseal_test(_affordable_rows(session, designs, reserves.test_row_usage(winner), voting_usage))
     rows = session.run.test_rows or 0
     rule = best_rule(session, rows)
     with contextlib.suppress(LimitReached):
@@ -53,10 +54,10 @@ def _affordable_rows(session: Session, designs: list[Design], row_usage: Usage, 
 def _check_that_a_call_succeeded(session: Session) -> None:
     """Scores from a model that took no request say nothing of any design."""
     episodes = session.episodes
-    turned_away = [episode for episode in episodes if episode.turned_away]
-    answered = (call for episode in episodes for call in episode.trace if "tool" not in call and "refused" not in call)
-    if turned_away and next(answered, None) is None:
-        error = turned_away[0].error.rpartition("RuntimeError: ")[2] or "it refused each one"
+    refused = [episode for episode in episodes if episode.request_refused]
+    calls = (call for episode in episodes for call in model_calls(episode.trace))
+    if refused and all(call.get("refused") for call in calls):
+        error = refused[0].error.rpartition("RuntimeError: ")[2] or "it refused each one"
         raise Paused(
             f"{session.roles.executor.name} answered no request, so there is no verdict ({error}). "
             "Start a new search with another model, or with rows that this one takes"

@@ -9,8 +9,8 @@ from metasearch.space import load_space
 from metasearch.store import Trial
 
 PROBE_ROWS = 4
-FEWEST_VOTES = 2
-MOST_VOTES = 64
+MIN_VOTES = 2
+MAX_VOTES = 64
 
 
 class VotingDesign(NamedTuple):
@@ -19,11 +19,11 @@ class VotingDesign(NamedTuple):
 
 
 def is_worth_trying(winner: Trial, baseline: Trial) -> bool:
-    """A sample costs no less than the direct prompt does."""
-    return round(winner.cost / (baseline.cost or 1)) >= FEWEST_VOTES
+    """Voting needs two samples, so the winner must cost about twice as much as the baseline."""
+    return round(winner.cost / (baseline.cost or 1)) >= MIN_VOTES
 
 
-def at_cost(session: Session, cost: float) -> VotingDesign | None:
+def cost_matched_design(session: Session, cost: float) -> VotingDesign | None:
     """As many samples as `cost` buys, going by one on a few training rows. None if that is too few for a vote."""
     source = load_space().compose({"workflow": "self_consistency"}).source  # the shipped one, whatever --space has
     one_sample = Design(set_knob(source, "workflow.votes", 1))
@@ -31,7 +31,7 @@ def at_cost(session: Session, cost: float) -> VotingDesign | None:
         sample_cost = session.cost(session.train.run_first_rows([one_sample], PROBE_ROWS))
     except LimitReached:
         return None
-    samples = min(round(cost / sample_cost), MOST_VOTES) if sample_cost else 0
-    if samples < FEWEST_VOTES:
+    samples = min(round(cost / sample_cost), MAX_VOTES) if sample_cost else 0
+    if samples < MIN_VOTES:
         return None
     return VotingDesign(Design(set_knob(source, "workflow.votes", samples)), samples)

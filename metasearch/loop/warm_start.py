@@ -15,10 +15,10 @@ from metasearch.strategies.value_model import ValueModel
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
 
-DESIGNS = 2
+MAX_WINNERS = 2
 LATEST_RUNS = 100
-SAMPLE_ROWS = 20
-OTHER_METRIC = 0.25  # of its likeness, for a task that is scored another way
+COMPARED_ROWS = 20
+OTHER_METRIC_WEIGHT = 0.25  # of its relevance, for a task that is scored another way
 
 
 class WarmStart(NamedTuple):
@@ -58,11 +58,12 @@ def _earlier_searches(
         scored = [trial for trial in archive.trials(run.id) if trial.score is not None]
         if not scored:
             continue
-        likeness = similarity / own_similarity
+        relevance = similarity / own_similarity
         if run.task["metric"] != task.metric:
-            likeness *= OTHER_METRIC
+            relevance *= OTHER_METRIC_WEIGHT
         same_model = run.settings["model"]["name"] == settings.model.name
-        searches.append(_EarlierSearch(run, scored, Earlier(partial(_effects, space, scored), likeness, same_model)))
+        evidence = Earlier(partial(_effects, space, scored), relevance, same_model)
+        searches.append(_EarlierSearch(run, scored, evidence))
     return sorted(searches, key=lambda search: -search.evidence.weight)
 
 
@@ -73,17 +74,18 @@ def _effects(space: Space, scored: Sequence[Trial]) -> Effects:
 def _winners(leaders: Sequence[tuple[Run, Trial]], task: Task, space: Space) -> tuple[tuple[str, str], ...]:
     """The run and source of the first few that this search may use."""
     found: dict[str, tuple[str, str]] = {}
-    rows = [*task.rows, *(row for given in task.given.values() for row in given)]  # training there may be test here
+    # An earlier run's training row may be one of our test rows.
+    rows = [*task.rows, *(row for given in task.given.values() for row in given)]
     for run, trial in leaders:
         design = Design(trial.source)
         factors = space.factors(design)
         allowed = all(factors[slot] in space.modules[slot] or factors[slot].startswith("new-") for slot in SLOTS)
         if trial.step and allowed and not trial.copied_rows and not copied_rows(design, rows):
             found.setdefault(design.id, (run.id, design.source))
-        if len(found) == DESIGNS:
+        if len(found) == MAX_WINNERS:
             break
     return tuple(found.values())
 
 
 def _sample_text(instructions: str, rows: Sequence[Sequence[str]]) -> str:
-    return " ".join([instructions, *(row[0][:500] for row in rows[:SAMPLE_ROWS])])
+    return " ".join([instructions, *(row[0][:500] for row in rows[:COMPARED_ROWS])])

@@ -33,16 +33,16 @@ class Usage:
     def __mul__(self, factor: float) -> "Usage":
         return Usage(self.usd * factor, self.tokens * factor, self.seconds * factor)
 
-    def times_in(self, room: "Usage") -> float:
+    def count_fitting_in(self, room: "Usage") -> float:
         """How many times this fits in `room`."""
-        return min(self._times_by_limit(room).values())
+        return min(self._counts_by_limit(room).values())
 
     def tightest_limit(self, room: "Usage") -> Limit:
         """The limit that decides how many times this fits in `room`."""
-        times = self._times_by_limit(room)
+        times = self._counts_by_limit(room)
         return min(times, key=times.__getitem__)
 
-    def _times_by_limit(self, room: "Usage") -> dict[Limit, float]:
+    def _counts_by_limit(self, room: "Usage") -> dict[Limit, float]:
         def times(each: float, most: float) -> float:
             return max(most, 0) / each if each > 0 else math.inf
 
@@ -94,11 +94,11 @@ class Budget:
         self.set_aside = Usage()  # for later steps of the run. Only `loop.reserves.Reserves` changes it.
         # Calls stop starting this long before the time is up, so that those in flight can finish.
         self._grace = min(15.0, (limits.seconds or 0) * 0.05)
-        closing = min(3.0, (limits.seconds or 0) * 0.1)
+        shutdown_seconds = min(3.0, (limits.seconds or 0) * 0.1)
         self.total = Usage(
             usd=math.inf if limits.usd is None else limits.usd,
             tokens=limits.tokens or math.inf,
-            seconds=(limits.seconds or math.inf) - self._grace - closing,
+            seconds=(limits.seconds or math.inf) - self._grace - shutdown_seconds,
         )
         self._start_up = time.monotonic() - started  # long, if it meant a download
         self.usable = self.total - Usage(seconds=self._start_up)
@@ -119,7 +119,7 @@ class Budget:
     def share_of(self, paid: Usage) -> float:
         """The share of the tightest limit, from 0 to 1, that `paid` and the time since start-up have taken."""
         spent = replace(paid, seconds=self.spent.seconds - self._start_up)
-        return 1 / max(spent.times_in(self.usable), 1)
+        return 1 / max(spent.count_fitting_in(self.usable), 1)
 
     @property
     def call_timeout(self) -> float:
@@ -151,7 +151,7 @@ class Budget:
             while True:
                 self.check()
                 room = self.left - sum(self._reserved, Usage())
-                if worst.times_in(room) >= 1:
+                if worst.count_fitting_in(room) >= 1:
                     break
                 if not self._reserved:
                     raise LimitReached(worst.tightest_limit(room))

@@ -4,11 +4,11 @@ from dataclasses import asdict
 from typing import cast
 
 from metasearch.runtime.messages import FinishReason, Response, TokenCounts, ToolCall
-from metasearch.store import Call
+from metasearch.store import CachedResponse
 
 
-def to_row(key: str, response: Response, tokens: TokenCounts, seconds: float, latency: float) -> Call:
-    return Call(
+def to_row(key: str, response: Response, tokens: TokenCounts, seconds: float, latency: float) -> CachedResponse:
+    return CachedResponse(
         key=key,
         text=response.text,
         truncated=response.truncated,
@@ -25,13 +25,13 @@ def to_row(key: str, response: Response, tokens: TokenCounts, seconds: float, la
     )
 
 
-def tokens_of(row: Call) -> TokenCounts:
+def tokens_of(row: CachedResponse) -> TokenCounts:
     return TokenCounts(
         row.input_tokens, row.output_tokens, row.cached_tokens, row.cache_write_tokens, row.reasoning_tokens
     )
 
 
-def response_of(row: Call) -> Response:
+def response_of(row: CachedResponse) -> Response:
     return Response(
         text=row.text,
         tool_calls=tuple(ToolCall(**call) for call in row.tool_calls),
@@ -41,6 +41,6 @@ def response_of(row: Call) -> Response:
     )
 
 
-def lacked_room_to_think(row: Call) -> bool:
+def is_legacy_empty_cutoff(row: CachedResponse) -> bool:
     """Whether version 0.1, which did not learn that a model thinks, stored a reply that was cut off while empty."""
     return row.finish_reason is None and row.truncated and not row.text

@@ -54,17 +54,22 @@ def probe_like(call: ProviderCall) -> ProviderCall:
     return ChatCall(call.config, _PROBE) if isinstance(call, ChatCall) else EmbeddingCall(call.config, ["OK"])
 
 
-def chat_key(endpoint: Endpoint, request: Request, seed: int, position: str) -> str:
+def chat_key(endpoint: Endpoint, request: Request, seed: int, sample_key: str) -> str:
     """A text request's key must never change, or users would pay again for every call in their archives."""
     config = endpoint.config
     fields = as_json(request, hints=False)
     for name in fields.keys() & {"tools", "schema"}:
         fields[name] = json.dumps(fields[name])  # the order of a schema's properties changes the reply
     temperature = config.temperature(request)
-    fields |= {"temperature": temperature, "max_tokens": config.planned_limit(request.max_tokens), "model": None}
+    fields["temperature"] = temperature
+    fields["max_tokens"] = config.planned_limit(request.max_tokens)
+    fields["model"] = None  # the endpoint's identity names it
+    if request.tools and "tools" in config.unsupported:
+        fields["tool_calling"] = "text"
     if config.params:
         fields["params"] = config.params
-    return _key(endpoint, fields, None if temperature == 0 else seed, position)
+    is_deterministic = temperature == 0
+    return _key(endpoint, fields, None if is_deterministic else seed, sample_key)
 
 
 def embedding_key(endpoint: Endpoint, texts: Sequence[str]) -> str:

@@ -49,6 +49,10 @@ def _light_log() -> Any:
         def _skip(self, *_: object, **__: object) -> None:
             pass
 
-        pre_call = post_call = success_handler = failure_handler = response_cost_calculator = _skip
+        pre_call = _skip
+        post_call = _skip
+        success_handler = _skip
+        failure_handler = _skip
+        response_cost_calculator = _skip
 
     return LightLog

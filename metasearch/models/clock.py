@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def within(seconds: float, job: Callable[[], T]) -> T:
+def run_with_timeout(seconds: float, job: Callable[[], T]) -> T:
     """`job()`, or `TimeoutError` if it takes too long. It is then abandoned, since a thread cannot be stopped."""
     with contextlib.closing(WorkerThread()) as thread:
-        return thread.within(seconds, job)
+        return thread.run_with_timeout(seconds, job)
 
 
 class WorkerThread:
@@ -25,7 +25,7 @@ class WorkerThread:
         self._jobs = queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
         threading.Thread(target=self._work, daemon=True).start()
 
-    def within(self, seconds: float, job: Callable[[], T]) -> T:
+    def run_with_timeout(self, seconds: float, job: Callable[[], T]) -> T:
         outcome: Future[T] = Future()
         self._jobs.put((job, outcome))
         if not wait([outcome], seconds).done:

@@ -23,9 +23,9 @@ from metasearch.models.weights import gguf_file
 from metasearch.runtime.model_config import Credentials, ModelConfig
 from metasearch.runtime.serving import bypass_proxy_for_loopback, served_file
 
-SLOTS = 4  # each reads a shared prompt once for itself, so more of them cost more than batching saves
+SLOTS = 4  # Each slot has a KV cache of its own, so more slots would read a shared prefix more often.
 MAX_TOKENS = 256
-EMBEDDING_TOKENS = 510
+ENCODER_TOKENS = 510
 LITELLM_NAME = "openai/local"
 
 
@@ -49,9 +49,16 @@ def embedded_endpoint(options: ModelOptions, server: EmbeddedServer | None = Non
         return Endpoint(options.name, config, "", free, embedded=True)
     config.api_base = server.api_base
     if server.embeds:
-        config.max_tokens = EMBEDDING_TOKENS
-    credentials = Credentials(server.key)
-    return Endpoint(options.name, config, server.weights_hash, free, credentials, True, server.weights_size)
+        config.max_tokens = ENCODER_TOKENS
+    return Endpoint(
+        options.name,
+        config,
+        identity=server.weights_hash,
+        pricing=free,
+        credentials=Credentials(server.key),
+        embedded=True,
+        size=server.weights_size,
+    )
 
 
 @contextlib.contextmanager
@@ -78,8 +85,8 @@ def embedded_server(model: str, notify: Callable[[str], None], port: int = 0) ->
             if not address:
                 log.seek(0)
                 first_line = log.readline().decode(errors="replace").strip()
-                cure = f"Check that it is a whole GGUF model{' and that the port is free' if port else ''}."
-                raise InputError(f"llama.cpp could not serve {path} ({first_line}). {cure}")
+                advice = f"Check that it is a whole GGUF model{' and that the port is free' if port else ''}."
+                raise InputError(f"llama.cpp could not serve {path} ({first_line}). {advice}")
             bypass_proxy_for_loopback()
             yield EmbeddedServer(f"{address}/v1", key, weights_hash, path.stat().st_size, embeds)
         finally:

@@ -18,7 +18,7 @@ from metasearch.store import Store
 
 
 @dataclass(frozen=True)
-class Reply:
+class MeteredResponse:
     """A response, with what it took to get."""
 
     response: Response
@@ -38,8 +38,8 @@ class Reply:
 class GatewayClient(Protocol):
     """What an episode needs of the gateway. On a cluster's worker it is a relay to the coordinator's."""
 
-    def complete(self, endpoint: Endpoint, request: Request, position: str, purpose: str) -> Reply:
-        """`position` tells apart the occurrences of one request, so that samples stay independent."""
+    def complete(self, endpoint: Endpoint, request: Request, sample_key: str, purpose: str) -> MeteredResponse:
+        """`sample_key` tells apart the occurrences of one request, so that samples stay independent."""
 
     def check(self) -> None:
         """Raises if the run must stop."""
@@ -73,13 +73,15 @@ class Gateway:
         self._in_flight: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._notified: set[str] = set()
 
-    def complete(self, endpoint: Endpoint, request: Request, position: str, purpose: str) -> Reply:
-        key = chat_key(endpoint, request, self._seed, position)
-        return self._reply(endpoint, ChatCall(endpoint.config, request), key, purpose)
+    def complete(self, endpoint: Endpoint, request: Request, sample_key: str, purpose: str) -> MeteredResponse:
+        key = chat_key(endpoint, request, self._seed, sample_key)
+        return self._respond(endpoint, ChatCall(endpoint.config, request), key, purpose)
 
-    def embed(self, endpoint: Endpoint, texts: Sequence[str]) -> Reply:
+    def embed(self, endpoint: Endpoint, texts: Sequence[str]) -> MeteredResponse:
         """The reply's text has a line for each vector."""
-        return self._reply(endpoint, EmbeddingCall(endpoint.config, texts), embedding_key(endpoint, texts), "embedding")
+        return self._respond(
+            endpoint, EmbeddingCall(endpoint.config, texts), embedding_key(endpoint, texts), "embedding"
+        )
 
     def check(self) -> None:
         self._budget.check()
@@ -87,20 +89,20 @@ class Gateway:
     def call_timeout(self) -> float:
         return self._budget.call_timeout
 
-    def _reply(self, endpoint: Endpoint, call: ProviderCall, key: str, purpose: str) -> Reply:
+    def _respond(self, endpoint: Endpoint, call: ProviderCall, key: str, purpose: str) -> MeteredResponse:
         with self._lock:
             turn = self._in_flight.setdefault(key, threading.Semaphore())
         with turn:  # an identical call waits here, and then finds the reply cached
-            row = self._archive.call(key)
-            if row and cached.lacked_room_to_think(row) and not endpoint.config.thinking_tokens:
-                row = None
-            was_cached = row is not None
-            if row:
-                self._meter.charge_cached(endpoint, call, row, purpose)
+            stored = self._archive.call(key)
+            if stored and cached.is_legacy_empty_cutoff(stored) and not endpoint.config.thinking_tokens:
+                stored = None
+            was_cached = stored is not None
+            if stored:
+                self._meter.charge_cached(endpoint, call, stored, purpose)
             else:
-                row = self._retrier(endpoint).fetch(call, key, purpose)
-        usage = endpoint.usage(cached.tokens_of(row), row.seconds)
-        return Reply(cached.response_of(row), usage, was_cached, row.latency)
+                stored = self._retrier(endpoint).fetch(call, key, purpose)
+        usage = endpoint.usage(cached.tokens_of(stored), stored.seconds)
+        return MeteredResponse(cached.response_of(stored), usage, was_cached, stored.latency)
 
     def _retrier(self, endpoint: Endpoint) -> Retrier:
         with self._lock:

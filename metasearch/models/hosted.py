@@ -2,6 +2,7 @@
 
 import datetime
 import importlib
+import math
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from metasearch.runtime.model_config import REPLY_TOKENS, Credentials, ModelConf
 EMBEDDING_TOKENS = 2000  # of each text, unless litellm lists fewer
 DEPRECATION_NOTICE = datetime.timedelta(days=90)
 ROLE = "--role"
+EMBEDDING = "--embedding-"
 
 # For each provider that needs one, a module that litellm imports only on use, and the package that holds it.
 _PROVIDER_PACKAGES = {
@@ -25,11 +27,11 @@ _PROVIDER_PACKAGES = {
 }
 
 
-def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
-    """`flags` is how this model's flags start: --, --meta-, --judge-, --embedding- or --role."""
+def hosted_endpoint(options: ModelOptions, flag_prefix: str = "--") -> Endpoint:
+    """`flag_prefix` is how this model's flags start: --, --meta-, --judge-, --embedding- or --role."""
     if options.api_base:
-        _check_address(options.api_base, f"{flags}api-base")
-    model_flag = f"{ROLE} NAME=" if flags == ROLE else f"{flags}model "
+        _check_address(options.api_base, f"{flag_prefix}api-base")
+    model_flag = f"{ROLE} NAME=" if flag_prefix == ROLE else f"{flag_prefix}model "
     model = options.name
     if not split_provider(model):
         if not options.api_base:
@@ -45,13 +47,13 @@ def hosted_endpoint(options: ModelOptions, flags: str = "--") -> Endpoint:
     entry = listed_entry(model)
     config = listed_config(model, options.api_base, options.reply_tokens or REPLY_TOKENS)
     apply_options(config, options)
-    if flags == "--embedding-":
+    if flag_prefix == EMBEDDING:
         config.max_tokens = min(entry.get("max_input_tokens") or EMBEDDING_TOKENS, EMBEDDING_TOKENS)
     return Endpoint(
         name=options.name,
         config=config,
         identity=f"{options.api_base or ''} {model}",
-        pricing=_pricing(options, config, entry, flags),
+        pricing=_pricing(options, config, entry, flag_prefix),
         credentials=Credentials(NO_KEY if missing else None, _headers(options)),
         usually_thinks=_usually_thinks(config, entry),
         notes=_notes(model, entry),
@@ -67,25 +69,31 @@ def deprecation_date(entry: dict[str, Any]) -> datetime.date | None:
     return day if day <= datetime.date.today() + DEPRECATION_NOTICE else None
 
 
-def _pricing(options: ModelOptions, config: ModelConfig, entry: dict[str, Any], flags: str) -> Pricing:
+def _pricing(options: ModelOptions, config: ModelConfig, entry: dict[str, Any], flag_prefix: str) -> Pricing:
     listed = listed_price(entry)
     if listed and any(listed) and not options.price:
         tier = options.params.get("service_tier")
-        return ListedPricing(config.model, entry, tier if isinstance(tier, str) else None)
+        return ListedPricing(config.model, entry, tier if isinstance(tier, str) else None, _premium(options, entry))
     if price := options.price or listed or options.spare_price:
         return FlatPricing(price, config.marks_cache)
-    if flags == ROLE:
-        cure = f"Write its role as NAME={options.name},IN,OUT in USD per million tokens, with 0,0 if it is free."
-    elif flags == "--embedding-":
-        cure = f"Pass {flags}price IN in USD per million tokens, or {flags}price 0 if it is free."
+    if flag_prefix == ROLE:
+        advice = f"Write its role as NAME={options.name},IN,OUT in USD per million tokens, with 0,0 if it is free."
+    elif flag_prefix == EMBEDDING:
+        advice = f"Pass {flag_prefix}price IN in USD per million tokens, or {flag_prefix}price 0 if it is free."
     else:
-        cure = f"Pass {flags}price IN,OUT in USD per million tokens, or {flags}price 0,0 if it is free."
-    raise InputError(f"The price of {config.model} is unknown, so no budget could be kept. {cure}")
+        advice = f"Pass {flag_prefix}price IN,OUT in USD per million tokens, or {flag_prefix}price 0,0 if it is free."
+    raise InputError(f"The price of {config.model} is unknown, so no budget could be kept. {advice}")
+
+
+def _premium(options: ModelOptions, entry: dict[str, Any]) -> float:
+    """The factor on the price for parameters such as speed=fast and inference_geo=us, which litellm lists by value."""
+    factors = entry.get("provider_specific_entry") or {}
+    return float(math.prod(factor for value, factor in factors.items() if value in options.params.values()))
 
 
 def _headers(options: ModelOptions) -> dict[str, str]:
     try:
-        return {name: value or header_value(name) for name, value in options.headers.items()}
+        return {name: each.value or header_value(name, each.variable) for name, each in options.headers.items()}
     except ValueError as error:
         raise InputError(str(error)) from None
 
@@ -97,7 +105,7 @@ def _usually_thinks(config: ModelConfig, entry: dict[str, Any]) -> bool:
         return bool(effort != "none")
     if "claude" in config.model:  # most of these think only on request
         return bool(entry.get("thinking_on_by_default") or entry.get("thinking_always_on"))
-    return bool(config.thinking_tokens)
+    return bool(config.thinking_tokens) or config.thinks
 
 
 def _notes(model: str, entry: dict[str, Any]) -> tuple[str, ...]:

@@ -19,9 +19,11 @@ def main() -> None:
     params.n_parallel = settings["slots"]
     params.n_ctx = CONTEXT_TOKENS * settings["slots"]
     params.embedding = settings["embeds"]
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
+    params.cpuparams.n_threads = settings["threads"]
+    params.cpuparams_batch.n_threads = settings["threads"]
     params.cache_ram_mib = 512
-    params.ui = params.endpoint_slots = False
+    params.ui = False
+    params.endpoint_slots = False
     params.verbosity = 1
     announce = os.dup(1)
     os.dup2(2, 1)

@@ -1,7 +1,7 @@
 """What a call costs: at the user's own price, or at the one in litellm's list."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from metasearch.models.options import Price
 from metasearch.runtime.litellm_setup import using_litellm
@@ -10,13 +10,22 @@ from metasearch.runtime.messages import TokenCounts
 CACHE_WRITE_FACTOR = 1.25  # what Anthropic and OpenAI charge for a token written to the cache, beside a plain one
 
 
+class _Rates(NamedTuple):
+    """The parts of a `Price`."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
 class Pricing(Protocol):
     @property
     def price(self) -> Price:
-        """That of plain tokens."""
+        """The price of tokens that are neither read from a cache nor written to one."""
 
     def cost(self, tokens: TokenCounts) -> float:
-        """At one price for the whole run, whatever the hour, so that designs can be compared."""
+        """What the tokens cost at one price for the whole run, whatever the hour, so that designs compare fairly."""
 
     def bill(self, tokens: TokenCounts, raw: Any) -> float:
         """What the provider charges for litellm's reply `raw`."""
@@ -31,22 +40,20 @@ class FlatPricing:
     writes_cache: bool = False
 
     def cost(self, tokens: TokenCounts) -> float:
-        read_price = self.price[2] if len(self.price) > 2 else self.price[0]
+        rates = _Rates(*self.price)
+        read_rate = rates.input if rates.cache_read is None else rates.cache_read
+        write_rate = rates.input * CACHE_WRITE_FACTOR if rates.cache_write is None else rates.cache_write
         plain_tokens = tokens.input - tokens.cache_read - tokens.cache_write
-        input_cost = plain_tokens * self.price[0] + tokens.cache_read * read_price
-        return (input_cost + tokens.cache_write * self._write_price + tokens.output * self.price[1]) / 1e6
+        input_cost = plain_tokens * rates.input + tokens.cache_read * read_rate + tokens.cache_write * write_rate
+        return (input_cost + tokens.output * rates.output) / 1e6
 
     def bill(self, tokens: TokenCounts, raw: Any) -> float:
         return self.cost(tokens)
 
     def worst(self, tokens: TokenCounts) -> float:
-        may_write = self.writes_cache or len(self.price) > 3
+        may_write = self.writes_cache or _Rates(*self.price).cache_write is not None
         written = TokenCounts(tokens.input, tokens.output, cache_write=tokens.input if may_write else 0)
         return max(self.cost(tokens), self.cost(written))
-
-    @property
-    def _write_price(self) -> float:
-        return self.price[3] if len(self.price) > 3 else self.price[0] * CACHE_WRITE_FACTOR
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class ListedPricing:
     model: str
     entry: dict[str, Any]  # the model's, in litellm's list
     tier: str | None  # the service tier that requests ask for
+    premium: float = 1  # the factor that other parameters put on the price. A reply's usage shows it to litellm.
 
     @property
     def price(self) -> Price:
@@ -64,24 +72,27 @@ class ListedPricing:
         return listed
 
     def cost(self, tokens: TokenCounts) -> float:
-        return self._cost_on(self.tier, tokens)
+        return self._cost_on(self.tier, tokens) * self.premium
 
     def bill(self, tokens: TokenCounts, raw: Any) -> float:
-        usage = raw.usage if raw.usage.completion_tokens == tokens.output else _litellm_usage(tokens)
-        return self._by_litellm(usage, served_tier(raw) or self.tier)
+        tier = served_tier(raw) or self.tier
+        if raw.usage.completion_tokens == tokens.output:
+            return self._by_litellm(raw.usage, tier)
+        return self._by_litellm(_litellm_usage(tokens), tier) * self.premium
 
     def worst(self, tokens: TokenCounts) -> float:
         """Unless a request names its tier, the account's default decides, and that may be the priority tier."""
         tiers = {None, self.tier}
         if self.tier in (None, "auto") and "input_cost_per_token_priority" in self.entry:
             tiers.add("priority")
-        return max(self._cost_on(tier, tokens) for tier in tiers) * self._surcharge
+        return max(self._cost_on(tier, tokens) for tier in tiers) * self._surcharge * self.premium
 
     def _cost_on(self, tier: str | None, tokens: TokenCounts) -> float:
         if "off_peak_pricing" not in self.entry:
             return self._by_litellm(_litellm_usage(tokens), tier)
         read_price = self.entry.get("cache_read_input_token_cost", self.entry["input_cost_per_token"]) * 1e6
-        return FlatPricing((*self.price, read_price, self.price[0])).cost(tokens)
+        input_price, output_price = self.price
+        return FlatPricing((input_price, output_price, read_price, input_price)).cost(tokens)
 
     def _by_litellm(self, usage: Any, tier: str | None) -> float:
         with using_litellm() as litellm:

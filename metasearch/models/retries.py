@@ -1,5 +1,6 @@
 """Get a call answered: adapt it, wait and try again, blame the request, or pause the run."""
 
+import math
 import random
 import threading
 from collections import Counter
@@ -10,21 +11,19 @@ from metasearch.errors import Limit, LimitReached, Paused
 from metasearch.models.budget import Budget
 from metasearch.models.calls import ProviderCall, probe_like
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.meter import Meter
+from metasearch.models.meter import Meter, Retry
 from metasearch.models.throttle import Throttle
-from metasearch.runtime.faults import Fault, FaultKind
+from metasearch.runtime.faults import BAD_OUTPUT_ATTEMPTS, Fault, FaultKind
 from metasearch.runtime.protocol import REFUSED, Denied
-from metasearch.store import Call
+from metasearch.store import CachedResponse
 
 RETRY_SECONDS: tuple[float, ...] = (0.5, 1, 2, 4, 8, 15)
 RATE_RETRIES = 6  # further ones, to outlast a limit that is reckoned by the minute
-LOST_CALLS = 3  # in a row, beyond those in flight together. Each is charged, so fewer are tried
+LOST_CALLS = 3  # A run pauses after concurrency + 3 lost calls in a row, since each of them may be billed.
 LONGEST_RETRY_AFTER = 120
-BAD_OUTPUT_ATTEMPTS = 3
-# An unclear 400 is blamed on its request once that has failed this many times in a row, each time just after a probe
-# worked. Errors that fall at random pass one such round with a chance of a quarter at most.
+# An unclear error is blamed on its request once that has failed this many more times, each time after a probe worked.
 CONFIRMATIONS = 6
-CONFIRMATIONS_IF_FLAKY = 14
+CONFIRMATIONS_IF_FLAKY = 24  # Random errors at half of all calls pass so many less than once in ten million calls.
 
 PROBE = "probe"
 
@@ -39,6 +38,23 @@ class RequestRefused(Denied):
 
     def __reduce__(self) -> tuple[type, tuple[str, bool]]:
         return RequestRefused, (self.reason, self.for_content)
+
+
+class _FailureStreak:
+    """Counts one call's failures. It starts again if other calls get through, since that is no outage."""
+
+    def __init__(self, throttle: Throttle) -> None:
+        self._throttle = throttle
+        self._successes = throttle.successes
+        self._failures = 0
+
+    def add(self) -> int:
+        """Count a failure, and return how many came before it."""
+        if self._failures >= len(RETRY_SECONDS) and self._throttle.successes > self._successes:
+            self._failures = 0
+            self._successes = self._throttle.successes
+        self._failures += 1
+        return self._failures - 1
 
 
 class Retrier:
@@ -63,63 +79,58 @@ class Retrier:
         self._throttle = Throttle(concurrency)
         self._flaky = False  # it has failed a request with a 400, and then answered that request
 
-    def fetch(self, call: ProviderCall, key: str, purpose: str) -> Call:
+    def fetch(self, call: ProviderCall, key: str, purpose: str) -> CachedResponse:
         """Raises `RequestRefused` if the request is at fault, and `Paused` if the provider or the set-up is."""
         failures = Counter[FaultKind]()
-        confirmations = 0
         while isinstance(outcome := self._adapted_attempt(call, key, purpose), Fault):
-            failures[outcome.kind] += 1
-            match outcome.kind:
-                case FaultKind.TOO_LONG | FaultKind.CONTENT:
-                    raise RequestRefused(outcome.message, for_content=outcome.kind is FaultKind.CONTENT)
-                case FaultKind.BAD_OUTPUT:
-                    if failures[outcome.kind] >= BAD_OUTPUT_ATTEMPTS:
-                        raise RequestRefused(outcome.message)
-                case FaultKind.REJECTED:
-                    if failures[outcome.kind] > 1:
-                        raise RequestRefused(outcome.message)
-                    self._probe(call)
-                case FaultKind.UNCLEAR:
-                    if confirmations >= (CONFIRMATIONS_IF_FLAKY if self._flaky else CONFIRMATIONS):
-                        raise RequestRefused(outcome.message)
-                    confirmations = confirmations + 1 if self._probe(call) else 0
-                case _:
-                    self._back_off(outcome, failures[outcome.kind] - 1)
+            kind = FaultKind.UNCLEAR if outcome.may_follow_request else outcome.kind
+            earlier_failures = failures[kind]
+            failures[kind] += 1
+            if failures[kind] >= self._failures_to_blame_request(kind):
+                raise RequestRefused(outcome.message, for_content=kind is FaultKind.CONTENT)
+            if kind in (FaultKind.REJECTED, FaultKind.UNCLEAR):
+                self._probe(call)
+            if kind is FaultKind.UNCLEAR and earlier_failures < len(RETRY_SECONDS):
+                self._wait(earlier_failures)  # an outage may spare a request as small as the probe
+            if kind in (FaultKind.RATE_LIMIT, FaultKind.OUTAGE, FaultKind.SETUP):
+                self._back_off(outcome, earlier_failures)
         if failures[FaultKind.UNCLEAR]:
             self._flaky = True
         return outcome
 
-    def _probe(self, like: ProviderCall) -> bool:
-        """Send a small request until it works, or pause the run. Returns whether it worked the first time."""
-        probe = probe_like(like)
-        failures = 0
-        successes = self._throttle.successes
-        while isinstance(outcome := self._adapted_attempt(probe, PROBE, PROBE), Fault):
-            if failures >= len(RETRY_SECONDS) and self._throttle.successes > successes:
-                failures = 0  # other calls get through, so this is no outage
-                successes = self._throttle.successes
-            self._back_off(outcome, failures)
-            failures += 1
-        if failures:
-            self._flaky = True
-        return not failures
+    def _failures_to_blame_request(self, kind: FaultKind) -> float:
+        return {
+            FaultKind.TOO_LONG: 1,
+            FaultKind.CONTENT: 1,
+            FaultKind.REJECTED: 2,
+            FaultKind.BAD_OUTPUT: BAD_OUTPUT_ATTEMPTS,
+            FaultKind.UNCLEAR: 1 + (CONFIRMATIONS_IF_FLAKY if self._flaky else CONFIRMATIONS),
+        }.get(kind, math.inf)
 
-    def _adapted_attempt(self, call: ProviderCall, key: str, purpose: str) -> Call | Fault:
+    def _probe(self, like: ProviderCall) -> None:
+        """Send a small request until it works, or pause the run."""
+        probe = probe_like(like)
+        streak = _FailureStreak(self._throttle)
+        while isinstance(outcome := self._adapted_attempt(probe, PROBE, PROBE), Fault):
+            self._flaky = True
+            self._back_off(outcome, streak.add())
+
+    def _adapted_attempt(self, call: ProviderCall, key: str, purpose: str) -> CachedResponse | Fault:
         """The first reply or fault that no change to the request can improve on."""
         while True:
             outcome = self._paced_attempt(call, key, purpose)
             if isinstance(outcome, Fault) and (change := call.adapt_to_fault(outcome)):
-                self._notify(f"{self._endpoint.name} {change}.")
-            elif outcome is not None:
+                outcome = Retry(change)
+            if not isinstance(outcome, Retry):
                 return outcome
+            self._notify(f"{self._endpoint.name} {outcome.reason}.")
 
-    def _paced_attempt(self, call: ProviderCall, key: str, purpose: str) -> Call | Fault | None:
+    def _paced_attempt(self, call: ProviderCall, key: str, purpose: str) -> CachedResponse | Fault | Retry:
         """One attempt, or as many as it takes to pass a rate limit."""
         throttle = self._throttle
-        refusals = 0
-        successes = throttle.successes
+        streak = _FailureStreak(throttle)
         while True:
-            with throttle.slot() as ticket:
+            with throttle.slot() as generation:
                 outcome = self._attempt(call, key, purpose)
                 if not isinstance(outcome, Fault):
                     throttle.succeeded()
@@ -127,14 +138,10 @@ class Retrier:
                 self._count_if_lost(outcome)
                 if outcome.kind is not FaultKind.RATE_LIMIT:
                     return outcome
-                throttle.slow_down(ticket)
-                if refusals >= len(RETRY_SECONDS) and throttle.successes > successes:
-                    refusals = 0  # other calls get through, so this is no outage
-                    successes = throttle.successes
-                self._back_off(outcome, refusals)  # in its slot, or other calls would only take its place
-                refusals += 1
+                throttle.slow_down(generation)
+                self._back_off(outcome, streak.add())  # It keeps its slot, so that the rate of requests really falls.
 
-    def _attempt(self, call: ProviderCall, key: str, purpose: str) -> Call | Fault | None:
+    def _attempt(self, call: ProviderCall, key: str, purpose: str) -> CachedResponse | Fault | Retry:
         try:
             with self._slots:
                 return self._meter.attempt(self._endpoint, call, key, purpose)
@@ -166,9 +173,12 @@ class Retrier:
             self._notify(f"{self._endpoint.name} is rate limited, so calls are slowed: {fault.message}")
         else:
             self._notify(f"{self._endpoint.name} failed and is being tried again: {fault.message}")
+        self._wait(earlier_failures, fault.retry_after)
+
+    def _wait(self, earlier_failures: int, retry_after: float | None = None) -> None:
         jitter = random.SystemRandom().random()
-        if fault.retry_after:
-            self._budget.sleep(fault.retry_after * (1 + jitter / 4))
+        if retry_after:
+            self._budget.sleep(retry_after * (1 + jitter / 4))
         else:
             self._budget.sleep(RETRY_SECONDS[min(earlier_failures, len(RETRY_SECONDS) - 1)] * (1 - jitter / 2))
 

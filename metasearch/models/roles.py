@@ -11,7 +11,7 @@ from metasearch.models.hosted import ROLE
 from metasearch.models.options import ModelOptions, parse_price
 from metasearch.runtime.messages import EXECUTOR
 
-MOST_ROLES = 8
+MAX_ROLES = 8
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,12 @@ class Roles:
     def endpoints(self) -> dict[str, Endpoint]:
         """The cheapest first: by price, then by size. Among equals the executor is first."""
         named = {EXECUTOR: self.executor, **self.others}
-        return dict(sorted(named.items(), key=lambda pair: (sum(pair[1].price[:2]), self.weight(pair[1]))))
+
+        def expense(role: str) -> tuple[float, float]:
+            input_price, output_price, *_ = named[role].price
+            return input_price + output_price, self.weight(named[role])
+
+        return {role: named[role] for role in sorted(named, key=expense)}
 
     @property
     def free(self) -> bool:
@@ -48,6 +53,6 @@ def parse_roles(texts: Iterable[str], reply_tokens: int | None) -> dict[str, Mod
             raise InputError(f"The role {role!r} is taken: --model is {EXECUTOR!r}. Give each role a name of its own.")
         price = parse_price(price_text, ROLE, f"{role}={model},")
         roles[role] = ModelOptions(model, price=price, reply_tokens=reply_tokens)
-    if len(roles) > MOST_ROLES:
-        raise InputError(f"A run takes {MOST_ROLES} roles at most. Leave some out.")
+    if len(roles) > MAX_ROLES:
+        raise InputError(f"A run takes {MAX_ROLES} roles at most. Leave some out.")
     return roles

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 
 class Throttle:
-    def __init__(self, most: int) -> None:
-        self._most = most
-        self._allowed = float(most)
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._allowed = float(limit)
         self._in_flight = 0
-        self._cuts = 0
+        self._generation = 0  # how many times the limit has been halved
         self._changed = threading.Condition()
         self.successes = 0
         self.lost = 0  # calls since the last success that may have been billed for nothing
@@ -21,27 +21,27 @@ class Throttle:
 
     @contextlib.contextmanager
     def slot(self) -> Iterator[int]:
-        """Yields a ticket for `slow_down`."""
+        """Yields the generation that the call is sent in, for `slow_down`."""
         with self._changed:
             self._changed.wait_for(lambda: self._in_flight < self.allowed)
             self._in_flight += 1
-            ticket = self._cuts
+            generation = self._generation
         try:
-            yield ticket
+            yield generation
         finally:
             with self._changed:
                 self._in_flight -= 1
                 self._changed.notify_all()
 
-    def slow_down(self, ticket: int) -> None:
+    def slow_down(self, generation: int) -> None:
         """Calls that were sent before the last cut say nothing of the rate since."""
         with self._changed:
-            if ticket == self._cuts:
+            if generation == self._generation:
                 self._allowed = max(1.0, self._allowed / 2)
-                self._cuts += 1
+                self._generation += 1
 
     def succeeded(self) -> None:
         with self._changed:
-            self._allowed = min(self._most, self._allowed + 1 / self._allowed)
+            self._allowed = min(self._limit, self._allowed + 1 / self._allowed)
             self.successes += 1
             self.lost = 0

@@ -59,7 +59,8 @@ def _fetch(repo: str, target: Path, notify: Callable[[str], None]) -> None:
             best = next((name for kind in _PREFERRED for name in ready if kind in name.lower()), ready[0])
             done.symlink_to(hf_hub_download(repo, best))
         else:
-            folder = [Path(hf_hub_download(repo, name)).parent for name in _CHECKPOINT_JSON][0]  # noqa: RUF015
+            for name in _CHECKPOINT_JSON:
+                folder = Path(hf_hub_download(repo, name)).parent
             check_convertible(folder, repo)
             for name in files:
                 if re.fullmatch(r"model[^/]*\.safetensors|chat_template\.jinja", name):

@@ -4,7 +4,15 @@ import copy
 import json
 from typing import Any
 
-from metasearch.runtime.adaptation import LIMIT_TOO_HIGH, consequence, refused_feature
+from metasearch.runtime.adaptation import (
+    LIMIT_TOO_HIGH,
+    REPEATED_ROLES,
+    consequence,
+    refusal_name,
+    refused_feature,
+    repeats_a_role,
+    value_name,
+)
 from metasearch.runtime.faults import OVER_ALLOWANCE, Fault, FaultKind
 from metasearch.runtime.messages import Message, Request, Response
 from metasearch.runtime.model_config import REPLY_TOKENS, THINKING_TOKENS, ModelConfig
@@ -25,6 +33,7 @@ from metasearch.runtime.text_fallback import (
 )
 
 BYTES_PER_TOKEN = 4
+SHORT_PROMPT_SHARE = 1 / 32  # of the output limit. A request with so short a prompt is too large by its limit alone.
 CACHEABLE_BYTES = 1500  # no provider caches a prefix of under 512 tokens
 OLLAMA_CONTEXT = 4096  # its smallest default
 # The most items in a list, and characters in a text, for each further attempt at a small model's cut-off JSON.
@@ -48,25 +57,21 @@ class ChatCall:
     def arguments(self) -> dict[str, Any]:
         """Keyword arguments for the next attempt at `litellm.completion`."""
         config = self.config
-        request = self.request
         self.output_limit = self._next_limit()
-        native_tools = bool(request.tools) and "tools" not in config.unsupported
-        native_schema = request.schema is not None and "schema" not in config.unsupported
-        if native_tools and "schema with tools" in config.unsupported:
-            native_schema = False
+        tools = self._native_tools()
+        response_format = self._native_schema(beside_tools=bool(tools))
+        # Where the request gives one of these, it wins over the user's parameter of the same name.
+        optional = {"tools": tools, "response_format": response_format}
         arguments = {
             **config.params,
             "model": config.model,
             "api_base": config.api_base,
-            "messages": self._messages(native_tools, native_schema),
+            "messages": self._messages(bool(tools), bool(response_format)),
             config.length_parameter: self.output_limit,
             "temperature": self._temperature(),
-            "reasoning_effort": config.effort(request),
+            "reasoning_effort": config.effort(self.request),
+            **{name: value for name, value in optional.items() if value is not None},
         }
-        if native_tools:
-            arguments["tools"] = [format_tool(tool) for tool in request.tools]
-        if native_schema and request.schema is not None:
-            arguments["response_format"] = format_schema(self._enforced_schema(request.schema))
         if config.model.startswith(("ollama/", "ollama_chat/")):
             arguments |= self._ollama_arguments(arguments)
         self._sent = {name: value for name, value in arguments.items() if value is not None}
@@ -75,7 +80,7 @@ class ChatCall:
     def read(self, raw: Any) -> Response:
         """The response in litellm's reply to the latest attempt."""
         response = read_response(raw, self.request.tools, self.output_limit)
-        if response.truncated and not self.config.thinking_tokens and shows_reasoning(raw, response):
+        if response.truncated and not self.config.thinking_tokens and shows_reasoning(raw, response, self.output_limit):
             self.config.thinks = True
         if self.request.tools and "tools" not in self._sent and not response.truncated:
             return call_in_text(response, self.request.tools, len(self.request.messages))
@@ -121,7 +126,8 @@ class ChatCall:
             return ""
         self._own_cap = max(self.output_limit // 2, REPLY_TOKENS)
         # One long prompt must not lower the limit of the others.
-        if not (limit_too_high or self.output_limit > _size(self._sent) // BYTES_PER_TOKEN):
+        prompt_tokens = _size(self._sent) // BYTES_PER_TOKEN
+        if not (limit_too_high or prompt_tokens < self.output_limit * SHORT_PROMPT_SHARE):
             return "refuses long prompts with a high output limit, so theirs is lowered"
         self.config.output_cap = min(self._own_cap, self.config.output_cap or self._own_cap)
         return f"refuses a high output limit, so it is lowered: {fault.message}"
@@ -134,17 +140,31 @@ class ChatCall:
         feature = refused_feature(error, self._sent, self.request.effort)
         if feature is None:
             return ""
-        if feature == "temperature":
+        if feature == "temperature" and self._sent["temperature"] == 0:
             config.takes_temperature = False
-        elif feature not in config.unsupported:
-            config.unsupported.append(feature)
+        elif (name := refusal_name(feature, self._sent)) not in config.unsupported:
+            config.unsupported.append(name)
         return consequence(feature)
 
     def _temperature(self) -> Any:
         reasons = self.config.own_effort(self.request) not in (None, "none")
         if not self.config.takes_temperature or (reasons and "temperature with effort" in self.config.unsupported):
             return None
-        return self.config.temperature(self.request)
+        temperature = self.config.temperature(self.request)
+        return None if self._is_refused("temperature", temperature) else temperature
+
+    def _native_tools(self) -> list[dict[str, Any]] | None:
+        tools = [format_tool(tool) for tool in self.request.tools]
+        return tools if tools and not self._is_refused("tools", tools) else None
+
+    def _native_schema(self, beside_tools: bool) -> dict[str, Any] | None:
+        if self.request.schema is None or (beside_tools and "schema with tools" in self.config.unsupported):
+            return None
+        response_format = format_schema(self._enforced_schema(self.request.schema))
+        return None if self._is_refused("schema", response_format) else response_format
+
+    def _is_refused(self, feature: str, value: Any) -> bool:
+        return feature in self.config.unsupported or value_name(feature, value) in self.config.unsupported
 
     def _messages(self, native_tools: bool, native_schema: bool) -> list[dict[str, Any]]:
         request = self.request
@@ -155,7 +175,8 @@ class ChatCall:
             messages = tools_in_text(messages, ())
         if request.schema is not None and (self.config.small or not native_schema):
             messages = schema_in_text(messages, request.schema)
-        if "system" in self.config.unsupported:
+        turns_are_refused = REPEATED_ROLES in self.config.unsupported and repeats_a_role([m.role for m in messages])
+        if turns_are_refused or "system" in self.config.unsupported:
             messages = without_system_role(messages)
         prefix_ends = self._cached_prefix_ends(messages)
         return [format_message(message, index in prefix_ends) for index, message in enumerate(messages)]

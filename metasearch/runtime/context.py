@@ -46,13 +46,14 @@ class ReplyText(str):
 
 @dataclass
 class _Branch:
-    """One line of execution. A call's position in it does not depend on which thread runs first."""
+    """One line of execution. A call's sample key does not depend on which thread runs first."""
 
     path: str = ""
     order: tuple[int, ...] = ()  # sorts calls as if each branch of a map had run in turn
     site: str = ""  # the design's function that started it
     once: str | None = None  # the value of `ctx.once` that it is working out
     offered: tuple[str, ...] = ()  # the tools of `ctx.offer`
+    replies: list[str] | None = None  # those of `llm` within the innermost block of `ctx.offer`
     steps: int = 0
     maps: int = 0
     requests: Counter[str] = field(default_factory=Counter)
@@ -61,7 +62,7 @@ class _Branch:
         self.steps += 1
         return (*self.order, self.steps)
 
-    def next_position(self, request: Request, role: str) -> str:
+    def next_sample_key(self, request: Request, role: str) -> str:
         """The branch, and how many times it has now made this request."""
         key = json.dumps([as_json(request, hints=False), role])
         self.requests[key] += 1
@@ -83,7 +84,7 @@ class Context:
         self.state: dict[str, Any] = {}
         self.tuning = tuning
         self._answers = job.answers
-        self._ask = ask
+        self._ask = ask  # `PipeClient.ask` in a child process. Either way it ends at `Host.handle`.
         self._root = _Branch()
         self._branch: contextvars.ContextVar[_Branch] = contextvars.ContextVar("branch")
         self._once = OnceValues()
@@ -114,34 +115,42 @@ class Context:
         )
         branch = self._branch.get(self._root)
         role = model or EXECUTOR
-        call = ModelCall(branch.next_order(), request, branch.next_position(request, role), role, site)
-        return Response.from_json(self._ask("llm", as_json(call)))
+        call = ModelCall(branch.next_order(), request, branch.next_sample_key(request, role), role, site)
+        return Response.from_json(self._ask("chat", as_json(call)))
 
     def llm(self, prompt: Prompt, *, system: str | None = None, **options: Any) -> str:
         """Make one model call and return the reply's text. It takes the options of `chat`."""
         messages = _turns(prompt)
         if system:
             messages.insert(0, {"role": "system", "content": system})
+        branch = self._branch.get(self._root)
         if not isinstance(prompt, str):
-            offered = self._branch.get(self._root).offered
-            options.setdefault("tools", [self.tool_specs[name] for name in offered])
+            options.setdefault("tools", [self.tool_specs[name] for name in branch.offered])
         response = self.chat(messages, **options)
-        if not response.tool_calls:
-            return response.text
-        text = ReplyText(response.text)
-        text.response = response
+        text = response.text
+        if response.tool_calls:
+            text = ReplyText(text)
+            text.response = response
+        if branch.replies is not None:
+            branch.replies.append(text)
         return text
 
     @contextlib.contextmanager
-    def offer(self, names: Iterable[str]) -> Iterator[None]:
-        """Within the block, `llm` offers the named tools natively whenever its prompt is a list of messages."""
+    def offer(self, names: Iterable[str]) -> Iterator[list[str]]:
+        """Within the block, `llm` offers the named tools natively whenever its prompt is a list of messages.
+
+        Yields a list that collects the replies of `llm`, but for those within `map` or an inner block.
+        """
         branch = self._branch.get(self._root)
-        outer = branch.offered
-        branch.offered = tuple(dict.fromkeys([*outer, *names]))
+        outer_tools = branch.offered
+        outer_replies = branch.replies
+        branch.offered = tuple(dict.fromkeys([*outer_tools, *names]))
+        branch.replies = []
         try:
-            yield
+            yield branch.replies
         finally:
-            branch.offered = outer
+            branch.offered = outer_tools
+            branch.replies = outer_replies
 
     def sample(self, prompt: Prompt, n: int, **options: Any) -> list[str]:
         """`n` independent replies to one prompt. It takes the options of `llm`."""

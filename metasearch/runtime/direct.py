@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from metasearch.runtime.chat_call import ChatCall
 from metasearch.runtime.environment import Playthrough
-from metasearch.runtime.faults import FaultKind, classify
+from metasearch.runtime.faults import BAD_OUTPUT_ATTEMPTS, FaultKind, classify
 from metasearch.runtime.host import Host
 from metasearch.runtime.litellm_setup import using_litellm
 from metasearch.runtime.messages import Response
@@ -30,8 +30,9 @@ class DirectHost(Host):
         self._connections = connections
 
     def complete(self, call: ModelCall) -> Response:
-        config, credentials = self._connections[call.model]
+        config, credentials = self._connections[call.role]
         chat = ChatCall(config, call.request)
+        bad_outputs = 0
         while True:
             try:
                 with using_litellm() as litellm:
@@ -40,7 +41,12 @@ class DirectHost(Host):
                 fault = classify(error, credentials.headers)
                 if fault.kind in _PROVIDER_FAULTS:
                     raise
-                if not chat.adapt_to_fault(fault):
+                if fault.kind is FaultKind.BAD_OUTPUT:
+                    bad_outputs += 1
+                    try_again = bad_outputs < BAD_OUTPUT_ATTEMPTS
+                else:
+                    try_again = bool(chat.adapt_to_fault(fault))
+                if not try_again:
                     raise Denied(f"{REFUSED}: {fault.message}") from error
                 continue
             if not chat.adapt_to_reply(response):

@@ -15,13 +15,15 @@ from enum import Enum
 from metasearch.runtime.litellm_setup import load_litellm
 from metasearch.runtime.text import well_formed
 
+BAD_OUTPUT_ATTEMPTS = 3
+
 
 class FaultKind(Enum):
     TOO_LONG = "the prompt does not fit the model's context"
     CONTENT = "the provider's content policy refuses the request"
     BAD_OUTPUT = "the model wrote a tool call or JSON that the provider could not read"
     REJECTED = "the request will always fail, and so may every other"
-    UNCLEAR = "a 400 that may be the request's fault, or an outage"
+    UNCLEAR = "a 400 or an empty reply, which may be the request's fault, or an outage"
     RATE_LIMIT = "the provider wants fewer calls"
     OUTAGE = "the provider is failing for now"
     SETUP = "no request can work"
@@ -33,6 +35,7 @@ class Fault:
     message: str  # for the user, with no key in it
     maybe_billed: bool = False
     retry_after: float | None = None
+    may_follow_request: bool = False  # of a SETUP fault: one request's text can provoke it too
     full_text: str = field(default="", repr=False)  # the error as it came, which is searched and never shown
 
 
@@ -46,10 +49,12 @@ _BAD_OUTPUT = _any_of(
     r"model produced invalid (content|sequence)|error parsing tool call|Failed to parse tool call",
     r"Could not finish the message because max_tokens",
 )
+_NO_OUTPUT = _any_of(r"was billed and holds no output|Unknown items in responses API response")
 _CONTENT = _any_of(
     r"content[_ ](filter|policy|management policy)|ResponsibleAIPolicy|violating our usage polic|cyber_policy",
     r"requires moderation|flagged_input|input was flagged|prompt injection patterns",
 )
+_CONTENT_UNDER_ANY_STATUS = _any_of(r"may contain inappropriate content|data_inspection_failed|censorship_blocked")
 _TOO_LONG = _any_of(
     r"context[_ ](length|window|size|limit)|(prompt|input) is too long|string_too_long|Too many input tokens",
     r"exceeds the maximum number of tokens|Input tokens exceed|payload size exceeds",
@@ -96,25 +101,29 @@ def _classified(error: Exception, text: str, message: str) -> Fault:
     # These two come first, since such errors quote a row or a reply, which may say anything.
     if _BAD_OUTPUT.search(text):
         return Fault(FaultKind.BAD_OUTPUT, message, maybe_billed=True)
-    if isinstance(error, litellm.ContentPolicyViolationError) or (is_about_request and _CONTENT.search(text)):
+    names_content = (is_about_request and _CONTENT.search(text)) or _CONTENT_UNDER_ANY_STATUS.search(text)
+    if isinstance(error, litellm.ContentPolicyViolationError) or names_content:
         return Fault(FaultKind.CONTENT, message)
+    if _NO_OUTPUT.search(text):
+        return Fault(FaultKind.UNCLEAR, message, maybe_billed=True)
     if _BUSY.search(text):
         return Fault(FaultKind.RATE_LIMIT, message, retry_after=retry_after)
     if OVER_ALLOWANCE.search(text) and status != 402:
         return Fault(FaultKind.REJECTED, message)
     if cause := _wrong_setup(status, text, retry_after):
-        return Fault(FaultKind.SETUP, f"{cause} ({message})")
+        return Fault(FaultKind.SETUP, f"{cause} ({message})", may_follow_request=is_about_request)  # it may quote a row
     is_too_long = status == 413 or (is_about_request and _TOO_LONG.search(text))
     if isinstance(error, litellm.ContextWindowExceededError) or is_too_long:
         return Fault(FaultKind.TOO_LONG, message)
-    if status == 403:  # a key without the right, or a firewall that dislikes one row's text
-        return Fault(FaultKind.REJECTED, f"access was denied; check the key and its rights ({message})")
+    if status in (403, 451):  # a key without the right, or a firewall that dislikes one row's text
+        advice = f"access was denied; check the key and its rights ({message})"
+        return Fault(FaultKind.SETUP, advice, may_follow_request=True)
     if status == 412 or _INVALID.search(text) or isinstance(error, litellm.UnsupportedParamsError):
         return Fault(FaultKind.REJECTED, message)
     if causes & _NOT_CONNECTED:
         return Fault(FaultKind.OUTAGE, "nothing answers at its address")
     if causes & _NOT_SENT or (_NOT_CONFIGURED.search(text) and not (answered or "TransportError" in causes)):
-        return Fault(FaultKind.REJECTED, f"the call could not be made ({message})")
+        return Fault(FaultKind.SETUP, f"the call could not be made ({message})", may_follow_request=True)
     if status == 400 or (status == 422 and answered):  # litellm also calls a reply that it cannot read a 422
         return Fault(FaultKind.UNCLEAR, message)
     if status in (429, 498):  # Groq's flex tier sends a 498
@@ -171,6 +180,7 @@ def _without_secrets(message: str, headers: Mapping[str, str]) -> str:
     """Providers quote the key in some errors."""
     keys = {name: value for name, value in os.environ.items() if re.search("KEY|TOKEN|SECRET|PASSWORD", name)}
     for name, value in {**keys, **headers}.items():
-        if len(value) >= 8:
-            message = message.replace(value, f"${name}")
+        for secret in (value, *value.split()):  # of "Bearer TOKEN", an error may quote only the token
+            if len(secret) >= 8:
+                message = message.replace(secret, f"${name}")
     return well_formed(" ".join(re.sub(r"litellm\.\w+: ", "", message).split())[:400])

@@ -53,8 +53,8 @@ class Host(ABC):
                 return self.act(action)
 
     def _model_call(self, call: ModelCall) -> Response:
-        if call.model not in self._roles:
-            raise Denied(f"there is no model role {call.model!r}")
+        if call.role not in self._roles:
+            raise Denied(f"there is no model role {call.role!r}")
         messages = tuple(map(self._with_reasoning, call.request.messages))
         response = self.complete(replace(call, request=replace(call.request, messages=messages)))
         if response.tool_calls:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 NO_KEY = "none"
+API_PREFIXES = ("responses/", "converse/")  # in a model's name, these choose an API and not a model
 
 # Without these, litellm fetches a price list and reads .env files as it is imported.
 _IMPORT_VARIABLES = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
@@ -71,7 +72,8 @@ def split_provider(model: str) -> tuple[str, str] | None:
 def listed_entry(model: str) -> dict[str, Any]:
     """What litellm's bundled list says of a model. It is empty if the model is not listed."""
     provider, name = split_provider(model) or ("", model)
-    name = name.removeprefix("responses/").removeprefix("converse/")  # these choose an API, and not a model
+    for prefix in API_PREFIXES:
+        name = name.removeprefix(prefix)
     for key in (f"{provider}/{name}", name):
         entry: dict[str, Any] = load_litellm().model_cost.get(key, {})
         if entry.get("litellm_provider", "").startswith(provider):

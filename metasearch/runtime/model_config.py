@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from metasearch.runtime.litellm_setup import listed_entry, split_provider
+from metasearch.runtime.litellm_setup import API_PREFIXES, listed_entry, split_provider
 from metasearch.runtime.messages import Effort, Request
 
 REPLY_TOKENS = 1024
@@ -85,18 +85,22 @@ def listed_config(model: str, api_base: str | None, max_tokens: int) -> ModelCon
     if "claude" in name and provider != "openai" and not entry.get("supports_native_structured_output"):
         # litellm would force the model to call a tool of its own making, which leaves no way to call the others.
         config.unsupported.append("schema with tools")
-    if entry.get("supports_reasoning"):
+    if entry.get("supports_reasoning") and any(f"/{prefix}" in model for prefix in API_PREFIXES):
+        # Archives hold these models' calls under a limit with no room to think, so the room stays out of the key.
+        config.thinks = True
+        config.output_cap = entry.get("max_output_tokens")
+    elif entry.get("supports_reasoning"):
         config.thinking_tokens = THINKING_TOKENS
         config.ceiling = entry.get("max_output_tokens")
     return config
 
 
-def header_variable(name: str) -> str:
-    """The environment variable that holds a header's value."""
-    return f"METASEARCH_HEADER_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
+def header_variable(name: str, flag: str = "--header") -> str:
+    """The environment variable that holds the value of a header which was given with `flag`."""
+    return re.sub(r"[^A-Z0-9]", "_", f"metasearch_{flag.lstrip('-')}_{name}".upper())
 
 
-def header_value(name: str) -> str:
-    if value := os.environ.get(header_variable(name), "").strip():
+def header_value(name: str, variable: str) -> str:
+    if value := os.environ.get(variable, "").strip():
         return value
-    raise ValueError(f"The value of the header {name} is not stored. Set {header_variable(name)} to it.")
+    raise ValueError(f"The value of the header {name} is not stored. Set {variable} to it.")

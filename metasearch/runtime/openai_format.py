@@ -20,6 +20,7 @@ from metasearch.runtime.reasoning import split_reasoning
 from metasearch.runtime.schemas import is_strict
 from metasearch.runtime.text import well_formed
 
+_ROOM_FOR_A_WORD = 16  # tokens. Under a lower limit, any model's reply may be cut off while it is empty.
 # litellm reports each of these as an ordinary stop, and keeps the provider's own word beside it.
 _FAILED_FINISH = re.compile(
     "error|abort|network_error|insufficient_system_resource|malformed_.*|unexpected_tool_call|too_many_tool_calls"
@@ -67,6 +68,8 @@ def read_response(raw: Any, tools: Sequence[ToolSpec], output_limit: int) -> Res
     """Raises if the reply holds a failure in place of an answer."""
     if raw is None:  # litellm swallows this error, once its own attempt to mend the turns has failed
         raise ValueError("the server wants another order of turns: conversation roles must alternate")
+    if not raw.choices and read_usage(raw):
+        raise ValueError("the provider's reply was billed and holds no output")
     if not raw.choices:
         raise ValueError("the provider's reply holds an error in place of an answer")
     choice = raw.choices[0]
@@ -108,14 +111,14 @@ def read_usage(raw: Any) -> TokenCounts | None:
     return TokenCounts(prompt, output, cache_read, cache_write, reasoning)
 
 
-def shows_reasoning(raw: Any, response: Response) -> bool:
+def shows_reasoning(raw: Any, response: Response, output_limit: int) -> bool:
     """Whether the model thought before it answered. One that hides its thoughts leaves a cut-off reply empty."""
     message = raw.choices[0].message
     if getattr(message, "reasoning_content", None) or split_reasoning(str(message.content or ""))[0]:
         return True
     if response.usage and response.usage.reasoning:
         return True
-    return not (message.content or response.tool_calls)
+    return output_limit >= _ROOM_FOR_A_WORD and not (message.content or response.tool_calls)
 
 
 def _format_part(part: Part) -> dict[str, Any]:

@@ -158,7 +158,7 @@ class PipeServer:
     def _admit(self, kind: str, size: int) -> int:
         """Count a request against the limits, and return its number."""
         self._requests += 1
-        if kind == "llm":
+        if kind == "chat":
             self._model_calls += 1
         if self._model_calls > self._limits.calls:
             raise _Ended("overrun", f"the design made over {self._limits.calls} model calls")

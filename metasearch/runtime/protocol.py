@@ -53,8 +53,8 @@ class Ordered(Strict):
 @dataclass(frozen=True)
 class ModelCall(Ordered):
     request: Request
-    position: str = field(metadata={"max_length": 1000})  # tells apart the samples of one request
-    model: str = field(default=EXECUTOR, metadata={"max_length": 200})  # a role
+    sample_key: str = field(metadata={"max_length": 1000})  # tells apart the samples of one request
+    role: str = field(default=EXECUTOR, metadata={"max_length": 200})
     site: str = field(default="", metadata={"max_length": 200})  # the design's function that made the call
 
 
@@ -76,7 +76,8 @@ class RecallQuery(Strict):
     worked: bool
 
 
-_BODIES = {"llm": ModelCall, "recall": RecallQuery, "call": ToolUse, "act": Action}
+# Each kind of request is named after the method of `ctx` that sends it. `ctx.call` sends "act" in an environment.
+_BODIES = {"chat": ModelCall, "recall": RecallQuery, "call": ToolUse, "act": Action}
 
 
 def validated(kind: str, body: Any) -> ModelCall | RecallQuery | ToolUse | Action:

@@ -11,7 +11,14 @@ from metasearch.runtime.direct import Connection, DirectHost
 from metasearch.runtime.environment import Environment, Playthrough
 from metasearch.runtime.litellm_setup import NO_KEY, missing_keys, using_litellm
 from metasearch.runtime.messages import EXECUTOR, Response
-from metasearch.runtime.model_config import REPLY_TOKENS, Credentials, ModelConfig, header_value, listed_config
+from metasearch.runtime.model_config import (
+    REPLY_TOKENS,
+    Credentials,
+    ModelConfig,
+    header_value,
+    header_variable,
+    listed_config,
+)
 from metasearch.runtime.policy import Rule
 from metasearch.runtime.protocol import Handler, Job
 from metasearch.runtime.recall import Memory, input_text
@@ -41,7 +48,8 @@ class ScoredModel:
         else:
             config = self._config(model, api_base)
         key = NO_KEY if config.api_base and missing_keys(config.model) else None
-        return Connection(config, Credentials(key, {name: header_value(name) for name in config.headers}))
+        headers = {name: header_value(name, header_variable(name)) for name in config.headers}
+        return Connection(config, Credentials(key, headers))
 
     def _served(self, name: str, api_base: str | None) -> Connection | None:
         """The server that `metasearch serve` started, unless another address is wanted."""
@@ -63,8 +71,8 @@ class ScoredModel:
                 config = replace(own, api_base=api_base, unsupported=list(own.unsupported))
             else:
                 config = listed_config(model, api_base, max(own.max_tokens, REPLY_TOKENS))
-                if api_base and api_base == own.api_base:  # another model behind the same gateway
-                    config.headers = own.headers
+            same_address = api_base == own.api_base and (api_base or model == own.model)
+            config.headers = own.headers if same_address else []  # a header may be a secret
             self._configs[model, api_base] = config
         return self._configs[model, api_base]
 

@@ -51,11 +51,15 @@ def load_space(name: str = "default", metric: str | None = None, *, tools: bool 
 
 def own_modules_hash(name: str) -> str:
     """Text that changes when a file in the user's own space does. It is empty for a shipped space."""
+    contents = b"\0".join(path.name.encode() + path.read_bytes() for path in own_files(name))
+    return " " + hashlib.sha256(contents).hexdigest()[:16] if contents else ""
+
+
+def own_files(name: str) -> list[Path]:
+    """The files of the user's own space. A shipped space has none."""
     if name in named_spaces():
-        return ""
-    paths = sorted([*Path(name).glob("*/[!._]*.py"), *Path(name).glob("default.toml")])
-    contents = b"\0".join(path.name.encode() + path.read_bytes() for path in paths)
-    return " " + hashlib.sha256(contents).hexdigest()[:16]
+        return []
+    return sorted([*Path(name).glob("*/[!._]*.py"), *Path(name).glob("default.toml")])
 
 
 def library(name: str) -> str:

@@ -16,7 +16,7 @@ from metasearch.errors import InputError, Paused
 from metasearch.home import RUNS, Home
 from metasearch.store import schema
 from metasearch.store.databases import Database, Postgres, Sqlite, Taken, has_lost_lock
-from metasearch.store.tables import Call, Charge, Episode, Run, Snapshot, StoredDesign, Trial, leader
+from metasearch.store.tables import CachedResponse, Charge, Episode, Run, Snapshot, StoredDesign, Trial, leader
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ _NEW_CHARGE = insert(Charge).returning(col(Charge.id))
 _NO_RIGHTS = ("42501", "25006")  # PostgreSQL's codes for a missing privilege, and for a server that only reads
 _IMPORTED_FIRST = col(Run.kind) == "search", col(Run.created)  # then this archive's own searches, the latest last
 _EPISODE_ORDER = col(Episode.position), col(Episode.split), col(Episode.design_id)
-_CALL = select(Call).where(Call.key == bindparam("key"))
+_CALL = select(CachedResponse).where(CachedResponse.key == bindparam("key"))
 
 
 class Store:
@@ -79,10 +79,10 @@ class Store:
     def snapshot(self, key: str) -> list[list[str]]:
         return self._all(select(Snapshot).where(Snapshot.id == key))[0].rows
 
-    def call(self, key: str) -> Call | None:
+    def call(self, key: str) -> CachedResponse | None:
         with self.database.reading, self._pausing(), self.database.engine.connect() as connection:
             found = connection.execute(_CALL, {"key": key}).mappings().first()
-        return Call(**found) if found else None
+        return CachedResponse(**found) if found else None
 
     def charges(self, run_id: str) -> list[Charge]:
         return self._all(select(Charge).where(Charge.run_id == run_id))

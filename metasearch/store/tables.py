@@ -179,13 +179,15 @@ class Episode(SQLModel, table=True):
         return self.status not in ("ok", "truncated", "refused")
 
     @property
-    def turned_away(self) -> bool:
+    def request_refused(self) -> bool:
         """Whether a provider would not take one of its requests, for the request's content or its length."""
         return self.status == "refused" or (self.status == "crashed" and REFUSED in self.error)
 
 
-class Call(SQLModel, table=True):
-    """The call cache."""
+class CachedResponse(SQLModel, table=True):
+    """A row of the call cache."""
+
+    __tablename__ = "call"
 
     key: str = Field(primary_key=True)
     text: str

@@ -17,7 +17,7 @@ from metasearch.strategies.meta_agent import MetaAgent
 BOOTSTRAPPED = 4  # the most demonstrations in a set that come from the program's own episodes
 SIZES = (4, 16, 8, 4, 16)  # of the candidate sets of demonstrations. The first holds only labelled rows
 BATCH = 8
-MOST_ROWS = 32
+MAX_ROWS = 32
 DEMO_CHARACTERS = 3000  # the limit for one demonstration
 SET_CHARACTERS = 60_000  # the limit for all that a design holds
 RANDOM_DRAWS = 200
@@ -71,7 +71,7 @@ class Bootstrap:
 
     def _candidates(self, program: Design, history: History, rng: Random) -> Candidates:
         """For each function, its candidate advice and sets of demonstrations. The first of each is what it has now."""
-        for rows in range(BATCH, MOST_ROWS + 1, BATCH):
+        for rows in range(BATCH, MAX_ROWS + 1, BATCH):
             episodes = self._evaluator.on_first_rows(program, rows)
             if len(_passed(episodes)) >= 2 * BOOTSTRAPPED:
                 break

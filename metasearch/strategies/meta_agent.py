@@ -7,10 +7,10 @@ from random import Random
 from metasearch.design import Design, DesignError, check
 from metasearch.design.source import definitions
 from metasearch.errors import Limit, LimitReached
-from metasearch.evaluation.economy import Ceilings
+from metasearch.evaluation.pareto import Ceilings
 from metasearch.evaluation.training import TrainingEvaluator
 from metasearch.models.endpoint import Endpoint
-from metasearch.models.gateway import GatewayClient, Reply
+from metasearch.models.gateway import GatewayClient, MeteredResponse
 from metasearch.models.retries import RequestRefused
 from metasearch.models.roles import Roles
 from metasearch.models.weights import DEFAULT_REPO
@@ -82,7 +82,9 @@ class MetaAgent:
             problem = str(error)
         return Proposal(None, operator, ids, problem)
 
-    def ask(self, messages: Messages, history: History, sample: int = 0, max_tokens: int | None = None) -> Reply:
+    def ask(
+        self, messages: Messages, history: History, sample: int = 0, max_tokens: int | None = None
+    ) -> MeteredResponse:
         """One call. `sample` tells apart several draws on one prompt."""
         conversation = read_messages(messages)
         shared = 1 if conversation[0].role == "system" else 0
@@ -142,7 +144,7 @@ class MetaAgent:
         if design.id not in history.seen:
             episodes = self.evaluator.on_first_rows(design, TRIAL_ROWS)
             # If the provider turned away one row only, that row is at fault, and would fail every design.
-            judged = [episode for episode in episodes if not episode.turned_away] or episodes
+            judged = [episode for episode in episodes if not episode.request_refused] or episodes
             if failed := [episode for episode in judged if episode.failed]:
                 raise DesignError(f"it failed on a training row: {failed[0].error}")
         return design

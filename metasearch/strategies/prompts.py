@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from metasearch.evaluation.trace import reply_in_words
+from metasearch.evaluation.trace import model_calls, reply_in_words, tool_calls
 from metasearch.evaluation.training import TaskInfo
 from metasearch.runtime.text import clipped
 from metasearch.store import Episode, Trial
@@ -155,7 +155,7 @@ def _score(trial: Trial) -> str:
 
 def trace_text(episode: Episode, whole: bool) -> str:
     """An episode with at most three of its model calls. `whole` adds the earlier turns of the first call."""
-    calls = [entry for entry in episode.trace if "tool" not in entry]
+    calls = model_calls(episode.trace)
     if len(calls) > 3:
         calls = [*calls[:2], calls[-1]]
     lines = [f"Input: {clipped(episode.input, 1200)}"]
@@ -167,9 +167,9 @@ def trace_text(episode: Episode, whole: bool) -> str:
         sent = call["messages"][-1]["content"].replace(episode.input, "<the input>")
         lines.append(f"Call ending with: {clipped(sent, 400)}")
         lines.append(f"Reply{' (cut off)' if call['truncated'] else ''}: {clipped(reply_in_words(call), 800)}")
-    if tool_calls := [entry for entry in episode.trace if "tool" in entry]:
-        listed = "\n".join(map(_tool_call_text, tool_calls))
-        lines.append(f"Its {len(tool_calls)} tool calls:\n{clipped(listed, 3000)}")
+    if used_tools := tool_calls(episode.trace):
+        listed = "\n".join(map(_tool_call_text, used_tools))
+        lines.append(f"Its {len(used_tools)} tool calls:\n{clipped(listed, 3000)}")
     if episode.failed:
         lines.append(f"Error: {clipped(episode.error, 600)}")
     elif "progress" not in episode.measures:

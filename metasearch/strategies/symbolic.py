@@ -15,7 +15,7 @@ from metasearch.strategies.meta_agent import Declined, MetaAgent
 from metasearch.strategies.replies import read_reply
 
 BATCH = 4
-MOST_NODES = 6  # only an episode's last calls get gradients
+MAX_NODES = 6  # only an episode's last calls get gradients
 LOSS = "Criticise this outcome in a few sentences: what is wrong with it, and what would a good one have?"
 GRADIENT = "Say in a few sentences what this step should do differently, and what it needs from the step before it."
 PROMPT = "Write new advice for this step that meets the criticism and holds for other inputs. Reply with it alone."
@@ -72,7 +72,7 @@ class Symbolic:
         task = clipped(self._evaluator.task.instructions, 2000)
         outcome = f"Input: {clipped(episode.input, 1200)}\n{tuning.outcome_text(episode, self._evaluator.task)}"
         loss = self._meta.write({"Task": task, "Outcome": outcome, "Your turn": LOSS}, history)
-        calls = tuning.calls(episode)[-MOST_NODES:]
+        calls = tuning.calls(episode)[-MAX_NODES:]
         gradients = {call["site"]: "" for call in calls}
         gradient = ""
         for call in reversed(calls):

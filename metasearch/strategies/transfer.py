@@ -9,8 +9,8 @@ import numpy as np
 
 from metasearch.strategies.value_model import Prior
 
-MOST_RUNS = 50
-MOST_SAME_TASK_RUNS = 16
+MAX_RUNS = 50
+MAX_SAME_TASK_RUNS = 16
 SAME_TASK = 0.9  # the likeness from which a run is taken to be on this task
 TRUST = {"task": 0.8, "model": 0.7, "any": 0.5}
 
@@ -29,8 +29,8 @@ class Earlier(NamedTuple):
 
 def priors(runs: Sequence[Earlier]) -> list[Prior]:
     """A prior for each run on this task; one for this model's other tasks; and one for all other tasks."""
-    runs = sorted(runs, key=lambda run: -run.weight)[:MOST_RUNS]
-    same_task = [run for run in runs if run.likeness >= SAME_TASK][:MOST_SAME_TASK_RUNS]
+    runs = sorted(runs, key=lambda run: -run.weight)[:MAX_RUNS]
+    same_task = [run for run in runs if run.likeness >= SAME_TASK][:MAX_SAME_TASK_RUNS]
     other_tasks = [run._replace(effects=cache(run.effects)) for run in runs if run.likeness < SAME_TASK]
     same_model = [run for run in other_tasks if run.same_model]
     total = max(1, sum(run.weight for run in same_task))

@@ -8,7 +8,7 @@ from typing import Any
 
 from metasearch.design import Design
 from metasearch.design.edit import TUNING
-from metasearch.evaluation.trace import reply_in_words
+from metasearch.evaluation.trace import model_calls, reply_in_words
 from metasearch.evaluation.training import TaskInfo
 from metasearch.runtime.text import clipped
 from metasearch.space import Space
@@ -63,7 +63,7 @@ def advised(design: Design, advice: dict[str, str]) -> Design:
 
 
 def calls(episode: Episode, site: str | None = None) -> list[dict[str, Any]]:
-    return [call for call in episode.trace if "tool" not in call and site in (None, call.get("site"))]
+    return [call for call in model_calls(episode.trace) if site in (None, call.get("site"))]
 
 
 def sites(episodes: Sequence[Episode], further: Sequence[str] = ()) -> list[str]:

@@ -19,7 +19,7 @@ from metasearch.store import Trial
 from metasearch.strategies.features import FEATURE_GROUPS, Features, features
 from metasearch.strategies.scale import SPREAD_LABELS, Scale
 
-MOST_LABELS = 300  # the best-measured half and the latest half, so that a fit's time is bounded
+MAX_LABELS = 300  # the best-measured half and the latest half, so that a fit's time is bounded
 UNEXPLAINED = 0.15  # the share of the variance that no feature group accounts for
 REFITS = 3  # of the feature groups' weights
 STARTING_WEIGHT_LABELS = 2  # how many labels the starting values of those weights are worth
@@ -182,9 +182,9 @@ class ValueModel:
 
 
 def _labels_to_fit(scored: Sequence[Trial]) -> Sequence[Trial]:
-    if len(scored) <= MOST_LABELS:
+    if len(scored) <= MAX_LABELS:
         return scored
-    earlier = scored[: -MOST_LABELS // 2]
-    latest = scored[-MOST_LABELS // 2 :]
-    best_measured = sorted(earlier, key=lambda trial: -trial.rows)[: MOST_LABELS // 2]
+    earlier = scored[: -MAX_LABELS // 2]
+    latest = scored[-MAX_LABELS // 2 :]
+    best_measured = sorted(earlier, key=lambda trial: -trial.rows)[: MAX_LABELS // 2]
     return [*best_measured, *latest]

@@ -11,7 +11,7 @@ from metasearch.store import Trial
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.value_model import ValueModel
 
-MOST_OF_A_LIMIT = 1 / 3
+MAX_WARMUP_SHARE = 1 / 3
 BATCH = 4  # half of its picks seek good designs, and half bad ones
 KAPPA = 2.0  # standard deviations in a confidence bound
 CANDIDATES = 300
@@ -22,7 +22,7 @@ def warm_up(space: Space, history: History, rng: Random, designs: int) -> Propos
     """The next of up to `designs` warm-up designs, or None once warm-up is over."""
     proposed = [trial for trial in history.trials[1:] if trial.operator not in ("start", "archive")]
     search_has_begun = any(trial.operator != "warmup" for trial in proposed)
-    if history.used > MOST_OF_A_LIMIT or len(proposed) >= designs or search_has_begun:
+    if history.used > MAX_WARMUP_SHARE or len(proposed) >= designs or search_has_begun:
         return None
     parents = (str(history.trials[0].design_id),)
     for model, design in _single_model_designs(space, history.roles):

@@ -13,7 +13,7 @@ from metasearch.tasks.scorers import METRICS, OwnScorer
 from metasearch.tasks.tables import read_text
 from metasearch.tasks.user_code import code_digest, reporting
 
-MOST_REQUIREMENTS = 50  # for one row; each is a call of the judge
+MAX_REQUIREMENTS = 50  # for one row; each is a call of the judge
 
 
 class Marking(NamedTuple):
@@ -70,8 +70,8 @@ def check_rubrics(rubrics: dict[str, list[str]], inputs: list[str], has_targets:
             "The judge needs a requirement for every row. "
             'Pass --rubric "It is polite." for each, or give a rubric or target column.'
         )
-    if max(sizes) > MOST_REQUIREMENTS:
-        raise InputError(f"A row has {max(sizes):,} requirements. Give {MOST_REQUIREMENTS} at most: each is a call.")
+    if max(sizes) > MAX_REQUIREMENTS:
+        raise InputError(f"A row has {max(sizes):,} requirements. Give {MAX_REQUIREMENTS} at most: each is a call.")
 
 
 def _from_file(path: str, name: str) -> Marking:

@@ -19,7 +19,7 @@ from metasearch.tasks.task_files import Source, open_source
 from metasearch.tasks.tooling import open_toolbox
 
 DEFAULT_STEPS = 30
-MOST_STEPS = 1000
+MAX_STEPS = 1000
 _DESCRIPTIONS = {
     "label": "Classify the input.",
     "number": "Solve the problem.",
@@ -118,6 +118,6 @@ def _max_steps(options: TaskOptions, source: Source) -> int | None:
             raise InputError(f"--max-steps is for an environment, and {options.data} has none. Leave it out.")
         return None
     steps = source.defined.get("MAX_STEPS", DEFAULT_STEPS) if options.max_steps is None else options.max_steps
-    if not 1 <= steps <= MOST_STEPS:
-        raise InputError(f"--max-steps and MAX_STEPS must be from 1 to {MOST_STEPS:,}.")
+    if not 1 <= steps <= MAX_STEPS:
+        raise InputError(f"--max-steps and MAX_STEPS must be from 1 to {MAX_STEPS:,}.")
     return int(steps)

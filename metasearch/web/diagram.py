@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-MOST_STEPS = 24
-MOST_BRANCHES = 6
+MAX_STEPS = 24
+MAX_BRANCHES = 6
 
 
 class _TracedCall(NamedTuple):
@@ -34,12 +34,12 @@ def _steps(calls: list[_TracedCall]) -> list[FlowNode]:
             nodes += _steps(_descend(members, 1))
         elif all(len(each.order) > 2 for each in members):
             branches = [list(branch) for _, branch in groupby(members, key=lambda each: each.order[1])]
-            shown = [_steps(_descend(branch, 2)) for branch in branches[:MOST_BRANCHES]]
+            shown = [_steps(_descend(branch, 2)) for branch in branches[:MAX_BRANCHES]]
             nodes.append(FlowNode(branches=shown, left_out=len(branches) - len(shown)))
         else:
             nodes += [FlowNode(each.number, each.call) for each in members]
-    if len(nodes) > MOST_STEPS:
-        return [*nodes[:MOST_STEPS], FlowNode(left_out=len(nodes) - MOST_STEPS)]
+    if len(nodes) > MAX_STEPS:
+        return [*nodes[:MAX_STEPS], FlowNode(left_out=len(nodes) - MAX_STEPS)]
     return nodes
 
 

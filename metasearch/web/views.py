@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from metasearch import wording
-from metasearch.evaluation import economy
+from metasearch.evaluation import pareto
 from metasearch.evaluation.differences import row_differences, source_diff
 from metasearch.evaluation.effects import module_effects
 from metasearch.store import Run, Store, Trial, leader, queries
@@ -72,7 +72,7 @@ class Views:
         if scored:
             leading = leader(scored)
             link = partial(self.links.design, run.id)
-            front = economy.front(scored)
+            front = pareto.front(scored)
             figures = {
                 "progress": charts.progress(run, scored, leading, link),
                 "front": charts.front(run, scored, front, link),

@@ -36,23 +36,30 @@ class Ceilings:
 
 
 def front(trials: Sequence[Trial]) -> list[Trial]:
-    """The Pareto front, cheapest first. A score counts less one standard error, and the leader is always on it."""
+    """The Pareto front, cheapest first. It goes by score minus one standard error, and always holds the leader."""
     scored = [trial for trial in trials if trial.score is not None and trial.status != "failed"]
-    ahead = leader(trials)
+    best = leader(trials)
     found: list[Trial] = []
-    for trial in sorted(scored, key=lambda trial: (trial.cost, trial is not ahead, -_lower_bound(trial))):
-        if trial is ahead or _lower_bound(trial) > max(map(_lower_bound, found), default=-math.inf):
+    for trial in sorted(scored, key=lambda trial: (trial.cost, trial is not best, -_lower_bound(trial))):
+        beats_cheaper = all(_lower_bound(trial) > _lower_bound(cheaper) for cheaper in found)
+        if trial is best or beats_cheaper:
             found.append(trial)
     return found
 
 
 def undominated(trials: Sequence[Trial], ceilings: Ceilings) -> list[Trial]:
     """The designs within `ceilings` that no other beats in score, cost and latency at once. The best is first."""
-    ahead = leader(trials)
+    best = leader(trials)
     found: list[Trial] = []
-    within = [t for t in trials if t.rows and t.status != "failed" and ceilings.excess(t.cost, t.latency) <= 1]
-    over = [trial for trial in within if trial.status == "over" and _lower_bound(trial) > _lower_bound(ahead)]
-    for trial in sorted(within, key=lambda t: (t not in over, t is not ahead, -_lower_bound(t), t.cost)):
+    scored = [trial for trial in trials if trial.rows and trial.status != "failed"]
+    affordable = [trial for trial in scored if ceilings.excess(trial.cost, trial.latency) <= 1]
+
+    def rank(trial: Trial) -> tuple[bool, bool, float, float]:
+        """The leader is first, unless only the run's own ceilings kept a better design from the lead."""
+        deserves_lead = trial.status == "over" and _lower_bound(trial) > _lower_bound(best)
+        return not deserves_lead, trial is not best, -_lower_bound(trial), trial.cost
+
+    for trial in sorted(affordable, key=rank):
         if not any(other.cost <= trial.cost and other.latency <= trial.latency * SAME_LATENCY for other in found):
             found.append(trial)
     return found
