@@ -36,6 +36,7 @@ def data():
     return letters.write_csv("letters.csv", letters.rows(48))
 
 
+@pytest.mark.lengthy
 def test_a_comparison_pauses_goes_on_and_finds_the_better_strategy(cli, server, worker, data):
     compare = [
         "compare",
