@@ -17,7 +17,7 @@ class Line(NamedTuple):
 
 def headline(result: dict[str, Any]) -> str:
     if result["status"] == "paused":
-        return f"Paused: {result['stop_reason']}."
+        return f"Paused: {result['stop_reason'].rstrip('.')}."
     if result["status"] == "open":
         leader = result["winner"]
         score = f"{percent(leader['validation_score'])} on {count(leader['validation_rows'], 'validation row')}"

@@ -107,7 +107,7 @@ class Loopback(ThreadingHTTPServer):
 
 
 def text_of(request):
-    return "\n".join(message["content"] for message in request["messages"])
+    return "\n".join(message.get("content") or "" for message in request["messages"])
 
 
 class _Handler(BaseHTTPRequestHandler):

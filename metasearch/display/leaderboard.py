@@ -14,7 +14,7 @@ WIDTH = 51
 def show_leaderboard(out: Console, comparison: dict[str, Any], home: Home) -> None:
     out.print()
     if comparison["status"] == "paused":
-        out.print(text(f"Paused: {comparison['stop_reason']}.", "bold yellow"))
+        out.print(text(f"Paused: {comparison['stop_reason'].rstrip('.')}.", "bold yellow"))
         out.print("Run the command again to go on. The searches that have ended are kept.")
         return
     columns, lines = leaderboard_table(comparison)
