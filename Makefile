@@ -8,19 +8,25 @@ INSTALL ?= $(BIN)/pip install --no-compile
 # Packages are compiled as they are first imported. Without this, every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test lint engines bench install lock
+.PHONY: demo check test all-tests model lint engines bench install lock
 
-demo: install
-	$(BIN)/python -m metasearch.models.weights
+demo: model
 	$(BIN)/metasearch search orders --time 5m
 	@echo; echo "To put metasearch on your PATH:  . $(BIN)/activate"
 
 # The quick tier: lint, types, and the tests that need no more than the in-memory model client.
 check: lint
-	$(PYTEST) -m "not (slow or embedded or end_to_end or lengthy)"
+	$(PYTEST) -m "not (slow or embedded or end_to_end or lengthy or heavy)"
 
-test: lint
+# Some tests wait on the clock, so lint and the model's download run beside them.
+test: install
+	@$(MAKE) --no-print-directory --jobs 3 lint model all-tests
+
+all-tests: install
 	$(PYTEST)
+
+model: install
+	$(BIN)/python -m metasearch.models.weights
 
 lint: install
 	$(BIN)/ruff check .

@@ -68,7 +68,7 @@ def use_stand_ins(monkeypatch, real_sandbox):
 def _one_core(request):
     """A test whose threads are all in one interpreter takes a third less time when they share a core."""
     cores = sorted(os.sched_getaffinity(0))
-    if not any(map(request.node.get_closest_marker, ("end_to_end", "embedded", "slow"))):
+    if not any(map(request.node.get_closest_marker, ("end_to_end", "embedded", "slow", "lengthy"))):
         worker_number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
         os.sched_setaffinity(0, [cores[worker_number % len(cores)]])
     yield

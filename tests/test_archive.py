@@ -126,7 +126,7 @@ def test_a_design_that_quotes_a_row_is_withheld(cli, server, models, data):
     assert "def workflow" in cli("archive", "show", "--runs-dir", "other").out
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_row_leaves_neither_through_another_run_nor_through_a_diff(cli, server, models, data):
     cli("search", data, *models, "--max-designs", 2, "--warmup", 0)
     archive = metasearch.Archive()
@@ -160,7 +160,7 @@ def test_a_start_design_that_crashes_is_named_in_the_verdict(cli, models, data):
     assert "The --start design crashed" in cli("search", data, *models, "--start", "crash.py", "--max-designs", 3).out
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_an_imported_winner_is_scored_anew_and_reaches_the_meta_agent(cli, server, models, data, result, database):
     cli("archive", "export")
     here = "--runs-dir", "here", "--db", database()

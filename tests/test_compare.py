@@ -36,7 +36,7 @@ def data():
     return letters.write_csv("letters.csv", letters.rows(48))
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_comparison_pauses_goes_on_and_finds_the_better_strategy(cli, server, worker, data):
     compare = [
         "compare",

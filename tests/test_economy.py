@@ -136,7 +136,7 @@ def test_without_racing_every_design_meets_every_row(cli, worker, data):
         assert (entry["rows"], entry["score"]) == (14, pytest.approx(sum(scores) / 14, abs=1e-4))
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_designs_race_side_by_side_at_high_concurrency_and_resume_alike_at_low(cli, server, worker, data):
     search = ["search", data, *worker, "--strategy", "random", "--space", "one_call", "--concurrency", 32]
 

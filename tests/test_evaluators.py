@@ -78,7 +78,7 @@ def stride(request):
     return request.param
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_maths_references(shared_data, maths_sandbox, stride):  # F20
     task, rows = every_row("math", shared_data)
     grader = Grader(task, maths_sandbox)
@@ -91,7 +91,7 @@ def test_maths_references(shared_data, maths_sandbox, stride):  # F20
 
 
 @pytest.mark.parametrize(("name", "size"), [("humaneval", 164), ("mbpp", 427)])
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_code_references(shared_data, sandbox, stride, name, size):
     task, rows = every_row(name, shared_data)
     grader = Grader(task, sandbox)

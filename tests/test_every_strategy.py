@@ -50,7 +50,7 @@ def record(runs_dir):
 
 
 @pytest.mark.parametrize("strategy", EVERY)
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_it_repeats_through_an_outage_and_never_sees_held_out_rows(cli, server, models, data, strategy):
     server.script = capable
     search = ["search", data, *models, "--strategy", strategy, "--max-designs", 3, "--hold", "--json", "--runs-dir"]

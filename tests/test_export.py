@@ -91,7 +91,7 @@ def test_an_export_runs_as_a_script_and_can_be_evaluated(cli, server, models, wo
     assert (evaluation["design"], evaluation["score"], evaluation["rows"]) == (result["winner"]["id"], 1, 120)
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_an_export_can_be_pointed_at_another_model(cli, server, models, data):
     agent = runpy.run_path(search_with(cli, server, models, data, letters.SPELLING_REPLY)["export"])
 
@@ -193,7 +193,7 @@ def test_an_export_is_lint_free_says_where_it_came_from_and_serves_many_inputs_a
     assert subprocess.run(lint, capture_output=True, text=True).stdout.strip() == "All checks passed!"
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_model_written_code_runs_in_a_child_with_limits_and_no_keys(cli, server, worker, data):
     design = save("d.py", "def workflow(ctx): return ctx.python(ctx.llm(ctx.task))")
     cli("search", data, *worker, "--start", design, "--max-designs", 2, "--strategy", "random", "--metric", "exact")

@@ -69,7 +69,7 @@ def count(word: str, letter: str) -> int:
     return word.count(letter)
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_run_with_python_tools_pauses_resumes_and_uses_them_again(cli, server, flags):
     server.script = lambda request: Failure(401, "no") if len(server.requests) > 10 else tool_user(request)
     assert metasearch.search(letters.rows(48), tools=[count], max_designs=2, **flags).status == "paused"

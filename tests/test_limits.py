@@ -53,7 +53,7 @@ def test_a_dry_run_shows_what_a_budget_buys_and_touches_nothing(cli, server, mod
     assert (server.requests, os.listdir()) == ([], [data.name])
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_the_token_limit_holds(cli, models, data):
     result = cli("search", data, *models, "--max-total-tokens", 15_000, "--json").json
 
@@ -74,7 +74,7 @@ def test_time_ends_a_search_and_a_call_that_hangs_costs_only_its_own_test_row(cl
     assert 0 < result["test_rows"] < 30
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_slow_start_shrinks_the_plan_and_does_not_cancel_it(worker, server, data, tmp_path):
     model = ModelOptions("openai/worker", server.url, (1, 2))
     settings = Settings(TaskOptions(str(data)), model, limits=Limits(seconds=3600, designs=6))
@@ -84,7 +84,7 @@ def test_a_slow_start_shrinks_the_plan_and_does_not_cancel_it(worker, server, da
     assert (result["designs"], result["test_rows"]) == (6, 30)
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_design_whose_calls_cannot_fit_does_not_end_the_search(cli, server, models, data):
     traced = [row.input for row in split(read_task(TaskOptions(str(data)))).train[:2]]
     code = f"def workflow(ctx):\n    return ctx.llm(ctx.task * (1 if ctx.task in {traced!r} else 20_000))"

@@ -81,7 +81,7 @@ def test_over_http_only_the_calls_that_the_policy_allows_arrive(cli, worker, url
     assert Path("ok").exists() and not Path("bad").exists()
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_server_that_dies_pauses_the_run_and_is_no_score(cli, worker):
     design, data = (
         save("d.py", "def workflow(ctx): return ctx.call('crash')"),

@@ -51,7 +51,7 @@ def test_solutions_come_from_training_rows_that_a_design_got_right(cli, server, 
         assert snapshots == {archive.searches()[0].snapshot_id}
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_bootstrapping_keeps_to_a_tenth_of_a_limit_and_stops_if_it_finds_nothing(cli, server, worker, data):
     def teaching(*flags):
         server.requests.clear()

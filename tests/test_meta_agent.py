@@ -30,7 +30,7 @@ def trials(result):
 
 
 @pytest.mark.parametrize("rubbish", ["I would think step by step.", "<agent><step/></agent>", Answer(None, "length")])
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_meta_model_that_never_writes_code_costs_little_and_stalls_nothing(cli, server, models, data, rubbish):
     server.script = letters.world(lambda request: rubbish)
 
@@ -83,7 +83,7 @@ def test_code_that_copies_training_rows_is_flagged(cli, server, models, data):
     assert "The winner's code holds 5 training rows" in finished.err
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_results_feed_the_next_brief(cli, server, models, data):
     ideas = (block(f"GUIDANCE = 'Hint number {n}.'").replace("An idea", f"Idea {n}") for n in range(99))
     server.script = letters.world(lambda request: next(ideas))

@@ -54,7 +54,7 @@ def planner(text):
     return f"```python\ndef planning(ctx):\n    return {text!r}\n```"
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_tpe_gathers_on_the_module_and_the_knob_that_score():
     space, trials = load_space(metric="label"), []
     for step in range(50):
@@ -146,7 +146,7 @@ def test_a_child_that_loses_its_minibatch_meets_no_validation_row_and_steps_take
     assert "Correct answer: " in text_of(server.to("writer")[0])
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_gepa_merges_what_two_lines_changed(search, server):
     """Advice for one step mends some words, and for the other, the others. Only the merge has both."""
 
@@ -208,7 +208,7 @@ def test_no_sampled_graph_has_a_cycle_and_an_edges_gradient_is_included_less_its
         assert set(gradient) <= {0.5, -0.5, 0}
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_the_edge_from_a_lying_agent_to_the_output_falls(search, server, monkeypatch):
     monkeypatch.setattr(gptswarm, "BATCHES", 15)
     honest = re.compile("Work this out|State the principle|Name the trap")
@@ -350,7 +350,7 @@ def test_an_edit_made_in_one_round_is_in_force_in_the_next_rounds_editor(search,
 
 
 @pytest.mark.parametrize("strategy", ["aflow", "gptswarm", "dylan", "knapsack"])
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_users_design_with_helpers_of_its_own_and_a_wide_concurrency_break_nothing(search, server, strategy):
     Path("own.py").write_text("def answer(ctx): return ctx.llm(ctx.task)\ndef workflow(ctx): return answer(ctx)")
     server.script = lambda request: (

@@ -125,7 +125,7 @@ def test_a_run_that_its_meta_model_paused_can_be_finished_without_it(cli, server
     assert cli("finish", "--json").json["test_rows"] == 30
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_the_users_own_design_is_raced_first_and_tested_beside_the_winner(cli, server, models, data):
     start = save("mine.py", documented("designs.md", "python"))
 

@@ -104,7 +104,7 @@ def test_full_evaluation_scores_everything_and_takes_the_highest_mean():
     assert (winner, set(map(len, heats))) == (table.mean(axis=1).argmax(), {60})
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_on_published_outcomes_little_is_lost_with_few_episodes(shared_data):
     losses, shares = matrices.trials(matrices.read(shared_data / "matrices" / "swebench_verified.csv"), 12, seed=7)
     assert losses.mean() < 1.5

@@ -194,7 +194,7 @@ def test_the_killed_run_resumes_to_a_verdict(stored, server):
     assert [sent for sent in server.to("worker") if sent["temperature"] == 0 and sent["messages"] in paid_for] == []
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_the_held_run_finishes_with_the_verdict_that_the_release_gives(stored):
     stored.check("finish", "run", "status", "verdict", "gain.mean", "test_rows", "winner.id", "winner.test_score")
 
@@ -305,7 +305,7 @@ def test_an_old_export_is_evaluated(release, name):
     release.check(name, "design", "status", "score", "rows", "failed", "calls")
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_search_starts_from_an_old_export(release):
     release.check("start", "status", "verdict", "winner.id", "start.id", "start.test_score")
 

@@ -97,7 +97,7 @@ def test_a_changed_file_is_not_resumed(cli, server, models, data):
     assert "has changed since" in cli("resume", status=2).err
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_ctrl_c_after_a_failed_proposal_resumes_to_the_same_counts(cli, server, models, data):
     def search(folder, interrupt_at, status):
         server.requests.clear()
@@ -135,7 +135,7 @@ def test_a_full_disk_pauses_the_run(cli, server, models, data, unbroken, monkeyp
     assert record("runs") == record("unbroken")
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_larger_budget_extends_a_finished_run_and_its_verdict_is_reused(cli, server, worker, data):
     first = cli("search", data, *worker, "--strategy", "random", "--budget", 0.009, "--json").json
 
@@ -151,7 +151,7 @@ def test_a_larger_budget_extends_a_finished_run_and_its_verdict_is_reused(cli, s
     assert "verdict is reused" in extended.err
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_three_designs_and_then_two_more_are_the_five_of_one_run(cli, server, models, data):
     flags = [*models, "--warmup", 0, "--max-designs"]
     cli("search", data, *flags, 5, "--runs-dir", "unbroken")
@@ -161,7 +161,7 @@ def test_three_designs_and_then_two_more_are_the_five_of_one_run(cli, server, mo
     assert record("runs") == record("unbroken")
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_two_searches_share_an_archive(server, data):
     """Both make the same calls at the same time, and so race to store them."""
     model = ModelOptions("openai/worker", server.url, (1, 2))

@@ -55,7 +55,7 @@ MISSES = {"learn_misses": [[text, float(easy)] for text, easy in tasks(24, 0)]}
 RECORD = {"learn_record": [[text, "9", float(easy)] for text, easy in tasks(24, 0)]}
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_router_makes_one_call_keeps_near_its_share_and_beats_chance():
     routed = [(asked("router", "share", "0.2", text, MISSES), easy) for text, easy in tasks(60, 1)]
     strong = [easy for calls, easy in routed if calls == ["default"]]
@@ -103,7 +103,7 @@ def test_a_cascade_is_billed_for_every_stage_that_it_tried(cli, server, two_tier
     assert result["spent_usd"] == pytest.approx(server.bill)
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_the_front_shows_what_each_dollar_buys_and_a_new_limit_needs_no_new_search(cli, server, two_tiers):
     Path("mine").mkdir()
     Path("mine/default.toml").write_text('[include]\nworkflow = ["tier"]\nplanning = []\nmemory = []\ntools = []')

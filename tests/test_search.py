@@ -45,7 +45,7 @@ def test_a_design_that_only_the_meta_model_can_write_wins_and_the_spend_is_the_s
     assert json.loads(Path("runs", result["run"], "result.json").read_text()) == result
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_without_the_meta_model_nothing_in_that_world_gains(cli, server, models, data):
     result = cli("search", data, *models, "--strategy", "random", "--max-designs", 4, "--json").json
 
@@ -105,7 +105,7 @@ def test_held_out_rows_reach_neither_the_meta_model_nor_memory(cli, server, mode
         assert {word for word in held_out if word in text_of(request)} <= {letters.asked_word(request)}
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_test_rows_are_seen_last_and_only_by_winner_and_baseline(cli, server, models, data):
     result = cli("search", data, *models, "--max-designs", 6, "--json").json
 
@@ -125,7 +125,7 @@ def test_a_second_run_is_told_that_the_test_rows_were_opened_before(cli, models,
     assert "opened these test rows too" in second.err
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_an_earlier_winner_is_tried_first_and_scored_again(cli, server, models, data):
     first = cli("search", data, *models, "--max-designs", 2, "--json").json
     other = letters.write_csv("other.csv", letters.rows(104)[56:])
@@ -170,7 +170,7 @@ def test_an_earlier_winner_that_holds_this_tasks_rows_is_not_imported(cli, serve
     assert "archive" not in {entry["operator"] for entry in cli("archive", "list", "--json").json}
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_luck_on_validation_is_not_reported_as_a_gain(cli, server, worker, data):
     coin = random.Random(0)
     server.script = lambda request: f"Answer: {letters.asked_word(request).count('r') + coin.randrange(2)}"

@@ -86,7 +86,7 @@ def test_any_module_fits_any_workflow(workflow):
         assert runs_code(design.source) == (choice["tools"] in ("python", "alita") or workflow == "codeact")
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_every_knob_value_runs_and_keeps_its_modules_name():
     for slot, modules in SPACE.modules.items():
         for name in modules:

@@ -162,7 +162,7 @@ def made_up_score(factors):
     return 0.2 + sum(effects.get(factors[slot], 0) for slot in SLOTS)
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_long_warm_up_covers_every_pair_then_seeks_good_and_bad_designs_and_teaches_the_value_model():
     trials = [trial({}, 0.2)]
     while proposal := warm_up(SPACE, History(list(trials)), Random(len(trials)), 45):

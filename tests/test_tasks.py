@@ -50,7 +50,7 @@ def test_every_way_of_saving_gives_the_same_rows(name, content):
 
 @given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\r\ufeff")))
 @example("\x1b[31m \u2028 é" * 50)
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_utf8_is_never_taken_for_another_encoding(text):
     Path("t.txt").write_bytes(text.encode())
     assert read_text(Path("t.txt")) == text

@@ -31,7 +31,7 @@ def data():
     return letters.write_csv("letters.csv", letters.rows(48))
 
 
-@pytest.mark.lengthy
+@pytest.mark.heavy
 def test_a_search_finds_a_design_that_uses_the_documented_tool_and_its_export_takes_it(cli, server, models, data):
     tools = save("tools.py", documented("tools.md", "python"))
     server.script = lambda request: "No code." if request["model"] == "writer" else tool_user(request)
