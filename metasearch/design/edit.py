@@ -8,6 +8,7 @@ from functools import lru_cache, reduce
 from metasearch.design.source import Definition, defined_names, definitions, reachable, render
 
 TUNING = "TUNING"  # the constant from which `ctx` reads each function's advice and demonstrations
+REWRITTEN_PROMPT = "REWRITTEN_PROMPT"  # the constant that takes the place of the task's text in `ctx.instructions`
 
 
 def merge(*sources: str) -> str:
@@ -51,8 +52,14 @@ def _replace(old: Sequence[Definition], new: Sequence[Definition]) -> list[Defin
 def _render_needed(pool: Sequence[Definition]) -> str:
     """Whatever `workflow` does not need is left out, and the order depends on the content alone."""
     roots = [part for part in pool if not part.binds or TUNING in part.binds or _registers_itself(part, pool)]
+    roots += [part for part in pool if REWRITTEN_PROMPT in part.binds and not _is_empty(part)]
     roots += [part for part in pool if "workflow" in part.binds]
     return render(reachable(pool, roots))
+
+
+def _is_empty(assignment: Definition) -> bool:
+    value = getattr(assignment.node, "value", None)
+    return isinstance(value, ast.Constant) and not value.value
 
 
 def _survives(part: Definition, replaced: set[str], new: Sequence[Definition]) -> bool:

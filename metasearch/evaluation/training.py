@@ -28,6 +28,7 @@ class TaskInfo:
     max_steps: int | None
     tools: Mapping[str, str]  # each one's description, by name
     rubric: tuple[str, ...]  # the requirements that a judge checks on every row
+    kept: tuple[str, ...] = ()  # passages of the instructions that every rewrite must retain
 
     @staticmethod
     def of(task: Task) -> "TaskInfo":
@@ -41,6 +42,7 @@ class TaskInfo:
             max_steps=task.max_steps,
             tools=dict(task.tools.descriptions),
             rubric=tuple(task.rubrics.get("", ())),
+            kept=task.kept,
         )
 
 

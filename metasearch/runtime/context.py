@@ -103,7 +103,7 @@ class Context:
     ) -> Response:
         """Make one model call. The response has `text`, `tool_calls`, `truncated`, `refused` and `message`."""
         site = self._site()
-        conversation = _tuned(read_messages(_turns(messages)), self.tuning.get(site, {}))
+        conversation = _tuned(read_messages(_turns(messages)), self.tuning.get(site, {}), self.instructions)
         request = Request(
             messages=conversation,
             temperature=None if temperature is None else float(temperature),
@@ -246,16 +246,22 @@ def _turns(prompt: Prompt) -> list[Mapping[str, Any]]:
     return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
 
 
-def _tuned(messages: tuple[Message, ...], tuning: Mapping[str, Any]) -> tuple[Message, ...]:
-    """A conversation with one function's advice after its instructions, and its demonstrations after those."""
+def _tuned(messages: tuple[Message, ...], tuning: Mapping[str, Any], prompt: str) -> tuple[Message, ...]:
+    """A conversation with one function's own instruction, then its advice, and then its demonstrations.
+
+    The instruction replaces the task's `prompt` within the system message, or else that whole message.
+    """
     if not tuning:
         return messages
     system = Message("system", "")
     if messages and messages[0].role == "system":
         system = messages[0]
         messages = messages[1:]
+    text = system.text
+    if instruction := tuning.get("instruction"):
+        text = text.replace(prompt, instruction, 1) if prompt and prompt in text else instruction
     tuned = []
-    if instructions := "\n\n".join(filter(None, [system.text, tuning.get("advice")])):
+    if instructions := "\n\n".join(filter(None, [text, tuning.get("advice")])):
         tuned.append(replace(system, content=instructions))
     for question, answer in tuning.get("demos", ()):
         tuned += [Message("user", question), Message("assistant", answer)]

@@ -7,6 +7,7 @@ import random
 import sys
 import types
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from metasearch.runtime.context import DESIGN_FILE, Context
@@ -21,6 +22,8 @@ def run_design(job: Job, ask: Handler) -> str:
     sys.modules.setdefault(name, types.ModuleType(name))  # dataclasses look their module up
     namespace: dict[str, Any] = {"__name__": name, "__builtins__": _builtins_with_own_random(job.task)}
     exec(_compiled(job.source), namespace)
+    if prompt := namespace.get("REWRITTEN_PROMPT"):
+        job = replace(job, instructions=str(prompt))
     ctx = Context(job, ask, namespace.get("TUNING", {}))
 
     def reply() -> str:

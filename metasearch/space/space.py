@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from metasearch.design import Design, DesignError, graft, knobs, merge
-from metasearch.design.edit import TUNING
+from metasearch.design.edit import REWRITTEN_PROMPT, TUNING
 from metasearch.design.knobs import knob_defaults
 from metasearch.design.source import defined_names, definitions, digest, parse, reachable
 
@@ -41,6 +41,9 @@ class Module:
 
 
 class Space:
+    # In such a space a design is shipped code with other texts and knobs, so no model-written code is run.
+    prompts_only = False
+
     def __init__(self, frame: str, known: list[Module], offered: list[Module]) -> None:
         """A search draws on the `offered` modules. All `known` ones are recognised by name; the shipped come first."""
         self._frame = frame
@@ -72,9 +75,12 @@ class Space:
         child = Design(merge(self._frame, library, design.source, *blocks))
         written = defined_names(part for block in blocks for part in definitions(block))
         kept = defined_names(definitions(child.source))
-        if written and not written & kept:
+        if written - {REWRITTEN_PROMPT} and not written & kept:
             raise DesignError(f"workflow never uses {', '.join(sorted(written))}, so nothing changes")
         return child
+
+    def check_allowed(self, design: Design) -> None:
+        """Raise `DesignError` if the design may not be run in this space."""
 
     def takes_modules(self, design: Design) -> bool:
         """Whether the design reaches the slots through the frame's unchanged helpers. A user's design may not."""
@@ -96,6 +102,8 @@ class Space:
             fingerprint = self._fingerprint(design.source, slot)
             factors[slot] = self._names.get(fingerprint, f"new-{fingerprint[:4]}") if fingerprint else NONE
         factors |= {knob.name: repr(knob.value) for knob in knobs(design.source)}
+        if prompt := constant(design.source, REWRITTEN_PROMPT, ""):
+            factors["prompt"] = digest([ast.Constant(str(prompt))])[:6]
         if guidance(design):
             factors["guidance"] = digest([ast.Constant(guidance(design))])[:4]
         if tuning := constant(design.source, TUNING, None):
@@ -105,7 +113,7 @@ class Space:
     def describe(self, factors: Mapping[str, str]) -> str:
         """A design in a few words, such as "direct + retrieved(k=5) + calculator". Only changed knobs are named."""
         words = [self._describe_slot(slot, factors) for slot in SLOTS if factors[slot] != NONE]
-        words += [f"{name} {factors[name]}" for name in ("guidance", "tuning") if name in factors]
+        words += [f"{name} {factors[name]}" for name in ("prompt", "guidance", "tuning") if name in factors]
         return " + ".join(words)
 
     def _describe_slot(self, slot: str, factors: Mapping[str, str]) -> str:
@@ -164,7 +172,9 @@ def assigned(design: Design, name: str, value: object) -> Design:
 
 
 def _literal(value: object, indent: str = "") -> str:
-    """A line for each item of a long list or dict. Strings stay whole, so the size stays near that of `repr`."""
+    """A line for each item of a long list or dict, and for each line of a text. Texts within those stay whole."""
+    if isinstance(value, str) and "\n" in value and not indent:
+        return "(\n" + "".join(f"    {line!r}\n" for line in value.splitlines(keepends=True)) + ")"
     if len(repr(value)) <= 100 or not isinstance(value, list | dict):
         return repr(value)
     inner = f"{indent}    "

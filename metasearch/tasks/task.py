@@ -42,6 +42,7 @@ class Task:
     max_steps: int | None = None
     examples: dict[str, Any] = field(default_factory=dict)  # by input, for an environment or a scorer that wants them
     code: tuple[str, ...] = ()  # digests of the user's task file and scorer
+    kept: tuple[str, ...] = ()  # passages of the instructions that every rewrite must retain
 
     @cached_property
     def answers(self) -> AnswerFormat:

@@ -1,0 +1,40 @@
+"""A design's prompt: read it, rewrite it, and hold on to the passages that the user marked to keep."""
+
+import re
+from collections.abc import Sequence
+
+from metasearch.design import Design
+from metasearch.design.edit import REWRITTEN_PROMPT
+from metasearch.space.space import assigned, constant
+
+_KEEP_TAG = re.compile(r"</?keep>", re.I)
+
+
+def prompt_of(design: Design, instructions: str) -> str:
+    """What `ctx.instructions` holds for this design, on a task with these instructions."""
+    return str(constant(design.source, REWRITTEN_PROMPT, "")) or instructions
+
+
+def with_prompt(design: Design, prompt: str, instructions: str) -> Design:
+    """`design` with another prompt. With the task's own instructions, it is the design that has no rewritten one."""
+    text = without_tags(prompt).strip()
+    return assigned(design, REWRITTEN_PROMPT, "" if text == instructions else text)
+
+
+def reads_prompt(design: Design) -> bool:
+    """Whether a rewritten prompt could change what the design sends."""
+    return ".instructions" in design.source
+
+
+def without_tags(text: str) -> str:
+    return _KEEP_TAG.sub("", text)
+
+
+def with_tags(prompt: str, kept: Sequence[str]) -> str:
+    for passage in kept:
+        prompt = prompt.replace(passage, f"<keep>{passage}</keep>", 1)
+    return prompt
+
+
+def missing_passages(text: str, kept: Sequence[str]) -> list[str]:
+    return [passage for passage in kept if passage not in text]
