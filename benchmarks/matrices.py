@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.figures import interval
-from metasearch.evaluation.racing import Batch, Candidate, Standings
+from metasearch.evaluation.candidates import Batch, Candidate
+from metasearch.evaluation.racing import Standings
 
 MATRICES = ("swebench_verified", "humaneval_agents", "terminal_bench_2")
 UNTUNED = "terminal_bench_2_pass_rate"
@@ -41,7 +42,7 @@ def race(table: np.ndarray) -> tuple[int, int]:
             run(batch)
     while batches := standings().finals_batches():
         run(batches[0])
-    return standings().winner() or 0, sum(map(len, met))
+    return standings().leader() or 0, sum(map(len, met))
 
 
 def trials(matrix: np.ndarray, repeats: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

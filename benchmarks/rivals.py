@@ -9,9 +9,9 @@ from typing import NamedTuple
 from metasearch.design import Design, knobs, set_knob
 from metasearch.space import SLOTS, Factors, Space
 from metasearch.store import Trial
-from metasearch.strategies import History, Proposal
+from metasearch.strategies import History, Proposal, bandit
 from metasearch.strategies.agentswift import CANDIDATES, WARM_UP, selection_probabilities, uncertainty
-from metasearch.strategies.mcts import PARENTS, Mcts, bandit
+from metasearch.strategies.mcts import PARENTS, Mcts, Model
 from metasearch.strategies.operators import OPERATORS
 from metasearch.strategies.tpe import Tpe
 from metasearch.strategies.value_model import Prediction, ValueModel
@@ -57,8 +57,8 @@ def _parts(space: Space) -> list[tuple[str, str]]:
 class Default(Mcts):
     """`mcts` with its code operators alone."""
 
-    def operator_weights(self, history: History, rng: Random) -> dict[str, float]:
-        return bandit(list(OPERATORS), history, rng)
+    def operator_weights(self, history: History, parent: Trial, rng: Random) -> dict[str, float]:
+        return bandit.draws(OPERATORS, history, rng)
 
 
 class Flat(Default):
@@ -70,24 +70,24 @@ class Flat(Default):
         self._drawn = rng.choices(history.scored, odds, k=PARENTS)
         return super().ask(history, rng)
 
-    def parents(self, history: History, model: ValueModel) -> list[Trial]:
+    def parents(self, history: History, model: Model) -> list[Trial]:
         return self._drawn
 
 
 class Greedy(Default):
     """The parent is always the design that the value model rates highest."""
 
-    def parents(self, history: History, model: ValueModel) -> list[Trial]:
+    def parents(self, history: History, model: Model) -> list[Trial]:
         return [max(history.scored, key=lambda trial: model.estimates[trial.design_id].score)]
 
 
 class WithTpe(Default):
     """TPE has the turn whenever its draw in the bandit is the highest, as the meta-agent does."""
 
-    def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
+    def _expand(self, history: History, model: Model, rng: Random) -> Proposal | None:
         led = [trial.status == "led" for trial in history.by("tpe")]
         draw = rng.betavariate(1 + sum(led), 1 + len(led) - sum(led))
-        wins = draw > max(self.operator_weights(history, rng).values())
+        wins = draw > max(self.operator_weights(history, history.start, rng).values())
         return Tpe(self._space).ask(history, rng) if wins else super()._expand(history, model, rng)
 
 
@@ -108,7 +108,7 @@ class NoValueModel(Default):
     def model(self, history: History) -> ValueModel:
         return _Blank(history)
 
-    def forecast(self, proposal: Proposal, model: ValueModel) -> Proposal:
+    def forecast(self, proposal: Proposal, model: Model, history: History) -> Proposal:
         return proposal
 
 

@@ -2,10 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError, LimitReached
@@ -18,25 +17,80 @@ from metasearch.loop.records import stored_settings
 from metasearch.loop.result import search_result
 from metasearch.loop.search import Search
 from metasearch.store import Run, Trial, total_usd
-from metasearch.strategies import Proposal, prompts
+from metasearch.strategies import Options, Proposal, authors, briefs
+from metasearch.strategies.briefs import Form
 from metasearch.strategies.copying import check_no_held_out_rows
+from metasearch.strategies.investigation import Investigation
 from metasearch.strategies.mcts import next_parent
-from metasearch.strategies.replies import read_reply
-from metasearch.strategies.value_model import ValueModel
+from metasearch.strategies.replies import read_code, read_prompt
 from metasearch.tasks.tables import read_text
 
 
-def brief(name: str | None, parent_id: str | None, home: Home, observer: Observer) -> dict[str, Any]:
-    """What the meta-model would be sent next. Tracing the parent on training rows may cost a few calls."""
+class WantedRows(NamedTuple):
+    rows: Sequence[int] = ()  # to show whole. With none, the other fields choose rows to list.
+    outcome: str = "any"
+    contains: str = ""
+    offset: int = 0
+
+
+def brief(
+    name: str | None, parent_id: str | None, home: Home, observer: Observer, form: Form | None = None
+) -> dict[str, Any]:
+    """What the meta-model would be sent next. Finding the parent's failures may cost some calls."""
     with _reopened(name, home, observer) as loop:
         loop.finish_races()
+        loop.choose_races()
         parent = _parent(loop, parent_id)
-        text = loop.meta.brief(parent, loop.history, Random(len(loop.trials))) + _budget_note(loop, parent)
+        forms = authors.forms(loop.meta, parent, loop.history)
+        if form and form not in forms:
+            why = "--space prompt runs no new code" if form == "code" else "the parent never reads ctx.instructions"
+            raise InputError(f"--write {form} cannot be used, since {why}. Leave it out.")
+        form = form or forms[0]
+        body, heading, request = authors.brief(form, loop.meta, parent, loop.history).rpartition("# Your turn\n")
         return {
             "run": loop.session.run.id,
             "parent": parent.design_id,
-            "system": prompts.SYSTEM,
-            "brief": text,
+            "write": form,
+            "system": briefs.SYSTEMS[form],
+            "brief": body + heading + _budget_note(loop, parent) + request,
+        }
+
+
+def traces(
+    name: str | None, parent_id: str | None, home: Home, observer: Observer, wanted: WantedRows
+) -> dict[str, Any]:
+    """List training rows, or show whole traces on some. Only a row that the parent has not tried costs a call."""
+    with _reopened(name, home, observer) as loop:
+        parent = _parent(loop, parent_id)
+        investigation = _investigation(loop, parent)
+        try:
+            texts = [investigation.read_row(row) for row in wanted.rows]
+            text = "\n\n".join(texts) or investigation.list_rows(wanted.outcome, wanted.contains, wanted.offset)
+        except DesignError as error:
+            raise InputError(f"Those rows cannot be shown: {error}.") from None
+        return {"run": loop.session.run.id, "parent": parent.design_id, "text": text}
+
+
+def try_draft(
+    path: Path, name: str | None, parent_id: str | None, home: Home, observer: Observer, rows: Sequence[int]
+) -> dict[str, Any]:
+    """Run a draft on training rows beside its parent. The run gains no design."""
+    text = read_text(path)
+    with _reopened(name, home, observer) as loop:
+        parent = _parent(loop, parent_id)
+        try:
+            design = loop.meta.checked(_child(loop, parent, path, text)[0])
+            draft = _investigation(loop, parent).try_draft(design, rows)
+        except (DesignError, SyntaxError) as error:
+            raise InputError(f"{path} cannot be tried: {error}\nMend that and try it again.") from None
+        return {
+            "run": loop.session.run.id,
+            "parent": parent.design_id,
+            "rows": [episode.position for episode in draft.episodes],
+            "fixed": draft.fixed,
+            "broken": draft.broken,
+            "text": draft.text,
+            "spent_usd": total_usd(loop.session.archive.charges(loop.session.run.id)),
         }
 
 
@@ -46,12 +100,15 @@ def add(path: Path, name: str | None, parent_id: str | None, home: Home, observe
     with _reopened(name, home, observer) as loop:
         interrupted = loop.trials[-1] if loop.trials[-1].status == "racing" else None
         loop.finish_races()
+        loop.choose_races()
         if interrupted and not parent_id:
             parent_id = interrupted.parents[0]
         parent = _parent(loop, parent_id)
         try:
             design, rationale = _child(loop, parent, path, text)
             if not (interrupted and interrupted.design_id == design.id):
+                _adopt_training_episodes(loop)
+                loop.meta.evaluator.note_shown(loop.meta.evaluator.known_episodes(parent.design_id))
                 _enter(loop, Proposal(design, "outside", (str(parent.design_id),), rationale))
         except (DesignError, SyntaxError) as error:
             raise InputError(f"{path} cannot be used: {error}\nMend it and add it again.") from None
@@ -70,7 +127,17 @@ def _budget_note(loop: Search, parent: Trial) -> str:
     """Only an outside agent is told this. In the run's own briefs, it would make the search depend on the clock."""
     rows = loop.reserves.episode_usage(parent).count_fitting_in(loop.session.budget.left)
     race = f"a whole race takes {loop.session.run.validation_rows}"
-    return f" The run can pay for {rows:,.0f} more rows at the parent's cost; {race}." if rows < math.inf else ""
+    return f"The run can pay for {rows:,.0f} more rows at the parent's cost; {race}. " if rows < math.inf else ""
+
+
+def _investigation(loop: Search, parent: Trial) -> Investigation:
+    _adopt_training_episodes(loop)
+    return Investigation(loop.meta.evaluator, parent)
+
+
+def _adopt_training_episodes(loop: Search) -> None:
+    """Those that `brief`, `traces` and `try` ran are stored, but belong to no step until a design is added."""
+    loop.training_log.note_run(list(loop.session.train.all_episodes))
 
 
 def _enter(loop: Search, proposal: Proposal) -> None:
@@ -113,7 +180,7 @@ def _no_room(run: Run, why: str) -> InputError:
 def _parent(loop: Search, id_prefix: str | None) -> Trial:
     if not id_prefix:
         history = loop.history
-        return next_parent(history, ValueModel(loop.meta.space, history.scored, history.priors))
+        return next_parent(history, Options().fit_to_races(loop.meta.space, history, loop.meta))
     found = [trial for trial in loop.history.scored if str(trial.design_id).startswith(id_prefix)]
     if len(found) != 1:
         raise InputError(
@@ -124,9 +191,11 @@ def _parent(loop: Search, id_prefix: str | None) -> Trial:
 
 def _child(loop: Search, parent: Trial, path: Path, text: str) -> tuple[Design, str]:
     """A file that is a design by itself is scored as it is. Anything else is an edit of the parent."""
-    if path.suffix.lower() != ".py":
-        rationale, blocks = read_reply(text)
-        return loop.meta.space.edit(Design(parent.source), *blocks), rationale
+    suffix = path.suffix.lower()
+    if suffix == ".txt" and not read_code(text) and not read_prompt(text, asked_for=False):
+        return authors.with_new_prompt(loop.meta, Design(parent.source), text), f"the prompt in {path.name}"
+    if suffix != ".py":
+        return authors.child_of(loop.meta, parent, text, "prompt" if loop.meta.space.prompts_only else "code")
     source = design_in(text)
     try:
         check(source)

@@ -34,7 +34,9 @@ for command in (
     searches.search,
     searches.resume,
     outside.brief,
+    outside.traces,
     outside.add,
+    outside.skill,
     searches.finish,
     comparing.compare,
     archive.recommend,
@@ -42,6 +44,7 @@ for command in (
     archive.report,
 ):
     app.command()(command)
+app.command("try")(outside.try_draft)
 
 
 @app.command()

@@ -1,7 +1,9 @@
-"""`brief` and `add`: drive a search from outside."""
+"""`brief`, `traces`, `try`, `add` and `skill`: drive a search from outside."""
 
+import shlex
+from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,11 +14,16 @@ from metasearch.home import RUNS, Home
 from metasearch.wording import command, count, dollars, percent
 
 Parent = Annotated[str | None, typer.Option(metavar="DESIGN", help="The design to edit. Default: the tree's choice.")]
+RunOption = Annotated[str | None, typer.Option(metavar="ID", help="Default: the latest.")]
+Reply = Annotated[Path, typer.Argument(metavar="FILE", help="A reply to a brief, a prompt as .txt, or a .py file.")]
 
 
 def brief(
     run: flags.Run = None,
     parent: Parent = None,
+    write: Annotated[
+        Literal["prompt", "code"] | None, typer.Option(help="What to ask for. Default: the likelier to help.")
+    ] = None,
     runs_dir: flags.RunsDir = RUNS,
     db: flags.Db = None,
     json: flags.Json = False,
@@ -26,7 +33,7 @@ def brief(
     from metasearch.display.progress import Progress
 
     with Progress(introduce=False, began=cli.STARTED) as progress:
-        result = outside.brief(run, parent, Home.of(runs_dir, db), progress)
+        result = outside.brief(run, parent, Home.of(runs_dir, db), progress, write)
     if json:
         return show_json(result)
     console().print(text(f"{result['system']}\n\n{result['brief']}"), soft_wrap=True)
@@ -34,9 +41,61 @@ def brief(
     show_next(console(stderr=True), [command(step, Home.of(runs_dir, db))])
 
 
+def traces(
+    run: flags.Run = None,
+    parent: Parent = None,
+    row: Annotated[list[int] | None, typer.Option(metavar="N", help="Show this row's whole trace. Repeatable.")] = None,
+    outcome: Annotated[Literal["wrong", "right", "any"], typer.Option(help="List only such rows.")] = "any",
+    contains: Annotated[str, typer.Option(metavar="WORDS", help="List only rows whose input holds them all.")] = "",
+    offset: Annotated[int, typer.Option(metavar="N", min=0, help="Skip so many rows of the list.")] = 0,
+    runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
+    json: flags.Json = False,
+) -> None:
+    """List a run's training rows with a design's answers, or show its whole traces on some."""
+    from metasearch.api import outside
+    from metasearch.display.progress import Progress
+
+    wanted = outside.WantedRows(row or (), outcome, contains, offset)
+    with Progress(introduce=False, began=cli.STARTED) as progress:
+        result = outside.traces(run, parent, Home.of(runs_dir, db), progress, wanted)
+    if json:
+        return show_json(result)
+    console().print(text(result["text"]), soft_wrap=True)
+
+
+def try_draft(
+    file: Reply,
+    run: RunOption = None,
+    parent: Parent = None,
+    row: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="Repeatable. Default: some failures and some successes.")
+    ] = None,
+    runs_dir: flags.RunsDir = RUNS,
+    db: flags.Db = None,
+    json: flags.Json = False,
+) -> None:
+    """Run a draft on training rows beside its parent, without adding it to the run."""
+    from metasearch.api import outside
+    from metasearch.display.progress import Progress
+
+    with Progress(introduce=False, began=cli.STARTED) as progress:
+        result = outside.try_draft(file, run, parent, Home.of(runs_dir, db), progress, row or ())
+    if json:
+        return show_json(result)
+    console().print(text(result["text"]), soft_wrap=True)
+    step = f"add {shlex.quote(str(file))} --run {result['run']} --parent {result['parent'][:8]}"
+    show_next(console(stderr=True), [command(step, Home.of(runs_dir, db))])
+
+
+def skill() -> None:
+    """Print a skill file that teaches a coding agent to drive a search. Save it as SKILL.md among its skills."""
+    print((files("metasearch") / "skill" / "SKILL.md").read_text(encoding="utf-8"), end="")
+
+
 def add(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A reply to a brief, or a .py file.")],
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Default: the latest.")] = None,
+    file: Reply,
+    run: RunOption = None,
     parent: Parent = None,
     runs_dir: flags.RunsDir = RUNS,
     db: flags.Db = None,

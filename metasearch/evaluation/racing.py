@@ -1,14 +1,16 @@
-"""Which design should answer which rows next, and which leads. These are pure decisions: the loop runs the episodes."""
+"""Races among designs whose scores differ widely: which should answer which rows next, and which leads.
+
+These are pure decisions: the loop runs the episodes.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 
-from metasearch.evaluation.difficulty import Forecast, RaschFit, RowScores
+from metasearch.evaluation.candidates import Batch, Candidate
+from metasearch.evaluation.difficulty import RaschFit
 from metasearch.evaluation.statistics import expected_improvement
 
 FIRST_ROWS = 4
@@ -22,25 +24,8 @@ COST_UNIT_ROWS = 10  # that cost is counted in units of this many rows of an ord
 BETTER_ABILITY_WEIGHT = 0.7  # rows are chosen for an ability between a pair's, and this near to the better one's
 FINALISTS = 8
 LOWER_BOUND_STDS = 0.5  # standard deviations taken off an ability, so that a few lucky rows do not lead
-COST_PENALTY = 0.06  # the ability that doubling the cost must buy: about one point of score
-MIN_SAVING = 0.05  # the least that makes a design cheaper, as cost varies with the rows
-COST_RANGE = (1 / 4, 64)  # multiples of the first design's cost, beyond which there is no further penalty
+COST_RANGE = (1 / 4, 64)  # multiples of the first design's cost, to which a race's cost is confined
 PAIRED_ROW_BONUS = 1.2  # a row that the rival has answered tells this much more
-
-
-class Candidate(NamedTuple):
-    scores: RowScores
-    cost: float = 1
-    forecast: Forecast | None = None
-
-
-class Batch(NamedTuple):
-    candidate: int
-    rows: list[int]
-
-
-def _standard_error(values: Sequence[float]) -> float:
-    return float(np.std(values)) / math.sqrt(len(values))
 
 
 class Standings:
@@ -56,13 +41,16 @@ class Standings:
         self._eligible = eligible
         costs = np.array([candidate.cost for candidate in candidates])
         self._costs = (costs / (costs[0] or 1)).clip(*COST_RANGE)
-        self._utility = self.fit.ability - COST_PENALTY * np.log2(self._costs)
 
     def scores(self) -> list[float]:
         return list(map(float, self.fit.scores()))
 
     def leader(self, besides: int | None = None) -> int | None:
         return next(self._ranked(-LOWER_BOUND_STDS, besides), None)
+
+    def ranking(self) -> list[int]:
+        """The best first."""
+        return list(self._order(-LOWER_BOUND_STDS))
 
     def race_batch(self, challenger: int) -> Batch | None:
         """The next batch of the challenger's race against the best other design, or None if that race is over."""
@@ -91,39 +79,7 @@ class Standings:
         for rival in sorted(values, key=lambda rival: -values[rival]):
             if values[rival] >= FINALS_THRESHOLD and (batch := self._batch_for_pair(rival, leader, rows)):
                 batches.setdefault(batch.candidate, batch)
-        if not batches and (ties := self._cheaper_ties(leader)):
-            # The cheapest tie must keep up on all of the leader's rows.
-            batch = self._batch(ties[0], leader, list(self._candidates[leader].scores))
-            return [batch] if batch else []
         return list(batches.values())
-
-    def winner(self) -> int | None:
-        """The leader, or a cheaper design that at least half of the leader's rows cannot tell from it."""
-        leader = self.leader()
-        if leader is None:
-            return None
-        for tie in self._cheaper_ties(leader):
-            if 2 * len(self._gaps(tie, leader)) >= self.fit.row_counts[leader]:
-                return tie
-        return leader
-
-    def _cheaper_ties(self, leader: int) -> list[int]:
-        """Cheapest first. At a quarter of the cost a design may trail by one standard error, and at more by less."""
-        cost = self._candidates[leader].cost
-        cheaper = (each for each in self._ranked(0) if self._candidates[each].cost < (1 - MIN_SAVING) * cost)
-        ties = []
-        for each in islice(cheaper, FINALISTS):
-            gaps = self._gaps(each, leader)
-            tolerated_standard_errors = math.log(cost / max(self._candidates[each].cost, cost / 4), 4)
-            if not gaps or fmean(gaps) <= tolerated_standard_errors * _standard_error(gaps):
-                ties.append(each)
-        return sorted(ties, key=lambda each: self._candidates[each].cost)
-
-    def _gaps(self, behind: int, ahead: int) -> list[float]:
-        """The difference in score on each row that both have answered."""
-        ahead_scores = self._candidates[ahead].scores
-        behind_scores = self._candidates[behind].scores
-        return [ahead_scores[row] - score for row, score in behind_scores.items() if row in ahead_scores]
 
     def _ranked(self, deviations: float, besides: int | None = None) -> Iterator[int]:
         """Those that may lead, the best first, with so many standard deviations added to each ability."""
@@ -132,7 +88,7 @@ class Standings:
                 yield each
 
     def _order(self, deviations: float) -> Iterable[int]:
-        return map(int, np.argsort(-self._utility - deviations * np.sqrt(self.fit.variance), kind="stable"))
+        return map(int, np.argsort(-self.fit.ability - deviations * np.sqrt(self.fit.variance), kind="stable"))
 
     def _value_of_racing(self, challenger: int, rival: int, rows: Sequence[int]) -> float:
         """The score to be expected from letting both answer all of `rows`, over the root of what a batch costs."""
@@ -145,7 +101,7 @@ class Standings:
             variance_to_remove += variance - variance_after
         if variance_to_remove < 1e-9:
             return 0
-        gap = abs(self._utility[challenger] - self._utility[rival])
+        gap = abs(self.fit.ability[challenger] - self.fit.ability[rival])
         gain = information.mean() * expected_improvement(-gap, math.sqrt(variance_to_remove))
         ordinary_cost = self._costs @ self.fit.row_counts / self.fit.row_counts.sum()
         spend = min(self.fit.row_counts[each] * self._costs[each] / ordinary_cost for each in pair)
@@ -190,9 +146,6 @@ class FullEvaluation(Standings):
 
     def finals_batches(self) -> list[Batch]:
         return []
-
-    def winner(self) -> int | None:
-        return self.leader()
 
     def _order(self, deviations: float) -> Iterable[int]:
         ranks = [(-round(sum(candidate.scores.values()), 9), candidate.cost) for candidate in self._candidates]

@@ -1,6 +1,7 @@
 """All that a strategy may know of a task, and do with it: `meta.evaluator`."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from metasearch.design import Design
@@ -55,14 +56,60 @@ class ValidationRecord:
     sites: list[str]  # the design's functions that called a model, in the order in which they first did
 
 
+class TrainingLog:
+    """The training episodes that the run's steps have asked for.
+
+    A killed run may have stored more. Decisions rest on these alone, so that a resumed run decides alike.
+    """
+
+    def __init__(self, train: Evaluator, trials: Sequence[Trial]) -> None:
+        self._train = train
+        self._positions: dict[str, set[int]] = defaultdict(set)
+        self._new: dict[str, list[int]] = defaultdict(list)
+        self._shown: set[int] = set()
+        for trial in trials:
+            for design_id, positions in trial.traced.items():
+                self._positions[design_id].update(positions)
+
+    def run(self, wanted: Sequence[tuple[Design, int]]) -> list[Episode]:
+        return self.note_run(self._train.run(wanted))
+
+    def note_run(self, episodes: list[Episode]) -> list[Episode]:
+        for episode in episodes:
+            if episode.position not in self._positions[episode.design_id]:
+                self._positions[episode.design_id].add(episode.position)
+                self._new[episode.design_id].append(episode.position)
+        return episodes
+
+    def note_shown(self, positions: Iterable[int]) -> None:
+        self._shown.update(positions)
+
+    def count(self, design_id: str | None) -> int:
+        return len(self._positions[str(design_id)])
+
+    def episodes(self, design_id: str | None) -> list[Episode]:
+        return self._train.stored(design_id, sorted(self._positions[str(design_id)]))
+
+    def credit_to(self, trial: Trial) -> None:
+        """Add to the trial what has been run and shown since the last call."""
+        added = {design_id: [*trial.traced.get(design_id, ()), *rows] for design_id, rows in self._new.items()}
+        trial.traced = trial.traced | added
+        trial.shown = sorted({*trial.shown, *self._shown})
+        self._new.clear()
+        self._shown.clear()
+
+
 class TrainingEvaluator:
     """It gives whole episodes on training rows, only scores on validation rows, and nothing of the test rows."""
 
-    def __init__(self, task: TaskInfo, train: Evaluator, validation: Evaluator, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, task: TaskInfo, train: Evaluator, validation: Evaluator, dispatcher: Dispatcher, log: TrainingLog
+    ) -> None:
         self.task = task
         self._train = train
         self._validation = validation
         self._dispatcher = dispatcher
+        self._log = log
 
     @property
     def training_rows(self) -> Sequence[Row]:
@@ -75,10 +122,27 @@ class TrainingEvaluator:
 
     def on_training(self, wanted: Sequence[tuple[Design, int]]) -> list[Episode]:
         """Each design on the training row at its position. Positions past the last row start again at the first."""
-        return self._train.run([(design, position % len(self._train.rows)) for design, position in wanted])
+        episodes = self._log.run([(design, position % len(self._train.rows)) for design, position in wanted])
+        self.note_shown(episodes)
+        return episodes
 
     def on_first_rows(self, design: Design, rows: int) -> list[Episode]:
-        return self._train.run_first_rows([design], rows)
+        return self.on_training([(design, position) for position in range(min(rows, len(self._train.rows)))])
+
+    def scan(self, design: Design, positions: Sequence[int]) -> list[Episode]:
+        """As `on_training`, but the rows stay fit to judge the next design, unless they are passed to `note_shown`."""
+        return self._log.run([(design, position) for position in positions])
+
+    def note_shown(self, episodes: Iterable[Episode]) -> None:
+        """Say that the next design's author has seen these rows. Its race checks them first, and trusts them less."""
+        self.note_shown_rows(episode.position for episode in episodes)
+
+    def note_shown_rows(self, positions: Iterable[int]) -> None:
+        self._log.note_shown(positions)
+
+    def known_episodes(self, design_id: str | None) -> list[Episode]:
+        """The design's episodes on training rows so far. Nothing is run."""
+        return self._log.episodes(design_id)
 
     def validation_scores(self, design: Design, positions: Sequence[int]) -> list[float]:
         return [episode.score for episode in self._validation.run([(design, position) for position in positions])]

@@ -8,29 +8,70 @@ from statistics import fmean
 from metasearch import store
 from metasearch.design import Design
 from metasearch.errors import LimitReached
-from metasearch.evaluation.racing import Batch, Candidate, FullEvaluation, Standings
+from metasearch.evaluation import confirmation
+from metasearch.evaluation.candidates import Batch, Candidate
+from metasearch.evaluation.paired_racing import PairedStandings
+from metasearch.evaluation.racing import FullEvaluation, Standings
+from metasearch.evaluation.training import TrainingLog
 from metasearch.loop.reserves import Reserves
 from metasearch.loop.session import Session
 from metasearch.loop.settings import Settings
 from metasearch.store import Trial
 
+# Races are paired if the first leader scores at least this on its first rows.
+STRONG_SCORE = 0.6
+STRONG_ROWS = 24
+WEAK_SCORE = 0.4  # below this, it needs no more rows to tell
+MAX_EXPECTED_GAIN = 0.1
+
 
 class Races:
     """Each decision rests on the trials' `positions`, which grow by whole batches. So a resumed run decides alike."""
 
-    def __init__(self, session: Session, trials: list[Trial], reserves: Reserves, settings: Settings) -> None:
+    def __init__(
+        self, session: Session, trials: list[Trial], reserves: Reserves, settings: Settings, log: TrainingLog
+    ) -> None:
         """`trials` is the search's own list, which grows."""
         self._session = session
         self._trials = trials
         self._reserves = reserves
         self._settings = settings
-        self._candidates = {trial.step: self._candidate(trial) for trial in trials}
-        self._standings: Standings | None = None
+        self._log = log
+        self._candidates: dict[int, tuple[object, Candidate]] = {}  # by step, with what each was made from
+        self._standings: Standings | PairedStandings | None = None
 
     @property
     def challengers(self) -> list[Trial]:
         """The trials whose races are under way."""
         return [trial for trial in self._trials if trial.status == "racing"]
+
+    def pair_if_strong(self) -> None:
+        """Choose the kind of race, by how often the first leader is right."""
+        leader = store.leader(self._trials)
+        if self._session.run.paired or not self._settings.racing or self._mean(leader) < WEAK_SCORE:
+            return
+        rows = range(min(STRONG_ROWS, self._sample))
+        self.run([Batch(leader.step, [row for row in rows if row not in leader.positions])])
+        if self._mean(leader) >= STRONG_SCORE:
+            for trial in self._trials:
+                if trial is not leader and trial.rows:
+                    trial.base = leader.step
+                    trial.expected_gain = min((trial.score or 0) - (leader.score or 0), 0)
+            self._session.archive.save(*self._trials)
+            self._session.state.pair_races()
+            self._standings = None
+
+    def pair(self, challenger: Trial) -> None:
+        """Give a new trial its base, and the gain to expect: by its forecast, or else by its parent's estimate."""
+        if not self._session.run.paired:
+            return
+        self.rescore()
+        best = self.standings().leader()
+        base = store.leader(self._trials) if best is None else self._trials[best]
+        parents = (trial for trial in self._trials if [trial.design_id] == challenger.parents[:1] and trial.rows)
+        expected = challenger.predicted if challenger.forecast else next(parents, base).score
+        challenger.base = base.step
+        challenger.expected_gain = min((expected or 0) - (base.score or 0), MAX_EXPECTED_GAIN)
 
     def run_round(self) -> list[Trial]:
         """Give each challenger its next batch. If some need none, end their races instead, and return them."""
@@ -45,6 +86,7 @@ class Races:
     def end(self, challengers: Sequence[Trial], unfinished: bool = False) -> None:
         for trial in challengers:
             trial.status = self._disqualification(trial) or ("cut" if unfinished else "dropped")
+        self._standings = None
         self._set_leader(self.standings().leader(), challengers)
 
     def run_finals(self) -> list[Trial]:
@@ -56,13 +98,24 @@ class Races:
                 self._reserves.keep_for_verdict(store.leader(self._trials))
                 finalists |= {batch.candidate: self._trials[batch.candidate] for batch in batches}
                 self.run(batches)
-        self._set_leader(self.standings().winner())
+        winner = self.standings().leader()
+        with contextlib.suppress(LimitReached):
+            while decision := self._decision():
+                winner = decision.winner
+                if not decision.batch:
+                    break
+                finalists[decision.batch.candidate] = self._trials[decision.batch.candidate]
+                self.run([decision.batch])
+        self._set_leader(winner)
         return list(finalists.values())
 
     def run(self, batches: Sequence[Batch]) -> None:
-        """If a limit cuts in, the episodes that had ended still count."""
+        """If a limit cuts in, the validation episodes that had ended still count."""
+        for batch in batches:
+            if batch.training:
+                self._run_training_rows(self._trials[batch.candidate], batch.rows)
         validation = self._session.validation
-        wanted = [(self._trials[batch.candidate], row) for batch in batches for row in batch.rows]
+        wanted = [(self._trials[batch.candidate], row) for batch in batches if not batch.training for row in batch.rows]
         try:
             validation.run([(Design(trial.source), row) for trial, row in wanted])
         except LimitReached:
@@ -70,22 +123,54 @@ class Races:
             raise
         self._record_rows(wanted)
 
-    def standings(self) -> Standings:
+    def standings(self) -> Standings | PairedStandings:
         """Candidates are named by their steps."""
-        sample = max(self._session.run.validation_rows or 0, self._trials[0].rows)
-        new_trials = self._trials[len(self._candidates) :]
-        if self._standings is None or new_trials or self._standings.sample != sample:
-            self._candidates |= {trial.step: self._candidate(trial) for trial in new_trials}
+        sample = self._sample
+        if self._standings is None or len(self._trials) > len(self._candidates) or self._standings.sample != sample:
+            candidates = list(map(self._candidate, self._trials))
             eligible = cache(lambda step: not self._disqualification(self._trials[step]))
-            rules = Standings if self._settings.racing else FullEvaluation
-            self._standings = rules(list(self._candidates.values()), sample, eligible)
+            run = self._session.run
+            if run.paired:
+                self._standings = PairedStandings(candidates, sample, eligible, run.affordable_episodes or sample)
+            else:
+                rules = Standings if self._settings.racing else FullEvaluation
+                self._standings = rules(candidates, sample, eligible)
         return self._standings
 
     def rescore(self) -> None:
-        """Every score moves a little as the rows' difficulty is learnt."""
-        for trial, score in zip(self._trials, self.standings().scores(), strict=True):
+        """Every score moves a little as more is learnt of the rows."""
+        standings = self.standings()
+        for trial, score in zip(self._trials, standings.scores(), strict=True):
             if trial.rows:
                 trial.score = 0.0 if trial.status == "failed" else round(score, 4)
+            if trial.rows and trial.base is not None and isinstance(standings, PairedStandings):
+                trial.gain = round(standings.gain(trial.step).mean, 4)
+                trial.gain_error = round(standings.gain(trial.step).deviation, 4)
+
+    @property
+    def _sample(self) -> int:
+        return max(self._session.run.validation_rows or 0, self._trials[0].rows)
+
+    def _mean(self, trial: Trial) -> float:
+        return fmean(episode.score for episode in self._session.validation_episodes(trial)) if trial.rows else 0
+
+    def _decision(self) -> confirmation.Decision | None:
+        """None without racing, where the highest mean wins, and if no design may win."""
+        standings = self.standings()
+        best = standings.leader()
+        if best is None or not self._settings.racing:
+            return None
+        others = (self._trials[step] for step in standings.ranking() if step != best)
+        ranked = [best, *(trial.step for trial in others if trial.rows and not self._disqualification(trial))]
+        incumbent = next((trial for trial in self._trials if trial.operator == "start"), self._trials[0])
+        candidates = list(map(self._candidate, self._trials))
+        return confirmation.decide(candidates, ranked, incumbent.step, standings.scores(), standings.sample)
+
+    def _run_training_rows(self, trial: Trial, rows: Sequence[int]) -> None:
+        self._log.run([(Design(trial.source), row) for row in rows])
+        self._log.credit_to(trial)
+        self._standings = None
+        self._session.archive.save(trial)
 
     def _next_batch(self, challenger: Trial) -> Batch | None:
         if challenger.rows and self._disqualification(challenger):
@@ -125,7 +210,7 @@ class Races:
     def _record_rows(self, answered: Sequence[tuple[Trial, int]]) -> None:
         """Add rows to those that the trials' scores rest on."""
         trials = {trial.step: trial for trial, _ in answered}
-        for step, trial in trials.items():
+        for trial in trials.values():
             new_rows = [row for each, row in answered if each is trial]
             trial.positions = sorted({*trial.positions, *new_rows})
             episodes = self._session.validation_episodes(trial)
@@ -133,10 +218,23 @@ class Races:
             trial.cost = self._session.cost(episodes)
             trial.latency = fmean(episode.latency for episode in episodes)
             trial.score = fmean(episode.score for episode in episodes)  # until the next `rescore`
-            self._candidates[step] = self._candidate(trial)
         self._standings = None
         self._session.archive.save(*trials.values())
 
     def _candidate(self, trial: Trial) -> Candidate:
-        scores = {episode.position: episode.score for episode in self._session.validation_episodes(trial)}
-        return Candidate(scores, trial.cost, trial.forecast)
+        racing = trial.status == "racing"
+        made_from = (trial.rows, self._log.count(trial.design_id), racing, trial.base)
+        if trial.step not in self._candidates or self._candidates[trial.step][0] != made_from:
+            candidate = Candidate(
+                scores={episode.position: episode.score for episode in self._session.validation_episodes(trial)},
+                cost=trial.cost,
+                forecast=trial.forecast,
+                base=trial.base,
+                expected_gain=trial.expected_gain,
+                training={episode.position: episode.score for episode in self._log.episodes(trial.design_id)},
+                aimed_at=frozenset(trial.shown),
+                shown_before=frozenset(row for earlier in self._trials[: trial.step] for row in earlier.shown),
+                racing=racing,
+            )
+            self._candidates[trial.step] = (made_from, candidate)
+        return self._candidates[trial.step][1]

@@ -13,6 +13,8 @@ from metasearch.loop.session import Session
 from metasearch.models.budget import Usage
 from metasearch.store import Trial
 
+UNOPPOSED_SHARE = 0.5  # of the planned test, that a late challenger can count on
+
 
 def tested_trials(trials: list[Trial], winner: Trial) -> list[Trial]:
     """The winner, the baseline, and the user's own design if one was given. They need not differ."""
@@ -33,7 +35,11 @@ class Reserves:
         self._budget.set_aside = finite_limits * 0.5
 
     def keep_for_finals_and_verdict(self, leader: Trial) -> None:
-        self._budget.set_aside = self._for_verdict(leader) + self._for_finals(leader)
+        """While the baseline leads, a test may never be needed, so most of its money is lent to the search."""
+        if leader is self._trials[0]:
+            self._budget.set_aside = self._for_verdict(leader) * UNOPPOSED_SHARE
+        else:
+            self._budget.set_aside = self._for_verdict(leader) + self._for_finals(leader)
 
     def keep_for_verdict(self, leader: Trial) -> None:
         self._budget.set_aside = self._for_verdict(leader)
@@ -72,7 +78,8 @@ class Reserves:
         if rows >= sizing.MIN_TEST_ROWS:
             return True
         leader = store.leader(self._trials)
-        return rows >= min(self.planned_test(leader).rows, self._planned_row_usage(leader).count_fitting_in(left))
+        leaders_rows = min(self.planned_test(leader).rows, self._planned_row_usage(leader).count_fitting_in(left))
+        return rows >= leaders_rows * UNOPPOSED_SHARE
 
     def _planned_row_usage(self, leader: Trial) -> Usage:
         """While the baseline leads, room is left for a rival that costs as much."""
@@ -84,4 +91,5 @@ class Reserves:
 
     def _for_finals(self, leader: Trial) -> Usage:
         episodes = sizing.FINALS_SAMPLES * (self._session.run.validation_rows or 0)
-        return sizing.capped_usage(self._budget.usable, sizing.FINALS_SHARE, self.episode_usage(leader), episodes)
+        share = sizing.PAIRED_FINALS_SHARE if self._session.run.paired else sizing.FINALS_SHARE
+        return sizing.capped_usage(self._budget.usable, share, self.episode_usage(leader), episodes)

@@ -1,22 +1,26 @@
 """The search loop: ask the strategy for a design, race it against the leader, store the result, and repeat."""
 
 import contextlib
+import math
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import cached_property
 from random import Random
 
 from metasearch import store
 from metasearch.design import Design
 from metasearch.errors import Limit, LimitReached
-from metasearch.evaluation.racing import Batch
-from metasearch.evaluation.training import TaskInfo, TrainingEvaluator
+from metasearch.evaluation.candidates import Batch
+from metasearch.evaluation.training import TaskInfo, TrainingEvaluator, TrainingLog
 from metasearch.loop import learning, sizing, solutions, stopping
+from metasearch.loop.admission import admitted
 from metasearch.loop.observer import Observer
 from metasearch.loop.races import Races
 from metasearch.loop.reserves import Reserves
 from metasearch.loop.session import Session
 from metasearch.loop.settings import Settings
 from metasearch.loop.stopping import StopCause, StopReason
+from metasearch.models.budget import Usage
 from metasearch.space import Space
 from metasearch.store import Trial
 from metasearch.strategies import Exhausted, History, MetaAgent, Options, Proposal, Strategy
@@ -26,6 +30,7 @@ from metasearch.strategies.transfer import from_rows
 from metasearch.strategies.warmup import MAX_WARMUP_SHARE
 
 BASELINE_ROWS = 8
+GIVEN = ("baseline", "start", "archive")  # the operators of the designs that come before any proposal
 
 BuildStrategy = Callable[[Space, MetaAgent, Options], Strategy]
 
@@ -44,11 +49,14 @@ class Search:
         self.settings = settings
         self.trials = session.archive.trials(session.run.id)
         self.reserves = Reserves(session, self.trials)
-        self.races = Races(session, self.trials, self.reserves, settings)
+        self.training_log = TrainingLog(session.train, self.trials)
+        self.races = Races(session, self.trials, self.reserves, settings, self.training_log)
         self._training = TrainingEvaluator(
-            TaskInfo.of(session.task), session.train, session.validation, session.dispatcher
+            TaskInfo.of(session.task), session.train, session.validation, session.dispatcher, self.training_log
         )
-        self.meta = MetaAgent(session.meta, space, self._training, session.gateway, session.roles, settings.ceilings)
+        self.meta = MetaAgent(
+            session.meta, space, self._training, session.gateway, session.roles, settings.ceilings, session.budget.total
+        )
         self._space = space
         self._observer = observer
         self._build_strategy = build_strategy
@@ -63,7 +71,16 @@ class Search:
     @property
     def history(self) -> History:
         self.races.rescore()
-        return History(list(self.trials), self._share_used(), self._priors, list(self.session.roles.endpoints))
+        return History(
+            trials=list(self.trials),
+            used=self._share_used(),
+            priors=self._priors,
+            roles=list(self.session.roles.endpoints),
+            paired=self.session.run.paired,
+            affordable=self.session.run.affordable_episodes or 0,
+            efforts=list(map(self._effort, self.trials)),
+            instructions=self.session.task.instructions,
+        )
 
     def explore(self, stop: StopReason | None = None) -> None:
         """Search until something ends it, and confirm the winner. A resumed run goes on where it stopped.
@@ -91,7 +108,7 @@ class Search:
         """Take up the search again under raised limits, with the larger samples that they pay for."""
         self.session.state.restart_search()
         if self.session.run.validation_rows is not None:
-            self.session.state.size_validation(self._affordable_validation_rows())
+            self._size_samples()
         if len(self.trials) > 1 and self.trials[-1].status == "cut":
             self.trials[-1].status = "racing"
             self.session.archive.save(self.trials[-1])
@@ -125,6 +142,8 @@ class Search:
         if given := self._given_design(history):
             self.record(given)
             return None
+        if self.choose_races():
+            history = self.history
         self._observer.working("Proposing a design")
         try:
             proposal = self._strategy.ask(history, Random(f"{self.settings.seed} {len(self.trials)}"))
@@ -132,8 +151,17 @@ class Search:
             return StopReason(StopCause.EXHAUSTED, str(reason))
         if proposal is None:
             return stopping.SPACE_EXHAUSTED
-        self.record(learning.trained(proposal, history, self._training))
+        proposal = learning.trained(proposal, history, self._training)
+        self.record(admitted(proposal, self.meta, self.trials, self.session.validation))
         return None
+
+    def choose_races(self) -> bool:
+        """Once the designs that were given have raced, pair the later races if the leader is mostly right."""
+        if self.session.run.paired or any(trial.operator not in GIVEN for trial in self.trials):
+            return False
+        self.finish_races()
+        self.races.pair_if_strong()
+        return True
 
     def record(self, proposal: Proposal) -> None:
         """Store a proposal as the run's next trial."""
@@ -146,6 +174,10 @@ class Search:
             trial.description = self._space.describe(trial.factors)
             trial.copied_rows = held_rows(design, self.session.train.rows)
             trial.status = "racing"
+            self.races.pair(trial)
+        self.training_log.credit_to(trial)
+        trial.proposal_usage = asdict(self.meta.proposal_usage)
+        self.meta.proposal_usage = Usage()
         self.session.archive.save(trial)
         self.trials.append(trial)
         if trial.status == "rejected":
@@ -219,10 +251,9 @@ class Search:
             if found := solutions.generate_solutions(self.session, self._space, self.reserves.episode_usage(baseline)):
                 self.session.dispatcher.add_solutions(found)
                 self._observer.notice(f"The model's own working is kept for {len(found)} rows that it got right.")
-        validation_rows = self._affordable_validation_rows()
-        self.session.state.size_validation(validation_rows)
+        self._size_samples()
         test = self.reserves.planned_test(baseline)
-        self._observer.samples_sized(validation_rows, test.rows, test.usage)
+        self._observer.samples_sized(self.session.run.validation_rows or 0, test.rows, test.usage)
         self._save_and_report([baseline])
 
     def _save_and_report(self, ended: list[Trial]) -> None:
@@ -267,9 +298,17 @@ class Search:
             return max(share, (designs + 1) / most_designs)
         return share
 
-    def _affordable_validation_rows(self) -> int:
+    def _effort(self, trial: Trial) -> float:
+        """The share of the tightest limit that a step took: its proposal, its training rows and its race."""
+        episodes = trial.rows + sum(map(len, trial.traced.values()))
+        usage = Usage(**trial.proposal_usage) + self.reserves.episode_usage(trial) * episodes
+        share = 1 / max(usage.count_fitting_in(self._budget.total), 1)
+        return max(share, 1 / (self._budget.limits.designs or math.inf))
+
+    def _size_samples(self) -> None:
         episode = self.reserves.episode_usage(self.trials[0])
-        return sizing.validation_rows(self._budget.usable, episode, len(self.session.validation.rows))
+        rows = sizing.validation_rows(self._budget.usable, episode, len(self.session.validation.rows))
+        self.session.state.size_samples(rows, sizing.affordable_episodes(self._budget.usable, episode, rows))
 
     @property
     def _designs(self) -> int:

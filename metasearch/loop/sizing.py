@@ -1,19 +1,24 @@
 """How many validation and test rows the limits can pay for, from what episodes were measured to take."""
 
+import math
 from typing import NamedTuple
 
 from metasearch.models.budget import Usage
 
 FULL_RACES = 8  # the limits should cover this many full validations at the baseline's cost
 MIN_VALIDATION_ROWS = 12
-MAX_VALIDATION_ROWS = 200
+MAX_VALIDATION_ROWS = 1000
+UNLIMITED_VALIDATION_ROWS = 200  # if no limit bounds the episodes
+MOST_EPISODES_PER_ROW = 60  # a larger limit buys more designs, but no longer races
 MIN_TEST_ROWS = 20  # that could show a gain
 WANTED_TEST_ROWS = 30
 MAX_TEST_ROWS = 400
-TEST_SHARE = 0.35  # of each limit
+TEST_SHARE = 0.25  # of each limit
+UNOPPOSED_TEST_SHARE = 0.1  # for the test score of a baseline that nothing has beaten
 MAX_TEST_SHARE = 0.5  # that reaching WANTED_TEST_ROWS may take
-TEST_COST_MARGIN = 1.2
+TEST_COST_MARGIN = 1.1
 FINALS_SHARE = 0.2  # the most of each limit
+PAIRED_FINALS_SHARE = 0.05
 FINALS_SAMPLES = 2  # the most, in whole validation samples at the leader's cost
 VOTING_SHARE = 0.06
 
@@ -25,7 +30,13 @@ class PlannedTest(NamedTuple):
 
 def validation_rows(total: Usage, episode: Usage, available: int) -> int:
     affordable = episode.count_fitting_in(total) / FULL_RACES
-    return int(min(max(affordable, MIN_VALIDATION_ROWS), MAX_VALIDATION_ROWS, available))
+    most = MAX_VALIDATION_ROWS if affordable < math.inf else UNLIMITED_VALIDATION_ROWS
+    return int(min(max(affordable, MIN_VALIDATION_ROWS), most, available))
+
+
+def affordable_episodes(total: Usage, episode: Usage, validation_rows: int) -> int:
+    """The figure that races and briefs are sized by."""
+    return int(min(episode.count_fitting_in(total), MOST_EPISODES_PER_ROW * max(validation_rows, MIN_TEST_ROWS)))
 
 
 def planned_test(total: Usage, row: Usage, available: int) -> PlannedTest:
@@ -41,7 +52,8 @@ def capped_usage(total: Usage, share: float, episode: Usage, episodes: int) -> U
     return episode * min(episodes, share * episode.count_fitting_in(total))
 
 
-def final_test_rows(total: Usage, left: Usage, row: Usage, available: int) -> int:
-    """A search that ended early leaves room for more than was planned."""
-    affordable = min(row.count_fitting_in(left), row.count_fitting_in(total) * MAX_TEST_SHARE)
+def final_test_rows(total: Usage, left: Usage, row: Usage, available: int, opposed: bool) -> int:
+    """A search that ended early leaves room for more than was planned. Without a rival there is nothing to prove."""
+    share = MAX_TEST_SHARE if opposed else UNOPPOSED_TEST_SHARE
+    affordable = min(row.count_fitting_in(left), row.count_fitting_in(total) * share)
     return int(min(max(affordable, 1), MAX_TEST_ROWS, available))

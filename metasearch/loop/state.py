@@ -60,9 +60,14 @@ class RunState:
         self._run.stop_reason = ""
         self._run.test_rows = None
 
-    def size_validation(self, rows: int) -> None:
+    def size_samples(self, validation_rows: int, affordable_episodes: int) -> None:
         """The validation sample never shrinks."""
-        self._run.validation_rows = max(self._run.validation_rows or 0, rows)
+        self._run.validation_rows = max(self._run.validation_rows or 0, validation_rows)
+        self._run.affordable_episodes = affordable_episodes
+
+    def pair_races(self) -> None:
+        self._run.paired = True
+        self.save()
 
     def stop_search(self, reason: StopReason) -> None:
         self._run.stop_cause = reason.cause.value

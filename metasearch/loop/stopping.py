@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from metasearch.errors import Limit, LimitReached
 from metasearch.store import Episode, Trial, leader
+from metasearch.store.tables import LIMIT
 
 PATIENCE = 8  # designs that may try to undercut a leader that has missed no row
 STALL_DESIGNS = 40  # the fewest designs in a row that must bring no gain; twice as many as came before, if that is more
 MIN_GAIN = 0.01
+WRITTEN_DESIGNS = 12  # of those, that the meta-model must have written, unless it writes none any more
 MAX_UNUSABLE = 4  # proposals in a row
 MAX_DECLINES = 25  # proposals in a row
 IDLE_STEPS = 25
-FREE_OPERATORS = ("swap", "knob", "crossover")  # they call no meta-model
+FREE_OPERATORS = ("swap", "knob", "crossover", "merge")  # they call no meta-model
 
 
 class StopCause(StrEnum):
@@ -55,6 +57,9 @@ FINISHED = StopReason(StopCause.FINISHED, "it was told to finish")
 def no_usable_proposals(trials: Sequence[Trial]) -> StopReason | None:
     """A reason to stop if the strategy keeps yielding no design."""
     rejected = list(takewhile(lambda trial: trial.status == "rejected", reversed(trials)))
+    limits = [trial.notes.get(LIMIT) for trial in rejected[:MAX_UNUSABLE]]
+    if len(limits) == MAX_UNUSABLE and limits[0]:
+        return StopReason.at(Limit(limits[0]))
     if len(rejected) >= MAX_UNUSABLE and not any(trial.declined for trial in rejected[:MAX_UNUSABLE]):
         text = f"{MAX_UNUSABLE} proposals in a row were unusable; the last because {rejected[0].rationale[:200]}"
         return StopReason(StopCause.UNUSABLE, text)
@@ -75,7 +80,11 @@ def no_gain_expected(trials: Sequence[Trial], leader_episodes: Sequence[Episode]
     about_as_good = (best.score or 0) - MIN_GAIN
     early_leaders = (trial.step for trial in trials if trial.status == "led" and (trial.score or 0) >= about_as_good)
     reached_at = next(early_leaders, best.step)
-    return STALLED if _designs_after(trials, reached_at) >= max(STALL_DESIGNS, 2 * reached_at) else None
+    if _designs_after(trials, reached_at) < max(STALL_DESIGNS, 2 * reached_at):
+        return None
+    written = [trial for trial in trials[reached_at + 1 :] if trial.operator in ("rewrite", "meta")]
+    deserves_more_turns = bool(written and written[-1].rows) and len(written) < WRITTEN_DESIGNS
+    return None if deserves_more_turns else STALLED
 
 
 def _designs_after(trials: Sequence[Trial], step: int) -> int:

@@ -48,7 +48,8 @@ def _affordable_rows(session: Session, designs: list[Design], row_usage: Usage, 
     available = len(session.test.rows)
     already_answered = len(session.test.in_common(designs, available)[0])  # before the run was extended
     left = session.budget.left + row_usage * already_answered - voting_usage
-    return sizing.final_test_rows(session.budget.usable, left, row_usage, available)
+    opposed = len({design.id for design in designs}) > 1
+    return sizing.final_test_rows(session.budget.usable, left, row_usage, available, opposed)
 
 
 def _check_that_a_call_succeeded(session: Session) -> None:

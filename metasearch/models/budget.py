@@ -86,7 +86,7 @@ class Limits:
 
 
 class Budget:
-    """Admits a call only if its worst case fits beside those in flight and the part that is set aside."""
+    """Admits a call only if its worst case fits beside those in flight, and more is left than is set aside."""
 
     def __init__(self, limits: Limits, started: float) -> None:
         """`started` is when the command began, on the monotonic clock."""
@@ -154,7 +154,8 @@ class Budget:
                 if worst.count_fitting_in(room) >= 1:
                     break
                 if not self._reserved:
-                    raise LimitReached(worst.tightest_limit(room))
+                    self._check_fits_alone(worst)
+                    break
                 self._changed.wait(0.1)
             self._reserved.append(worst)
         try:
@@ -163,6 +164,14 @@ class Budget:
             with self._changed:
                 self._reserved.remove(worst)
                 self._changed.notify_all()
+
+    def _check_fits_alone(self, worst: Usage) -> None:
+        """A call seldom takes its worst case, so one call at a time may count on what is set aside."""
+        left = self.left
+        if worst.count_fitting_in(left) <= 0:
+            raise LimitReached(worst.tightest_limit(left))
+        if worst.count_fitting_in(left + self.set_aside) < 1:
+            raise LimitReached(worst.tightest_limit(left + self.set_aside))
 
     def charge(self, usage: Usage) -> None:
         with self._changed:

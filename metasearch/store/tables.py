@@ -11,6 +11,7 @@ from metasearch.runtime.protocol import REFUSED
 from metasearch.store.nul import Text
 
 DECLINED = "declined"
+LIMIT = "no_room_in"  # the limit that a proposal did not fit in
 _LISTED = ("run_id", "step", "status", "rows", "cost", "latency")
 
 
@@ -49,6 +50,8 @@ class Run(SQLModel, table=True):
     stop_cause: str = ""  # why the search for designs ended: a `StopCause`
     stop_reason: str = ""  # the same, in words
     validation_rows: int | None = None
+    affordable_episodes: int | None = None  # how many of the baseline's the limits pay for
+    paired: bool = False  # whether its races are paired, as they are if the incumbent is mostly right
     test_rows: int | None = None
     test_openings: int = 0
     result: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
@@ -131,6 +134,15 @@ class Trial(SQLModel, table=True):
     cost: float = 0  # per episode: dollars, or tokens if the model is free
     so_far: dict[str, float] = Field(default_factory=dict, sa_type=JSON)  # as its race ended: usd, tokens and best
     notes: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)  # what its strategy will need at later steps
+    # In a paired race: the step of the design that it is compared with, and its gain over that one.
+    base: int | None = None
+    expected_gain: float = 0  # before any row
+    gain: float | None = None
+    gain_error: float | None = None  # one standard deviation
+    # The training rows that this step was the first to run, by design, and those that its author was shown.
+    traced: dict[str, list[int]] = Field(default_factory=dict, sa_type=JSON)
+    shown: list[int] = Field(default_factory=list, sa_type=JSON)
+    proposal_usage: dict[str, float] = Field(default_factory=dict, sa_type=JSON)  # of the meta-model's calls
 
     @property
     def forecast(self) -> tuple[float, float] | None:

@@ -14,6 +14,7 @@ import numpy as np
 from metasearch.design import Design
 from metasearch.design.source import parse
 from metasearch.space import SLOTS, Factors
+from metasearch.space.prompt import prompt_of
 from metasearch.space.space import guidance
 
 TEXT_CHARACTERS = 4000  # only the end of a longer prompt is read
@@ -45,7 +46,7 @@ FEATURE_GROUPS = {
 def features(factors: Factors, source: str) -> Features:
     """Known modules are told apart by name. Code and prompts are read only where a model or a user wrote them."""
     invented = any(factors[slot].startswith("new-") for slot in SLOTS)
-    has_own_text = invented or "guidance" in factors
+    has_own_text = invented or "guidance" in factors or "prompt" in factors
     return _features(tuple(sorted(factors.items())), source if has_own_text else "", invented)
 
 
@@ -65,7 +66,7 @@ def _features(factors: tuple[tuple[str, str], ...], source: str, invented: bool)
         vectors["code"] = _unit(_hashed("code", dict.fromkeys(code_words, 1)))
         text = _prompts(source)
     elif source:
-        text = guidance(Design(source))
+        text = "\n".join(filter(None, [prompt_of(Design(source), ""), guidance(Design(source))]))
     if text:
         for group, extract in _TEXT_GROUPS.items():
             vectors[group] = _unit(_hashed(group, extract(text[-TEXT_CHARACTERS:])))

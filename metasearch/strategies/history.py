@@ -1,5 +1,6 @@
 """What a strategy is given, and what it gives back."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,13 +8,16 @@ from random import Random
 from typing import Any, Protocol
 
 from metasearch.design import Design
+from metasearch.errors import Limit
 from metasearch.runtime.messages import EXECUTOR
 from metasearch.space import Space
 from metasearch.store import Trial
-from metasearch.store.tables import DECLINED
+from metasearch.store.tables import DECLINED, LIMIT
 from metasearch.strategies.value_model import Prior
 
+# Keys of a trial's notes that the loop writes.
 UNTRAINED = "untrained"
+TWIN = "same_requests"  # the id and the factors of a design that sent the same requests as an earlier one
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,15 @@ class Proposal:
     doubt: float | None = None  # the prediction's standard deviation. With one, the race starts from the prediction
     notes: Mapping[str, Any] = field(default_factory=dict)  # JSON, stored with the trial for the strategy's later steps
     declined: bool = False  # there is no design because a valid one lost a test of the strategy's own
+    limit: Limit | None = None  # there is no design because this limit had no room for the meta-model's call
 
     def as_trial(self, run_id: str, step: int) -> Trial:
         """The trial is rejected until the loop gives it the design."""
         notes = dict(self.notes)
         if self.declined:
             notes[DECLINED] = True
+        if self.limit:
+            notes[LIMIT] = self.limit.value
         return Trial(
             run_id=run_id,
             step=step,
@@ -57,6 +64,10 @@ class History:
     used: float = 0  # the share of the tightest limit that will be gone after one more design
     priors: Sequence[Prior] = ()  # from earlier runs, for the value model
     roles: Sequence[str] = (EXECUTOR,)  # the run's models, the cheapest first
+    paired: bool = False  # whether races are paired, as they are if the incumbent is mostly right
+    affordable: int = 0  # how many episodes of the baseline the limits pay for
+    efforts: Sequence[float] = ()  # the share of the tightest limit that each step took
+    instructions: str = ""  # the task's: the prompt of a design that has no rewritten one
 
     @cached_property
     def scored(self) -> list[Trial]:
@@ -67,11 +78,22 @@ class History:
         """The ids that have been tried. A design that learns has two: as it was proposed, and once it is trained."""
         ids = [trial.design_id for trial in self.trials]
         ids += [trial.notes.get(UNTRAINED) for trial in self.trials]
+        ids += [twin["id"] for twin in self._twins]
         return set(filter(None, ids))
 
     @cached_property
     def seen_factors(self) -> set[frozenset[tuple[str, str]]]:
-        return {frozenset(trial.factors.items()) for trial in self.trials}
+        seen = [trial.factors for trial in self.trials] + [twin["factors"] for twin in self._twins]
+        return {frozenset(factors.items()) for factors in seen}
+
+    @cached_property
+    def times_shown(self) -> Counter[int]:
+        """How many designs' authors have seen each training row."""
+        return Counter(row for trial in self.trials if trial.design_id for row in trial.shown)
+
+    @property
+    def _twins(self) -> list[dict[str, Any]]:
+        return [trial.notes[TWIN] for trial in self.trials if trial.declined and TWIN in trial.notes]
 
     @cached_property
     def eligible(self) -> list[Trial]:
@@ -94,6 +116,9 @@ class History:
     def noted(self, key: str, default: Any = None) -> Any:
         """The latest note under `key`."""
         return next((trial.notes[key] for trial in reversed(self.trials) if key in trial.notes), default)
+
+    def parent_of(self, child: Trial) -> Trial | None:
+        return next((trial for trial in self.scored if child.parents[:1] == [trial.design_id]), None)
 
     def children(self, parent: Trial) -> list[Trial]:
         return [trial for trial in self.trials if trial.parents[:1] == [parent.design_id]]

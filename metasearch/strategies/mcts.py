@@ -5,9 +5,11 @@ from dataclasses import replace
 from itertools import islice, product, takewhile
 from random import Random
 
+from metasearch.runtime.messages import EXECUTOR
 from metasearch.space import Space
 from metasearch.store import Trial
-from metasearch.strategies import operators
+from metasearch.strategies import authors, bandit, operators
+from metasearch.strategies.gain_model import GainModel
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 from metasearch.strategies.operators import Edit
@@ -16,15 +18,15 @@ from metasearch.strategies.tree import build_tree, frontier, select
 from metasearch.strategies.value_model import Prediction, ValueModel
 from metasearch.strategies.warmup import warm_up
 
-# Each operator's Beta prior, as (successes, failures).
-PRIORS = {"meta": (2, 1), "guidance": (1, 3), "swap": (1, 1), "knob": (1, 1), "crossover": (1, 2)}
 BACKOFF = 3
 WARM_UP = 6
-COST_EXPONENT = 0.4  # an edit's expected gain is divided by its cost to this power
+COST_EXPONENT = 0.4  # an edit's expected gain is divided by what its race should cost, to this power
 PARENTS = 4
 
+Model = ValueModel | GainModel
 
-def next_parent(history: History, model: ValueModel) -> Trial:
+
+def next_parent(history: History, model: Model) -> Trial:
     return select(build_tree(history.scored, model.estimates))
 
 
@@ -36,50 +38,59 @@ class Mcts:
 
     def ask(self, history: History, rng: Random) -> Proposal | None:
         model = self.model(history)
-        proposal = warm_up(self._space, history, rng, self._options.warmup_or(WARM_UP))
+        proposal = warm_up(self._space, history, rng, self._options.warmup_or(self._usual_warm_up(history)))
         proposal = proposal or self._expand(history, model, rng)
-        return self.forecast(proposal, model) if proposal else None
+        return self.forecast(proposal, model, history) if proposal else None
 
-    def model(self, history: History) -> ValueModel:
-        return self._options.fit(self._space, history, self._meta)
+    def model(self, history: History) -> Model:
+        return self._options.fit_to_races(self._space, history, self._meta)
 
-    def parents(self, history: History, model: ValueModel) -> list[Trial]:
+    def parents(self, history: History, model: Model) -> list[Trial]:
         """The designs worth editing, the most promising first."""
         tree = build_tree(history.scored, model.estimates)
         return list(islice(frontier(tree), PARENTS))
 
-    def forecast(self, proposal: Proposal, model: ValueModel) -> Proposal:
+    def forecast(self, proposal: Proposal, model: Model, history: History) -> Proposal:
         if proposal.design is None:
             return proposal
-        prediction = model.screen([proposal.design])[0]
+        parent = next((trial for trial in history.scored if trial.design_id in proposal.parents[:1]), history.trials[0])
+        author = None if proposal.operator in ("warmup", *operators.OPERATORS) else proposal.operator
+        prediction = model.forecast(proposal.design, parent, author)
         return replace(proposal, predicted=prediction.score, doubt=prediction.uncertainty)
 
-    def operator_weights(self, history: History, rng: Random) -> dict[str, float]:
+    def operator_weights(self, history: History, parent: Trial, rng: Random) -> dict[str, float]:
         """A weight for each operator that may go next. The meta-agent has the first turn."""
-        meta_operator = self._meta.operator
-        attempts = history.by(meta_operator)
-        if not attempts:
-            return {meta_operator: 1}
-        names = list(operators.OPERATORS)
-        if not _is_backing_off(attempts, history):
-            names.append(meta_operator)
-        return bandit(names, history, rng)
+        written = authors.operators(self._meta, parent, history)
+        if written and not history.by(*written):
+            return {written[0]: 1}
+        available = [operator for operator in written if not _is_backing_off(history.by(operator), history)]
+        return bandit.draws([*operators.OPERATORS, *available], history, rng)
 
-    def _expand(self, history: History, model: ValueModel, rng: Random) -> Proposal | None:
+    def _usual_warm_up(self, history: History) -> int:
+        """An executor that is mostly right gains little from modules drawn blind, if a meta-model can read failures.
+
+        The other models and the tools that the user gave are still tried first.
+        """
+        if not history.paired or self._meta.endpoint.embedded:
+            return WARM_UP
+        return len({history.roles[0], history.roles[-1]} - {EXECUTOR}) + bool(self._meta.evaluator.task.tools)
+
+    def _expand(self, history: History, model: Model, rng: Random) -> Proposal | None:
         parents = self.parents(history, model)
-        weights = self.operator_weights(history, rng)
-        best_operator = max(weights, key=lambda operator: weights[operator])
-        if best_operator in operators.OPERATORS:
-            # If these parents have no edit left, every other design is tried in turn, the best first.
-            best_first = sorted(history.scored, key=lambda trial: -model.estimates[trial.design_id].score)
-            fallbacks = [[trial] for trial in best_first]
-            for group in [parents, *fallbacks]:
-                edits = self._shuffled_edits(group, history, rng)
-                if child := _most_promising(edits, weights, history, model):
-                    return child
-        if self._meta.operator not in weights:
-            return None
-        return self._meta.propose(parents[0], history, rng)
+        weights = self.operator_weights(history, parents[0], rng)
+        edits = self._shuffled_edits(parents, history, rng) if weights.keys() & operators.OPERATORS else []
+        written = [operator for operator in weights if operator not in operators.OPERATORS]
+        author = max(written, key=lambda operator: weights[operator], default=None)
+        if author is None or any(weights[edit.operator] > weights[author] for edit in edits):
+            if child := _most_promising(edits, weights, history, model):
+                return child
+        if author:
+            return authors.propose(author, self._meta, parents[0], history, rng)
+        # These parents have no edit left, so every other design is tried in turn, the best first.
+        for trial in sorted(history.scored, key=lambda trial: -model.estimates[trial.design_id].score):
+            if child := _most_promising(self._shuffled_edits([trial], history, rng), weights, history, model):
+                return child
+        return None
 
     def _shuffled_edits(self, parents: list[Trial], history: History, rng: Random) -> list[Edit]:
         edits = []
@@ -89,21 +100,7 @@ class Mcts:
         return edits
 
 
-def bandit(names: list[str], history: History, rng: Random) -> dict[str, float]:
-    """Thompson sampling, on how often each operator has made a leader."""
-    draws = {}
-    for operator in names:
-        trials = history.by(operator)
-        wins = sum(trial.status == "led" for trial in trials)
-        losses = len(trials) - wins
-        prior_wins, prior_losses = PRIORS[operator]
-        draws[operator] = rng.betavariate(prior_wins + wins, prior_losses + losses)
-    return draws
-
-
-def _most_promising(
-    edits: list[Edit], weights: dict[str, float], history: History, model: ValueModel
-) -> Proposal | None:
+def _most_promising(edits: list[Edit], weights: dict[str, float], history: History, model: Model) -> Proposal | None:
     """The edit with the highest expected improvement for its cost, weighted by its operator.
 
     An edit that may exceed a ceiling comes last. The edits are first ranked by their factors alone. The best few
@@ -118,14 +115,14 @@ def _most_promising(
         gain = prediction.expected_gain(best_score) * math.sqrt(weights[operator])
         return prediction.cost < ceiling, gain / prediction.cost**COST_EXPONENT
 
-    predictions = model.predict([(edit.factors, edit.parents[0].source) for edit in edits])
+    predictions = model.predict_children([edit.child for edit in edits])
     promises = [promise(edit.operator, prediction) for edit, prediction in zip(edits, predictions, strict=True)]
     order = sorted(range(len(edits)), key=lambda index: promises[index], reverse=True)
     proposals = (edits[index].proposal(history) for index in order)
     shortlist = list(islice(filter(None, proposals), model.shortlist))
     if not shortlist:
         return None
-    if len(shortlist) == 1:
+    if len(shortlist) == 1 or isinstance(model, GainModel):
         return shortlist[0]
     predictions = model.screen([child.design for child in shortlist if child.design])
     promises = [promise(child.operator, prediction) for child, prediction in zip(shortlist, predictions, strict=True)]

@@ -1,37 +1,36 @@
-"""The meta-agent: a model reads a parent's record and writes a child."""
+"""What every strategy may do with the meta-model: ask it, and check and try the designs that it writes."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from random import Random
 
 from metasearch.design import Design, DesignError, check
-from metasearch.design.source import definitions
-from metasearch.errors import Limit, LimitReached
+from metasearch.design.edit import TUNING
 from metasearch.evaluation.pareto import Ceilings
+from metasearch.evaluation.trace import model_calls
 from metasearch.evaluation.training import TrainingEvaluator
+from metasearch.models.budget import Usage
 from metasearch.models.endpoint import Endpoint
 from metasearch.models.gateway import GatewayClient, MeteredResponse
 from metasearch.models.retries import RequestRefused
 from metasearch.models.roles import Roles
 from metasearch.models.weights import DEFAULT_REPO
-from metasearch.runtime.messages import Request, read_messages
+from metasearch.runtime.messages import MAX_OUTPUT_TOKENS, Message, Request, ToolSpec, read_messages
 from metasearch.space import Space
-from metasearch.space.space import GUIDANCE
+from metasearch.space.prompt import missing_passages, prompt_of
+from metasearch.space.space import constant
 from metasearch.store import Episode, Trial
 from metasearch.strategies import prompts
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.replies import read_prose, read_reply
 
 TRACE_ROWS = 6
-TRACE_BATCHES = 4
 TRIAL_ROWS = 2
-REPAIRS = 2
 MAX_TOKENS = 4096
 PROSE_TOKENS = 1024
 TEMPERATURE = 0.8
 
 # Limits on the embedded model's replies.
-GUIDANCE_TOKENS = 60
 SMALL_PROSE_TOKENS = 96
 SMALL_CODE_TOKENS = 512
 
@@ -50,21 +49,8 @@ class MetaAgent:
     _gateway: GatewayClient
     roles: Roles
     ceilings: Ceilings = field(default_factory=Ceilings)
-
-    @property
-    def operator(self) -> str:
-        """The embedded model cannot write agents, so it only rewrites guidance."""
-        return "guidance" if self.endpoint.embedded else "meta"
-
-    def propose(self, parent: Trial, history: History, rng: Random) -> Proposal:
-        write = self._write_guidance if self.endpoint.embedded else self._write_code
-        try:
-            return self.attempt(lambda: write(parent, history, rng), self.operator, history, parent)
-        except LimitReached as reached:
-            if reached.limit is Limit.TIME or (reached.limit is Limit.BUDGET and self.roles.free):
-                raise
-            problem = f"its call does not fit in the {reached.limit} limit"  # cheaper steps still may
-            return Proposal(None, self.operator, (str(parent.design_id),), problem)
+    limits: Usage = field(default_factory=lambda: Usage(math.inf, math.inf, math.inf))  # the run's
+    proposal_usage: Usage = field(default_factory=Usage)  # of its calls since the loop last recorded a step
 
     def attempt(
         self, write: Callable[[], tuple[Design, str]], operator: str, history: History, *parents: Trial
@@ -86,10 +72,27 @@ class MetaAgent:
         self, messages: Messages, history: History, sample: int = 0, max_tokens: int | None = None
     ) -> MeteredResponse:
         """One call. `sample` tells apart several draws on one prompt."""
-        conversation = read_messages(messages)
-        shared = 1 if conversation[0].role == "system" else 0
-        request = Request(conversation, TEMPERATURE, max_tokens or self.code_tokens, shared_messages=shared)
-        return self._gateway.complete(self.endpoint, request, f"step {len(history.trials)}.{sample}", "meta")
+        return self.converse(read_messages(messages), history, sample, max_tokens)
+
+    def converse(
+        self,
+        messages: Sequence[Message],
+        history: History,
+        sample: int = 0,
+        max_tokens: int | None = None,
+        tools: tuple[ToolSpec, ...] = (),
+    ) -> MeteredResponse:
+        """As `ask`, with typed messages and tools."""
+        shared = 1 if messages[0].role == "system" else 0
+        request = Request(tuple(messages), TEMPERATURE, max_tokens or self.code_tokens, tools, shared_messages=shared)
+        reply = self._gateway.complete(self.endpoint, request, f"step {len(history.trials)}.{sample}", "meta")
+        self.proposal_usage += reply.usage
+        return reply
+
+    @property
+    def share_of_this_proposal(self) -> float:
+        """The share of the tightest limit that the meta-model's calls have taken since the last step."""
+        return 1 / max(self.proposal_usage.count_fitting_in(self.limits), 1)
 
     def write(self, texts: dict[str, str], history: History, sample: int = 0) -> str:
         """Ask for prose, with `texts` as the prompt's sections. If the reply has a fenced block, that is returned."""
@@ -104,8 +107,16 @@ class MetaAgent:
     def code_tokens(self) -> int:
         return SMALL_CODE_TOKENS if self.endpoint.embedded else max(MAX_TOKENS, self.endpoint.config.max_tokens)
 
+    def tokens_to_rewrite(self, prompt: str) -> int:
+        """Room for the whole prompt, a rationale, and what is added."""
+        return min(max(self.code_tokens, len(prompt.encode()) // 2 + PROSE_TOKENS), MAX_OUTPUT_TOKENS)
+
     @property
     def task_text(self) -> str:
+        """The task's instructions, and all that an author of code needs to know of it."""
+        return f"{self.evaluator.task.instructions}\n\n{self.describe_task(for_code=True)}".strip()
+
+    def describe_task(self, for_code: bool) -> str:
         executor = self.roles.executor
         about = f"{DEFAULT_REPO}, a very small and slow model" if executor.name == "local" else executor.name
         about += f"; replies stop at {executor.config.max_tokens} tokens"
@@ -115,8 +126,11 @@ class MetaAgent:
         about += f". Costs below are in {'tokens' if self.roles.free else 'dollars'}"
         if ceilings := self.ceilings.in_words():
             about += f". An agent may take {ceilings}"
+        text = prompts.task_text(self.evaluator.task, about)
+        if not for_code:
+            return text
         offers_chat = executor.config.native_tools or bool(executor.config.thinking_tokens)
-        return prompts.task_text(self.evaluator.task, about, self.evaluator.memory, offers_chat)
+        return f"{text}\n\n{prompts.resources_text(self.evaluator.task, self.evaluator.memory, offers_chat)}"
 
     def traces(self, design: Design, batches: int = 1) -> list[Episode]:
         """The design's episodes on training rows, which are the only ones that a meta-model may be shown.
@@ -126,27 +140,30 @@ class MetaAgent:
         episodes = self.evaluator.on_first_rows(design, TRACE_ROWS * batches)
         return [episode for episode in episodes if episode.status != "refused"]
 
-    def brief(self, parent: Trial, history: History, rng: Random) -> str:
-        """The request for a child. A parent that comes up again, or has shown no failure, is traced on more rows."""
-        earlier_children = sum(trial.operator in ("meta", "outside") for trial in history.children(parent))
-        fewest_batches = min(1 + earlier_children, TRACE_BATCHES)
-        for batches in range(fewest_batches, TRACE_BATCHES + 1):
-            traces = self.traces(Design(parent.source), batches)
-            if any(episode.score < 1 for episode in traces):
-                break
-        defined = {name.lower() for part in definitions(parent.source) for name in part.binds}
-        focus = rng.choice([part for part in prompts.FOCUS if part in defined])
-        return prompts.brief(self.task_text, parent, history, traces, focus)
+    def checked(self, design: Design) -> Design:
+        """Check a design's source, that the space allows it, and that its prompts retain the passages to keep."""
+        check(design.source)
+        self.space.check_allowed(design)
+        task = self.evaluator.task
+        tuning = constant(design.source, TUNING, {})
+        sites = tuning.values() if isinstance(tuning, dict) else ()
+        instructions = [site.get("instruction") for site in sites if isinstance(site, dict)]
+        for prompt in [prompt_of(design, task.instructions), *filter(None, instructions)]:
+            _check_kept(str(prompt), task.kept)
+        return design
 
     def tried(self, design: Design, history: History) -> Design:
         """Check a design, then run it on a few training rows."""
-        check(design.source)
+        self.checked(design)
         if design.id not in history.seen:
-            episodes = self.evaluator.on_first_rows(design, TRIAL_ROWS)
+            episodes = self.evaluator.scan(design, range(TRIAL_ROWS))
             # If the provider turned away one row only, that row is at fault, and would fail every design.
             judged = [episode for episode in episodes if not episode.request_refused] or episodes
             if failed := [episode for episode in judged if episode.failed]:
                 raise DesignError(f"it failed on a training row: {failed[0].error}")
+            calls = [call for episode in judged for call in model_calls(episode.trace)]
+            if sent := "\n".join(message["content"] for call in calls for message in call["messages"]):
+                _check_kept(sent, self.evaluator.task.kept)
         return design
 
     def repaired(
@@ -169,20 +186,7 @@ class MetaAgent:
                 repairs -= 1
                 messages = prompts.continued(messages, reply.text, prompts.repair(problem))
 
-    def _write_code(self, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
-        def build(blocks: list[str]) -> Design:
-            return self.tried(self.space.edit(Design(parent.source), *blocks), history)
 
-        # A model that has had its chance and never written a design is not paid to try repairs.
-        attempts = history.by(self.operator)
-        has_only_failed = bool(attempts) and not any(trial.design_id for trial in attempts)
-        messages = prompts.conversation(self.brief(parent, history, rng))
-        return self.repaired(messages, history, build, repairs=0 if has_only_failed else REPAIRS)
-
-    def _write_guidance(self, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
-        request = prompts.guidance_request(self.evaluator.task, rng.sample(self.evaluator.training_rows, 3))
-        reply = self.ask([{"role": "user", "content": request}], history, max_tokens=GUIDANCE_TOKENS)
-        advice = " ".join(read_prose(reply.text, reply.truncated).split())
-        if len(advice.split()) < 4:
-            raise DesignError("the reply holds no whole sentence")
-        return self.space.edit(Design(parent.source), f"{GUIDANCE} = {advice!r}"), advice
+def _check_kept(prompt: str, kept: Sequence[str]) -> None:
+    if missing := missing_passages(prompt, kept):
+        raise DesignError(f"its prompt must retain this passage word for word: {missing[0]}")

@@ -7,9 +7,12 @@ from functools import partial
 
 from metasearch.design import Design, DesignError, check, knobs, set_knob
 from metasearch.space import NONE, Factors, Space
+from metasearch.space.prompt import prompt_of, reads_prompt, with_prompt
+from metasearch.space.sentences import applied, changes, stripped
 from metasearch.space.space import GUIDANCE, SLOTS
 from metasearch.store import Trial
 from metasearch.strategies.history import History, Proposal
+from metasearch.strategies.value_model import Child
 
 MATES = 3
 
@@ -21,6 +24,12 @@ class Edit:
     rationale: str
     factors: Factors
     write: Callable[[], Design]
+
+    @property
+    def child(self) -> Child:
+        """A new prompt is written out, since the value model reads it."""
+        changes_prompt = self.factors.get("prompt") != self.parents[0].factors.get("prompt")
+        return Child(self.parents[0], self.factors, self.write().source if changes_prompt else self.parents[0].source)
 
     def proposal(self, history: History) -> Proposal | None:
         """None if the child is not new, or not valid: a part need not fit a parent that a model wrote."""
@@ -66,10 +75,35 @@ def crossover(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
                 yield Edit("crossover", (parent, mate), f"{factor} from {mate.design_id}", factors, write)
 
 
+def merge(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
+    """The changes that another line of designs made to the prompt, since it parted from the parent's."""
+    design = Design(parent.source)
+    line = {trial.step for trial in _line(parent, history)}
+    prompt = prompt_of(design, history.instructions)
+    mates = [trial for trial in history.eligible if trial.step not in line and "prompt" in trial.factors]
+    for mate in mates[:MATES] if reads_prompt(design) else ():
+        ancestor = next((trial for trial in _line(mate, history) if trial.step in line), history.trials[0])
+        old, new = (prompt_of(Design(trial.source), history.instructions) for trial in (ancestor, mate))
+        merged = applied(prompt, changes(old, new))
+        if stripped(merged) != stripped(prompt):
+            write = partial(with_prompt, design, merged, history.instructions)
+            rationale = f"the prompt's changes from {mate.design_id}"
+            yield Edit("merge", (parent, mate), rationale, space.factors(write()), write)
+
+
+def _line(trial: Trial, history: History) -> Iterator[Trial]:
+    """The trial, and then each of its ancestors."""
+    current: Trial | None = trial
+    while current:
+        yield current
+        current = history.parent_of(current)
+
+
 OPERATORS: dict[str, Callable[[Space, Trial, History], Iterator[Edit]]] = {
     "swap": swap,
     "knob": knob,
     "crossover": crossover,
+    "merge": merge,
 }
 
 

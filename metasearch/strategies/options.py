@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from metasearch.space import Space
+from metasearch.strategies.gain_model import GainModel
 from metasearch.strategies.history import History
 from metasearch.strategies.in_context import InContextModel
 from metasearch.strategies.meta_agent import MetaAgent
@@ -23,3 +24,9 @@ class Options:
         if self.value_model == "llm":
             return InContextModel(space, history, meta)
         return ValueModel(space, history.scored, history.priors)
+
+    def fit_to_races(self, space: Space, history: History, meta: MetaAgent) -> ValueModel | GainModel:
+        """As `fit`, but paired races have a model of their own, which learns from gains."""
+        if history.paired and self.value_model == "gp":
+            return GainModel(space, history.scored, history.instructions, history.priors)
+        return self.fit(space, history, meta)

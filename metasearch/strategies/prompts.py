@@ -7,7 +7,6 @@ from metasearch.evaluation.trace import model_calls, reply_in_words, tool_calls
 from metasearch.evaluation.training import TaskInfo
 from metasearch.runtime.text import clipped
 from metasearch.store import Episode, Trial
-from metasearch.strategies.history import History
 from metasearch.tasks import Row
 
 SYSTEM = """\
@@ -33,6 +32,10 @@ Rules:
 - One input may take 128 model calls and 30 seconds of computation. Nothing is kept from one input to the next.
 - Return text that ends with "Answer: ..." or that is the bare answer.
 - Do not copy training rows or their answers into the code: the agent is scored on other rows.
+- REWRITTEN_PROMPT = "..." takes the place of ctx.instructions. Each passage between <keep> and </keep> must still be \
+sent word for word.
+- The parent's helpers may call planning(ctx), memory(ctx, messages) and tools(ctx, messages, llm). Each does nothing \
+unless the parent shows otherwise, and you may define any of them.
 - A keyword parameter such as k: Literal[2, 4, 8] = 4 is a knob, which the search will tune for you.
 
 Reply with a few sentences on what goes wrong and why your change helps, then one fenced python block. \
@@ -53,6 +56,23 @@ effort=None, temperature=None, max_tokens=None) makes the same call and returns 
 .tool_calls, each with .id, .name and .arguments. A tool is a dict of name, description and JSON Schema parameters; \
 ctx.tool_specs holds the task's own, by name. To go on after a tool call, append .message and then \
 {"role": "tool", "tool_call_id": call.id, "content": result}."""
+
+ASK_FOR_CODE = "Your block opens with ```python"
+
+METRIC_MEANINGS = {
+    "exact": "An answer scores 1 if it equals the target but for case and spacing, and otherwise 0.",
+    "label": "An answer scores 1 if it names the target label and no other, and otherwise 0.",
+    "number": "An answer scores 1 if its number equals the target, and otherwise 0.",
+    "choice": "An answer scores 1 if it is the letter of the target option, and otherwise 0.",
+    "f1": "An answer scores its overlap in words with the target, so missing and added words both cost.",
+    "math": "An answer scores 1 if it is mathematically equal to the target, and otherwise 0.",
+    "json": "An answer scores the share of the target's fields that it has right. A list is one field.",
+    "tests": "An answer is code, and is scored by running the row's tests on it.",
+    "judge": "A judging model scores the share of its requirements that an answer meets.",
+    "success": "An episode scores 1 if it reaches its goal, and otherwise 0.",
+    "progress": "An episode scores the share of its goal that it reaches.",
+    "custom": "The user's own function scores an answer from 0 to 1, and may say why.",
+}
 
 FOCUS = {
     "workflow": "the workflow: which calls are made, and how their replies are combined",
@@ -75,14 +95,21 @@ def sections(texts: dict[str, str]) -> str:
     return "\n\n".join(f"# {title}\n{text}" for title, text in texts.items() if text)
 
 
-def task_text(task: TaskInfo, executor: str, memory: Sequence[Row], offers_chat: bool = False) -> str:
-    parts = [clipped(task.instructions, 4000), f"Metric: {task.metric}. Executor model: {executor}."]
+def task_text(task: TaskInfo, executor: str) -> str:
+    """What is scored, and on which model."""
+    parts = [f"Metric: {task.metric}. {METRIC_MEANINGS[task.metric]} Executor model: {executor}."]
+    if rubric := " ".join(task.rubric):
+        parts.append(clipped(f"A judge checks: {rubric}", 4000))
+    return "\n\n".join(parts)
+
+
+def resources_text(task: TaskInfo, memory: Sequence[Row], offers_chat: bool) -> str:
+    """What a design's code can draw on in this task."""
+    parts = []
     if offers_chat:
         parts.append(CHAT)
     if task.interactive:
         parts.append(f"{ENVIRONMENT} An episode has at most {task.max_steps} steps.")
-    if rubric := " ".join(task.rubric):
-        parts.append(clipped(f"A judge checks: {rubric}", 4000))
     if tools := "\n".join(clipped(text, 400) for text in task.tools.values()):
         listed = clipped(tools, 8000)
         parts.append(f"ctx.call(name, **args) -> str calls a tool. ctx.tools maps each name to:\n{listed}")
@@ -108,25 +135,9 @@ def worst_traces(traces: Sequence[Episode]) -> str:
     return "\n\n".join(trace_text(episode, whole=episode is worst[0]) for episode in worst)
 
 
-def brief(task: str, parent: Trial, history: History, traces: Sequence[Episode], focus: str) -> str:
-    others = [trial for trial in history.scored if trial is not parent]
-    best = sorted(others, key=lambda trial: (trial.status == "led", trial.score or 0), reverse=True)[:5]
-    tried = [trial for trial in history.children(parent) if trial.design_id and trial.operator != "warmup"][-8:]
-    edits = [f"- {clipped(trial.rationale, 800)}: {_score(trial)}" for trial in tried]
-    total = sum(episode.score for episode in traces)
-    texts = {
-        "Task": task,
-        "Parent": f"{record(parent)}\n\n```python\n{parent.source}```",
-        f"The parent on training rows: {total:g} of {len(traces)}": worst_traces(traces),
-        "Edits already tried on this parent": "\n".join(edits),
-        "Other agents, best first": "\n".join(f"- {record(trial)}" for trial in best),
-        "Your turn": f"Write one child. Unless the evidence points elsewhere, change {FOCUS[focus]}.",
-    }
-    return sections(texts)
-
-
-def repair(error: str) -> str:
-    return f"That cannot be used: {clipped(error, 1500)}\n\nSend the whole corrected python block again."
+def repair(error: str, language: str = "python") -> str:
+    again = f"Send the whole corrected block again. It opens with ```{language}"
+    return f"That cannot be used: {clipped(error, 1500)}\n\n{again}"
 
 
 def guidance_request(task: TaskInfo, examples: Sequence[Row]) -> str:
@@ -148,7 +159,7 @@ def record(trial: Trial) -> str:
 def _score(trial: Trial) -> str:
     if trial.score is None:
         return "not scored"
-    remarks = {"cut": ", stopped by a limit", "over": ", too dear or slow to be allowed"}
+    remarks = {"cut": ", stopped by a limit", "over": ", too costly or slow to be allowed"}
     remark = remarks.get(trial.status, "")
     return f"{trial.score:.2f} on {trial.rows} validation rows{remark}, cost {trial.cost:.3g} per input"
 
@@ -160,12 +171,13 @@ def trace_text(episode: Episode, whole: bool) -> str:
         calls = [*calls[:2], calls[-1]]
     lines = [f"Input: {clipped(episode.input, 1200)}"]
     earlier_turns = calls[0]["messages"][:-1] if whole and calls else []
-    if earlier_turns:
+    if any(turn["role"] != "system" for turn in earlier_turns):
         turns = "\n".join(f"[{turn['role']}] {clipped(turn['content'], 300)}" for turn in earlier_turns)
         lines.append(f"The first call began with:\n{clipped(turns, 2500)}")
     for call in calls:
         sent = call["messages"][-1]["content"].replace(episode.input, "<the input>")
-        lines.append(f"Call ending with: {clipped(sent, 400)}")
+        if sent != "<the input>" or len(calls) > 1:
+            lines.append(f"Call ending with: {clipped(sent, 400)}")
         lines.append(f"Reply{' (cut off)' if call['truncated'] else ''}: {clipped(reply_in_words(call), 800)}")
     if used_tools := tool_calls(episode.trace):
         listed = "\n".join(map(_tool_call_text, used_tools))
@@ -175,7 +187,8 @@ def trace_text(episode: Episode, whole: bool) -> str:
     elif "progress" not in episode.measures:
         if not calls or episode.reply != calls[-1]["reply"]:
             lines.append(f"The agent's code returned: {clipped(episode.reply, 400)}")
-        lines.append(f"Read as: {clipped(episode.answer, 200)}")
+        if episode.answer != episode.reply.strip():
+            lines.append(f"Read as: {clipped(episode.answer, 200)}")
     score = f"(score {episode.score:.2f})"
     lines.append(f"Target: {clipped(episode.target, 400)} {score}" if episode.target else score)
     if episode.feedback:

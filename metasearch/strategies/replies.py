@@ -1,7 +1,8 @@
-"""Read a meta-agent's reply: a rationale and fenced Python."""
+"""Read a meta-agent's reply: a rationale, and a fenced block of Python or of a prompt's text."""
 
 import re
 import textwrap
+from typing import NamedTuple
 
 from metasearch.design import DesignError
 from metasearch.design.source import definitions
@@ -15,13 +16,63 @@ _FENCE = re.compile(
     re.M | re.S,
 )
 _PYTHON_TAGS = ("", "py", "python", "python3")
+_TEXT_OPENING = re.compile(r"^(`{3,}|~{3,})[ \t]*(text|txt|plaintext|markdown|md|)[ \t]*\n", re.M | re.I)
+
+
+class NewPrompt(NamedTuple):
+    rationale: str
+    text: str
+
+
+def read_prompt(reply: str, asked_for: bool) -> NewPrompt | None:
+    """The prompt in a reply's `text` block, or None if it has none.
+
+    If a prompt was not `asked_for`, a reply that has code is code. A prompt may hold fenced examples of its own.
+    """
+    reply = _bounded(reply)
+    openings = list(_TEXT_OPENING.finditer(reply))
+    tagged = [match for match in openings if match[2]]
+    if not (tagged or asked_for) or (not (tagged and asked_for) and read_code(reply)):
+        return None
+    blocks = [(match, _block_end(reply, match)) for match in tagged or openings[:1]]
+    whole = [(match, end) for match, end in blocks if end is not None]
+    if not whole:
+        return None
+    opening, end = max(whole, key=lambda block: block[1] - block[0].start())
+    outside = reply[: opening.start()] + reply[end:].partition("\n")[2]
+    return NewPrompt(" ".join(outside.split())[:2000], reply[opening.end() : end].strip())
+
+
+def _block_end(reply: str, opening: re.Match[str]) -> int | None:
+    """Where the block's last fence starts. Another block of text after a closing fence is not part of it."""
+    fence = re.compile(rf"^{opening[1]}+[ \t]*(\S*)[ \t]*$", re.M)
+    end = None
+    is_open = True
+    for count, match in enumerate(fence.finditer(reply, opening.end()), 1):
+        if match[1] and not is_open:
+            break
+        is_open = bool(match[1]) or count % 2 == 0
+        end = end if is_open else match.start()
+    return end
+
+
+def read_code(reply: str) -> list[str]:
+    """The reply's blocks of definitions, or its first block that is tagged as Python."""
+    try:
+        return read_reply(reply)[1]
+    except DesignError:
+        return [match["body"] for match in _FENCE.finditer(reply) if match["language"].lower() in _PYTHON_TAGS[1:]][:1]
+
+
+def _bounded(reply: str) -> str:
+    if len(reply) > MAX_CHARACTERS:
+        raise DesignError(f"the reply has {len(reply):,} characters; the limit is {MAX_CHARACTERS:,}")
+    return reply.replace("\r\n", "\n")
 
 
 def read_reply(text: str) -> tuple[str, list[str]]:
     """The rationale, and the blocks that define something, in order. Usage examples are left out."""
-    if len(text) > MAX_CHARACTERS:
-        raise DesignError(f"the reply has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
-    text = text.replace("\r\n", "\n")
+    text = _bounded(text)
     fenced = [match["body"] for match in _FENCE.finditer(text) if match["language"].lower() in _PYTHON_TAGS]
     blocks = []
     error = DesignError("the reply has no fenced python block that defines anything")

@@ -6,7 +6,7 @@ each run. A score from few rows counts as a noisy one, so designs that were drop
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,6 +37,14 @@ class Prediction:
 
     def expected_gain(self, best: float) -> float:
         return expected_improvement(self.score - best, self.uncertainty)
+
+
+class Child(NamedTuple):
+    """An edit that may not have been written yet."""
+
+    parent: Trial
+    factors: Factors
+    source: str  # the parent's will do, unless the edit changes a text
 
 
 class Prior(NamedTuple):
@@ -105,6 +113,17 @@ class ValueModel:
 
     def screen(self, designs: Sequence[Design]) -> list[Prediction]:
         return self.predict([(self._space.factors(design), design.source) for design in designs])
+
+    def predict_children(self, children: Sequence[Child]) -> list[Prediction]:
+        return self.predict([(child.factors, child.source) for child in children])
+
+    def forecast(self, design: Design, parent: Trial, author: str | None = None) -> Prediction:
+        """`author` is the operator, if a model wrote the edit. Such a child starts from its parent's estimate.
+
+        Its features are mostly new, so by those alone it would be taken for an average design.
+        """
+        [prediction] = self.screen([design])
+        return replace(prediction, score=self.estimates[parent.design_id].score) if author else prediction
 
     def predict(self, designs: Sequence[tuple[Factors, str]]) -> list[Prediction]:
         """Predict from each design's factors and source."""

@@ -24,32 +24,46 @@ def warm_up(space: Space, history: History, rng: Random, designs: int) -> Propos
     search_has_begun = any(trial.operator != "warmup" for trial in proposed)
     if history.used > MAX_WARMUP_SHARE or len(proposed) >= designs or search_has_begun:
         return None
-    parents = (str(history.trials[0].design_id),)
-    for model, design in _single_model_designs(space, history.roles):
+    base = history.base(space)
+    parents = (str(base.design_id),)
+    for model, design in _single_model_designs(space, base, history.roles):
         if design.id not in history.seen:
             return Proposal(design, "warmup", parents, f"the {model} model alone")
     choices = _untried_choices(space, history, rng)
     if not choices:
         return None
     choice, rationale = _covering(space, history.trials, choices) or _balanced(space, history, choices[:CANDIDATES])
-    return Proposal(space.compose(choice), "warmup", parents, rationale)
+    design = _built_on(space, base, choice)
+    return None if design.id in history.seen else Proposal(design, "warmup", parents, rationale)
 
 
-def _single_model_designs(space: Space, roles: Sequence[str]) -> Iterator[tuple[str, Design]]:
+def _built_on(space: Space, base: Trial, choice: Factors) -> Design:
+    """The base with the chosen modules. It keeps its prompt, and any part that its author wrote."""
+    design = Design(base.source)
+    for slot, name in choice.items():
+        if name != base.factors[slot]:
+            design = space.graft(design, space.modules[slot][name].source, slot)
+    return design
+
+
+def _single_model_designs(space: Space, base: Trial, roles: Sequence[str]) -> Iterator[tuple[str, Design]]:
     """The most and the least expensive model alone, which a cascade must beat. The executor alone is the baseline."""
     tier = space.modules["workflow"].get("tier")
     if not tier or "roles" not in tier.helps:
         return
     for model, role in (("dearest", roles[-1]), ("cheapest", roles[0])):
         if role != EXECUTOR:
-            source = space.compose({"workflow": "tier"}).source
+            source = _built_on(space, base, {"workflow": "tier"}).source
             yield model, Design(set_knob(source, "workflow.model", model))
 
 
 def _untried_choices(space: Space, history: History, rng: Random) -> list[Factors]:
     """Every untried choice of a module for each slot, in random order."""
     tried = {_module_names(trial) for trial in history.trials}
-    everything = list(product(*(space.modules[slot] for slot in SLOTS)))
+    base = history.base(space).factors
+    plain = history.trials[0].factors  # a slot that the user's own design fills otherwise stays as it is
+    options = [list(space.modules[slot]) if base[slot] == plain[slot] else [base[slot]] for slot in SLOTS]
+    everything = list(product(*options))
     rng.shuffle(everything)
     return [dict(zip(SLOTS, names, strict=True)) for names in everything if names not in tried]
 

@@ -74,12 +74,15 @@ def json_fields(answer: str, target: str) -> Grade:
         return Grade(0.0, "The reply holds no JSON.")
     parsed = json.loads(answer)
     wanted = dict(fields(json.loads(target)))
-    mistakes = []
-    for path, value in wanted.items():
-        given = _field_at(parsed, path)
-        if not _same(given, value):
-            mistakes.append(f"{'.'.join(path) or 'It'} is {json.dumps(given)}, not {json.dumps(value)}.")
+    mistakes = [
+        f"{'.'.join(path) or 'It'} is {json.dumps(_field_at(parsed, path))}, not {json.dumps(wanted[path])}."
+        for path in wrong_fields(parsed, json.loads(target))
+    ]
     return Grade(1 - len(mistakes) / len(wanted), " ".join(mistakes))
+
+
+def wrong_fields(answer: Any, target: Any) -> list[tuple[str, ...]]:
+    return [path for path, value in fields(target) if not _same(_field_at(answer, path), value)]
 
 
 def _field_at(value: Any, path: tuple[str, ...]) -> Any:

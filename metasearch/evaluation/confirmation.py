@@ -1,0 +1,68 @@
+"""The last step before the test: the best design must prove itself against the incumbent, and cost breaks a tie."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from metasearch.evaluation import pairing
+from metasearch.evaluation.candidates import Batch, Candidate
+
+# These are chances that the best design is truly ahead. The bar is high because it was picked on the same rows.
+PROVEN = 0.85
+CERTAIN = 0.98  # no more rows are needed
+HOPELESS = 0.3
+GAIN_SCALE = 0.1  # many edits may lie between the two designs
+MIN_SAVING = 0.05  # the least that makes a design cheaper, as cost varies with the rows
+TIES = 8  # of the best cheaper designs, that may be tried
+
+
+class Decision(NamedTuple):
+    winner: int  # on the rows so far
+    batch: Batch | None  # the rows that could change that
+
+
+def decide(
+    candidates: Sequence[Candidate], ranked: Sequence[int], incumbent: int, scores: Sequence[float], sample: int
+) -> Decision:
+    """`ranked` holds the candidates that may win, the best first. `scores` are estimates for all of them."""
+    best = ranked[0]
+    if best != incumbent and incumbent in ranked:
+        decision = _against_incumbent(candidates, best, incumbent, scores[incumbent], sample)
+        if decision.batch:
+            return decision
+        best = decision.winner
+    return _cheapest_tie(candidates, best, ranked, sample)
+
+
+def _against_incumbent(
+    candidates: Sequence[Candidate], best: int, incumbent: int, incumbent_score: float, sample: int
+) -> Decision:
+    design = candidates[best]
+    base = candidates[incumbent]
+    seen = pairing.evidence(design, base, training=False)
+    chance = pairing.gain(seen, incumbent_score, scale=GAIN_SCALE).chance
+    winner = best if chance >= PROVEN else incumbent
+    misses = pairing.batch(best, design, pairing.open_misses(design, base))
+    if chance >= CERTAIN or (chance <= HOPELESS and not misses):
+        return Decision(winner, None)
+    successes = pairing.batch(best, design, pairing.open_successes(design, base))
+    return Decision(winner, misses or successes or pairing.further_rows(incumbent, base, sample))
+
+
+def _cheapest_tie(candidates: Sequence[Candidate], best: int, ranked: Sequence[int], sample: int) -> Decision:
+    """A cheaper design wins only if it scores as much on the whole sample. It is let go once it falls behind."""
+    holder = candidates[best]
+    cheaper = [each for each in ranked if candidates[each].cost < (1 - MIN_SAVING) * holder.cost]
+    ties = [each for each in cheaper[:TIES] if _keeps_up(candidates[each], holder)]
+    if not ties:
+        return Decision(best, None)
+    tie = min(ties, key=lambda each: candidates[each].cost)
+    design = candidates[tie]
+    rows = sorted(holder.scores.keys() - design.scores.keys())
+    batch = pairing.batch(tie, design, rows) or pairing.further_rows(best, holder, sample)
+    return Decision(best, batch) if batch else Decision(tie, None)
+
+
+def _keeps_up(design: Candidate, holder: Candidate) -> bool:
+    gaps = [holder.scores[row] - score for row, score in design.scores.items() if row in holder.scores]
+    return not gaps or fmean(gaps) <= 1e-9

@@ -1,0 +1,151 @@
+"""The default strategy's edits that need a model: a rewritten prompt, new code, or a sentence of guidance."""
+
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from metasearch.design import Design, DesignError
+from metasearch.errors import Limit, LimitReached
+from metasearch.runtime.messages import Message, Response, read_messages
+from metasearch.space.prompt import prompt_of, reads_prompt, with_prompt
+from metasearch.space.space import GUIDANCE
+from metasearch.store import Trial
+from metasearch.strategies import briefs, failures, prompts
+from metasearch.strategies.briefs import Form
+from metasearch.strategies.history import History, Proposal
+from metasearch.strategies.investigation import TOOLS, Investigation
+from metasearch.strategies.meta_agent import MetaAgent
+from metasearch.strategies.replies import read_code, read_prompt, read_prose, read_reply
+
+FORMS: dict[str, Form] = {"rewrite": "prompt", "meta": "code"}  # by operator
+REPAIRS = 2
+GUIDANCE_TOKENS = 60
+MAX_TOOL_TURNS = 4
+MAX_CALLS_PER_TURN = 4
+INVESTIGATION_SHARE = 0.1  # of the tightest limit. Once a proposal has taken this much, the model must answer.
+TOOLS_NOTE = f"You may first use the tools, for up to {MAX_TOOL_TURNS} turns. Each turn costs as much as your reply."
+NO_MORE_TOOLS = "There are no more turns for tools. Reply now."
+
+
+def operators(meta: MetaAgent, parent: Trial, history: History) -> list[str]:
+    """Those that can edit this parent, the likeliest to help first. The embedded model can only write guidance."""
+    if meta.endpoint.embedded:
+        return ["guidance"]
+    return [operator for form in forms(meta, parent, history) for operator in FORMS if FORMS[operator] == form]
+
+
+def forms(meta: MetaAgent, parent: Trial, history: History) -> list[Form]:
+    """What a child of this parent may be written as, the likelier to help first."""
+    if meta.space.prompts_only:
+        return ["prompt"]
+    if not reads_prompt(Design(parent.source)):
+        return ["code"]
+    return ["prompt", "code"] if history.paired else ["code", "prompt"]
+
+
+def propose(operator: str, meta: MetaAgent, parent: Trial, history: History, rng: Random) -> Proposal:
+    if operator == "guidance":
+        write = partial(_write_guidance, meta, parent, history, rng)
+    else:
+        write = partial(_write, operator, meta, parent, history)
+    try:
+        return meta.attempt(write, operator, history, parent)
+    except LimitReached as reached:
+        if reached.limit is Limit.TIME or (reached.limit is Limit.BUDGET and meta.roles.free):
+            raise
+        problem = f"its call does not fit in the {reached.limit} limit"  # cheaper steps still may
+        return Proposal(None, operator, (str(parent.design_id),), problem, limit=reached.limit)
+
+
+def brief(form: Form, meta: MetaAgent, parent: Trial, history: History) -> str:
+    findings = failures.mine(meta.evaluator, parent, history)
+    about = meta.describe_task(for_code=form == "code")
+    return briefs.brief(form, about, parent, findings, history, meta.evaluator)
+
+
+def child_of(meta: MetaAgent, parent: Trial, reply: str, form: Form) -> tuple[Design, str]:
+    """The design in a reply, and its rationale. A block of the other form is taken too, if the space allows it."""
+    design = Design(parent.source)
+    if prompt := read_prompt(reply, asked_for=form == "prompt"):
+        return with_new_prompt(meta, design, prompt.text), prompt.rationale
+    if form == "prompt" and not read_code(reply):
+        raise DesignError("the reply has no whole block that opens with ```text")
+    rationale, blocks = read_reply(reply)
+    return meta.space.edit(design, *blocks), rationale
+
+
+def with_new_prompt(meta: MetaAgent, design: Design, prompt: str) -> Design:
+    if not reads_prompt(design):
+        raise DesignError("the parent never reads ctx.instructions, so a new prompt would change nothing")
+    if not prompt.strip():
+        raise DesignError("the prompt is empty")
+    return with_prompt(design, prompt, meta.evaluator.task.instructions)
+
+
+def _write(operator: str, meta: MetaAgent, parent: Trial, history: History) -> tuple[Design, str]:
+    """Ask for a child, and send back what is wrong with it. A model that has never written one gets no repairs."""
+    form = FORMS[operator]
+    attempts = history.by(*FORMS)
+    has_only_failed = bool(attempts) and not any(trial.design_id for trial in attempts)
+    repairs = 0 if has_only_failed else REPAIRS
+    has_tools = meta.endpoint.config.native_tools
+    system = f"{briefs.SYSTEMS[form]}\n\n{TOOLS_NOTE}" if has_tools else briefs.SYSTEMS[form]
+    request = brief(form, meta, parent, history)
+    messages = [Message("system", system), Message("user", request)]
+    prompt = prompt_of(Design(parent.source), meta.evaluator.task.instructions)
+    max_tokens = meta.tokens_to_rewrite(prompt) if form == "prompt" else None
+    ask = partial(meta.converse, history=history, tools=TOOLS if has_tools else (), max_tokens=max_tokens)
+    investigation = Investigation(meta.evaluator, parent)
+    turns = 0
+    first_rationale = ""
+    while True:
+        reply = ask(messages).response
+        messages.append(_as_turn(reply))
+        if reply.tool_calls and turns <= MAX_TOOL_TURNS:
+            turns += 1
+            is_spent = turns > 1 and meta.share_of_this_proposal >= INVESTIGATION_SHARE
+            turns = max(turns, MAX_TOOL_TURNS) if is_spent else turns
+            messages += _tool_results(reply, turns, investigation, meta, parent, form)
+            continue
+        try:
+            design, rationale = child_of(meta, parent, reply.text, form)
+            first_rationale = first_rationale or rationale
+            return meta.tried(design, history), first_rationale
+        except DesignError as error:
+            problem = f"{error} (the reply was cut off; write less)" if reply.truncated else str(error)
+            if not repairs or reply.tool_calls:
+                raise DesignError(problem) from None
+            repairs -= 1
+            messages.append(Message("user", prompts.repair(problem, "text" if form == "prompt" else "python")))
+
+
+def _as_turn(reply: Response) -> Message:
+    if not reply.tool_calls:
+        return Message("assistant", reply.text or "...")
+    return replace(read_messages([reply.message])[0], reasoning=reply.reasoning)
+
+
+def _tool_results(
+    reply: Response, turn: int, investigation: Investigation, meta: MetaAgent, parent: Trial, form: Form
+) -> list[Message]:
+    def build(draft: str) -> Design:
+        if form == "prompt":
+            return meta.checked(with_new_prompt(meta, Design(parent.source), draft))
+        return meta.checked(meta.space.edit(Design(parent.source), *(read_code(draft) or [draft])))
+
+    results = []
+    for index, call in enumerate(reply.tool_calls):
+        is_allowed = turn <= MAX_TOOL_TURNS and index < MAX_CALLS_PER_TURN
+        results.append(investigation.answer(call, build) if is_allowed else "Error: that is one call too many.")
+    last_words = [NO_MORE_TOOLS] if turn >= MAX_TOOL_TURNS else []
+    results[-1] = "\n\n".join([results[-1], " ".join([*last_words, briefs.ENDINGS[form]])])
+    return [Message("tool", text, tool_call_id=call.id) for call, text in zip(reply.tool_calls, results, strict=True)]
+
+
+def _write_guidance(meta: MetaAgent, parent: Trial, history: History, rng: Random) -> tuple[Design, str]:
+    request = prompts.guidance_request(meta.evaluator.task, rng.sample(meta.evaluator.training_rows, 3))
+    reply = meta.ask([{"role": "user", "content": request}], history, max_tokens=GUIDANCE_TOKENS)
+    advice = " ".join(read_prose(reply.text, reply.truncated).split())
+    if len(advice.split()) < 4:
+        raise DesignError("the reply holds no whole sentence")
+    return meta.space.edit(Design(parent.source), f"{GUIDANCE} = {advice!r}"), advice

@@ -1,0 +1,130 @@
+"""The request for one child of a design: its prompt or its code, its failures, and what other designs showed."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from metasearch.design import Design
+from metasearch.evaluation.training import TaskInfo, TrainingEvaluator
+from metasearch.runtime.text import clipped
+from metasearch.space.prompt import prompt_of, with_tags
+from metasearch.space.sentences import changes
+from metasearch.store import Episode, Trial
+from metasearch.strategies import prompts
+from metasearch.strategies.failures import Findings
+from metasearch.strategies.history import History
+
+Form = Literal["prompt", "code"]  # what the author is asked to write
+
+FAILURE_CHARACTERS = 24_000
+KINDS = 12
+OTHERS = 6
+CHANGE_CHARACTERS = 600
+
+REWRITE_SYSTEM = """\
+You improve the system prompt of a model that does one task. You are shown the prompt, and training rows on which the \
+model failed with it. Your prompt will be scored on other rows, and a person will review what you changed.
+
+- Work out what each group of failures has in common, and state the rule or the fact that would have prevented it. \
+Mend every kind for which you have evidence.
+- Make each rule as narrow as its evidence, so that rows which are right now stay right.
+- Some targets are mistakes. Leave alone a single failure that follows no pattern, and never copy a row into the prompt.
+- Leave the wording that works as it is. Correct or remove a sentence only if it misleads.
+- Repeat each passage between <keep> and </keep> word for word. Keep the format that the answer must have.
+
+Reply with a few sentences on what goes wrong, and then the whole new prompt in one fenced block."""
+
+SYSTEMS: Mapping[Form, str] = {"prompt": REWRITE_SYSTEM, "code": prompts.SYSTEM}
+ENDINGS: Mapping[Form, str] = {
+    "prompt": "Write the whole new prompt, in one block that opens with ```text",
+    "code": f"Write one child that mends the most failures. {prompts.ASK_FOR_CODE}",
+}
+
+
+def brief(
+    form: Form, about: str, parent: Trial, findings: Findings, history: History, evaluator: TrainingEvaluator
+) -> str:
+    """`about` describes the task and the executor. The rows that are quoted are noted as shown."""
+    task = evaluator.task
+    prompt = with_tags(prompt_of(Design(parent.source), task.instructions), task.kept)
+    agent = prompts.record(parent)
+    if form == "code":
+        agent += f"\n\n{fenced(parent.source, 'python')}"
+    failures = _fitting(findings.failures, history, whole_first=form == "code")
+    evaluator.note_shown([*findings.failures[: len(failures)], *findings.successes])
+    total = sum(episode.score for episode in findings.episodes)
+    counts = [f"- {count}: {kind}" for kind, count in findings.kinds.most_common(KINDS)]
+    texts = {
+        "The prompt" if form == "prompt" else "The prompt, which is ctx.instructions": fenced(prompt, "text"),
+        "Task": about,
+        "Parent": agent,
+        "Other designs": "\n".join(_other(trial, history, evaluator) for trial in _others(parent, history)),
+        f"The parent on training rows: {total:g} of {len(findings.episodes)}": "\n".join(counts) or "It missed none.",
+        "Failures": "\n\n".join(failures),
+        "Similar rows that it gets right": "\n\n".join(map(row_text, findings.successes)),
+        "Your turn": ENDINGS[form],
+    }
+    return prompts.sections(texts)
+
+
+def row_text(episode: Episode, whole: bool = False, remark: str = "") -> str:
+    return f"Row {episode.position}{remark}\n{prompts.trace_text(episode, whole)}"
+
+
+def fenced(text: str, language: str) -> str:
+    """The fence is longer than any within the text."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _fitting(failures: Sequence[Episode], history: History, whole_first: bool) -> list[str]:
+    texts: list[str] = []
+    for episode in failures:
+        remark = ", which an earlier edit did not mend" if history.times_shown[episode.position] else ""
+        text = row_text(episode, whole_first and not texts, remark)
+        if texts and sum(map(len, texts)) + len(text) > FAILURE_CHARACTERS:
+            break
+        texts.append(text)
+    return texts
+
+
+def _others(parent: Trial, history: History) -> list[Trial]:
+    """The latest edits of the parent, then the edit that made it, and then the best of the rest."""
+    edits = [trial for trial in history.children(parent) if trial.rows and trial.operator != "warmup"][-4:]
+    by_step = {trial.step: trial for trial in [*edits, parent, *history.eligible] if trial.step}
+    return list(by_step.values())[:OTHERS]
+
+
+def _other(trial: Trial, history: History, evaluator: TrainingEvaluator) -> str:
+    lines = [f"- {prompts.record(trial)}."]
+    parent = history.parent_of(trial)
+    if parent is None:
+        return lines[0]
+    lines.append(_what_it_says(trial, parent, evaluator.task))
+    validation = [evaluator.validation_record(each).scores for each in (parent, trial)]
+    fixed, broken = fixed_and_broken(*validation)
+    lines.append(f"Against {parent.description}, it fixed {len(fixed)} validation rows and broke {len(broken)}.")
+    training = [_scores(evaluator.known_episodes(each.design_id)) for each in (parent, trial)]
+    for verb, rows in zip(("fixed", "broke"), fixed_and_broken(*training), strict=True):
+        if rows:
+            lines.append(f"Training rows that it {verb}: {', '.join(map(str, rows[:12]))}.")
+    return " ".join(filter(None, lines))
+
+
+def _what_it_says(trial: Trial, parent: Trial, task: TaskInfo) -> str:
+    old, new = (prompt_of(Design(each.source), task.instructions) for each in (parent, trial))
+    if old == new:
+        return f"Its change: {clipped(trial.rationale, CHANGE_CHARACTERS).rstrip('.')}."
+    added = " ".join(sentence.strip() for change in changes(old, new) for sentence in change.added)
+    removed = " ".join(sentence.strip() for change in changes(old, new) for sentence in change.removed)
+    said = {"adds": added, "removes": removed}
+    return " ".join(f'Its prompt {verb} "{clipped(text, CHANGE_CHARACTERS)}"' for verb, text in said.items() if text)
+
+
+def _scores(episodes: Sequence[Episode]) -> dict[int, float]:
+    return {episode.position: episode.score for episode in episodes}
+
+
+def fixed_and_broken(before: Mapping[int, float], after: Mapping[int, float]) -> tuple[list[int], list[int]]:
+    common = sorted(before.keys() & after.keys())
+    return [row for row in common if after[row] > before[row]], [row for row in common if after[row] < before[row]]
