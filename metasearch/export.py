@@ -73,7 +73,7 @@ def agent_for(archive: Store, run: Run, trial: Trial) -> StandaloneAgent:
         design=trial.source,
         instructions=run.task["instructions"],
         inputs=tuple(run.task["inputs"]),
-        answers=AnswerFormat(run.task["answers"]["kind"], tuple(run.task["answers"]["labels"])),
+        answers=AnswerFormat.from_json(run.task["answers"]),
         memory=Memory([Example(*row) for row in rows]),
         embeddings=embeddings,
         models=_models(run, used),

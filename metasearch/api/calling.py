@@ -1,4 +1,4 @@
-"""Call an archived design from Python. It runs in the sandbox, as it did when it was scored."""
+"""Call an archived design from Python. It runs as it did when it was scored: in the sandbox, if it needs one."""
 
 import atexit
 import contextlib
@@ -16,10 +16,12 @@ from metasearch.loop.records import stored_settings
 from metasearch.models.embedded import EmbeddedServer, embedded_server
 from metasearch.runtime.environment import Environment
 from metasearch.runtime.protocol import Handler, Job
-from metasearch.runtime.standalone import ScoredModel
+from metasearch.runtime.standalone import ScoredModel, StandaloneAgent
 from metasearch.runtime.tools import Tools
 from metasearch.sandbox.checks import open_sandbox
+from metasearch.sandbox.in_process import InProcess
 from metasearch.sandbox.sandbox import Sandbox
+from metasearch.space.loading import PROMPT_SPACE, unconfined_space
 from metasearch.store import Store
 from metasearch.tasks.task_files import open_source
 from metasearch.tasks.tooling import open_toolbox
@@ -39,10 +41,10 @@ class Caller:
         self._objects = objects
         self._tools: Tools | None = None if agent.tools else ()
         with _STARTING:
-            self._sandbox = _sandbox(self._settings.allow_unconfined)
+            self._sandbox = self._sandbox_for(agent)
             embeddings = agent.embeddings and replace(agent.embeddings, model=_served(agent.embeddings.model))
             models = {role: _served(model) for role, model in agent.models.items()}
-            self._agent = replace(agent, models=models, embeddings=embeddings, runner=self._confined)
+            self._agent = replace(agent, models=models, embeddings=embeddings, runner=self._run)
 
     def __call__(self, task: str | Mapping[str, object], tools: Tools | None, environment: Environment | None) -> str:
         return self._agent.run(task, None, None, self._own_tools() if tools is None else tools, (), environment, True)
@@ -57,9 +59,14 @@ class Caller:
                 self._tools = list(toolbox.offered.values())
             return self._tools
 
-    def _confined(self, job: Job, handler: Handler, max_steps: int) -> str:
-        sandbox = Sandbox(self._sandbox.launcher, self._sandbox.limits.for_steps(max_steps))
-        outcome = sandbox.run(job, handler)
+    def _sandbox_for(self, agent: StandaloneAgent) -> Sandbox | InProcess:
+        if self._settings.space == PROMPT_SPACE:
+            return InProcess(unconfined_space(agent.answers).check_allowed)
+        shared = _sandbox(self._settings.allow_unconfined)
+        return Sandbox(shared.launcher, shared.limits.for_steps(agent.max_steps or 0))
+
+    def _run(self, job: Job, handler: Handler, max_steps: int) -> str:
+        outcome = self._sandbox.run(job, handler)
         if outcome.status != "ok":
             raise RuntimeError(f"The design failed: {outcome.error}")
         return outcome.answer

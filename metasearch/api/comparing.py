@@ -12,7 +12,7 @@ from metasearch.errors import InputError
 from metasearch.evaluation.leaderboard import SearchScores, leaderboard
 from metasearch.home import Home
 from metasearch.loop.observer import Observer
-from metasearch.loop.opening import check_fit, open_problem
+from metasearch.loop.opening import check_fit, open_problem, why_unfit
 from metasearch.loop.records import read_settings, stored_settings, task_record
 from metasearch.loop.run_models import chosen_models
 from metasearch.loop.settings import Settings
@@ -86,8 +86,9 @@ def _plan(settings: Settings, names: list[str], seeds: int, home: Home, observer
     expanded = (each for name in names for each in (catalogue() if name == "all" else [name]))
     entries = {name: replace(settings, strategy=name).checked_strategy() for name in expanded}
     with open_problem(None, settings, observer) as (task, rows, _):
-        # `all` leaves out the strategies that cannot act in an environment.
-        names = [name for name, entry in entries.items() if name in names or entry.acts or not task.environment]
+        # `all` leaves out the strategies that do not fit the task or the space.
+        unfit = {name for name, entry in entries.items() if why_unfit(entry, replace(settings, strategy=name), task)}
+        names = [name for name in entries if name in names or name not in unfit]
         for name in names:
             check_fit(entries[name], replace(settings, strategy=name), task)
         limits = {

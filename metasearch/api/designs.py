@@ -11,6 +11,7 @@ from metasearch.evaluation.totals import mean_measures
 from metasearch.export import design_in, write_module
 from metasearch.home import Home
 from metasearch.loop.observer import Observer
+from metasearch.loop.opening import design_to_evaluate
 from metasearch.loop.records import new_run
 from metasearch.loop.session import Session
 from metasearch.loop.settings import Settings
@@ -30,6 +31,7 @@ def evaluate(
     if limit is not None and limit < 1:
         raise InputError("--limit must be 1 or more.")
     with open_task(settings.task, observer.notice) as task:
+        design = design_to_evaluate(design, settings, task)
         scored = task.given.get("test", task.rows)
         rows = {
             "train": mixed(task.given.get("train", task.rows), task.metric == "label"),

@@ -17,6 +17,7 @@ Rows = File | Iterable[Mapping[str, Any]] | Any  # the last is a DataFrame
 ScoreFunction = Callable[..., float | tuple[float, str]]
 Texts = str | Sequence[str] | None  # a flag that may be repeated
 Pairs = str | Sequence[str] | Mapping[str, Any] | None  # the same, or a dict
+Schema = File | Mapping[str, Any]
 Prices = str | Sequence[float] | None
 
 
@@ -71,6 +72,8 @@ class _ReadingKeywords(TypedDict, total=False):
 class _TaskKeywords(_ReadingKeywords, CodeKeywords, total=False):
     rubric: Annotated[Texts, _task("TEXT|FILE", "A requirement for a judge. Repeat it.")]
     instructions: Annotated[str | None, _task("TEXT", "What the task is, in your words.")]
+    prompt: Annotated[File | None, _task("FILE", "Your system prompt, which the baseline sends word for word.")]
+    schema: Annotated[Schema | None, _task("FILE", "A JSON Schema for the reply, sent as structured output.")]
     max_steps: Annotated[int | None, _task("N", "The most steps of an episode in an environment.")]
     mcp: Annotated[Texts, _tools("COMMAND|URL", "An MCP server whose tools they may call.")]
     allow: Annotated[Texts, _tools("NAME", "Allow a server's tool that is not read-only.")]
@@ -141,12 +144,13 @@ class ResumeKeywords(CodeKeywords, SearchLimitKeywords, total=False):
 
 class EvaluateKeywords(_TaskKeywords, _ModelKeywords, _LimitKeywords, _RunKeywords, total=False):
     train: Annotated[Rows | None, _task("FILE", "Rows for memory. Default: the file's other rows.")]
+    space: Annotated[str, Flag("prompt", None, "Take only a design that is one request, and run it with no sandbox.")]
 
 
 class CompareKeywords(InspectKeywords, _ModelKeywords, _MetaKeywords, SearchLimitKeywords, _RunKeywords, total=False):
     max_cost: Annotated[float | None, Flag("USD", "The winner", "The most it may cost per 1,000 inputs.")]
     max_latency: Annotated[Duration | None, Flag("2s", "The winner", "The longest it may take, on average.")]
-    space: Annotated[File, _search("NAME|PATH", "default, full, one_call, or a folder of your modules.")]
+    space: Annotated[File, _search("NAME|PATH", "default, full, one_call, prompt, or a folder of your modules.")]
     start: Annotated[File | None, _search("AGENT.py", "Your current design, to build on and to beat.")]
     racing: Annotated[bool, _search("", "Score every design on every row, as the papers do.", negated=True)]
 

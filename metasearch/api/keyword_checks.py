@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import Any, get_args, get_type_hints
 
 from metasearch.api.durations import Duration
-from metasearch.api.flags import File, Pairs, ScoreFunction, Texts
+from metasearch.api.flags import File, Pairs, Schema, ScoreFunction, Texts
 from metasearch.errors import InputError
 
 # For each declared type: the classes that a value may have, and the same in words.
@@ -17,6 +17,7 @@ _ACCEPTED: dict[object, tuple[Any, str]] = {
     str | None: (str, "str"),
     bool | None: (bool, "bool"),
     File | None: (str | os.PathLike, "a path"),
+    Schema | None: (str | os.PathLike | Mapping, "a path or a dict"),
     Duration | None: (str | Real, 'seconds, or text such as "10m"'),
     Texts: (Iterable, "text or a list of texts"),
     Pairs: (Iterable, "a dict, or a list of texts"),

@@ -10,12 +10,15 @@ from metasearch.api.durations import latency_from, seconds_from
 from metasearch.api.flags import Rows
 from metasearch.api.model_flags import listed, model_choices
 from metasearch.api.rows import as_file
+from metasearch.errors import InputError
 from metasearch.evaluation.pareto import Ceilings
 from metasearch.home import Home
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits
 from metasearch.strategies import Options
 from metasearch.tasks import TaskOptions
+from metasearch.tasks.own_prompt import read_prompt
+from metasearch.tasks.own_schema import read_schema
 
 
 def settings_from(data: Rows, home: Home, given: Mapping[str, Any]) -> Settings:
@@ -34,6 +37,7 @@ def settings_from(data: Rows, home: Home, given: Mapping[str, Any]) -> Settings:
 def task_options(data: Rows, home: Home, given: Mapping[str, Any]) -> TaskOptions:
     splits = [name for name in ("train", "validation", "test") if given.get(name) is not None]
     converted = {
+        **_own_request(given),
         "data": as_file(data, home),
         "inputs": listed(given.get("input")),
         "metric": None if callable(given.get("metric")) else given.get("metric"),
@@ -43,6 +47,22 @@ def task_options(data: Rows, home: Home, given: Mapping[str, Any]) -> TaskOption
         **{name: _path(given.get(name)) for name in ("data_dir", "policy", "tools")},
     }
     return TaskOptions(**_fields_given(TaskOptions, given) | converted)
+
+
+def _own_request(given: Mapping[str, Any]) -> dict[str, str]:
+    """The texts of the user's prompt and schema."""
+    texts = {}
+    if given.get("prompt") is not None:
+        if given.get("instructions") is not None:
+            raise InputError(
+                "--prompt is the whole system message, so --instructions would not be sent. "
+                "Put those words in the prompt's file, or leave out --prompt."
+            )
+        texts["prompt_text"] = read_prompt(os.fspath(given["prompt"]))
+    schema = given.get("schema")
+    if schema is not None:
+        texts["schema_text"] = read_schema(schema if isinstance(schema, Mapping) else os.fspath(schema))
+    return texts
 
 
 def python_objects(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,9 +35,11 @@ _CONTENT = ("search_spaces", "evaluators", "archive")  # inside the package in a
 
 @cache
 def version() -> str:
-    """Two builds of one release may differ, so the engine's code and the built-in tasks' are part of it."""
+    """Two builds of one release may differ, so the code of the engine, the tasks and the modules is part of it."""
     engine = (path for path in sorted(_PACKAGE.rglob("*.py")) if path.relative_to(_PACKAGE).parts[0] not in _CONTENT)
-    paths = [*engine, *sorted(content.folder("evaluators").rglob("*.py"))]
+    paths = list(engine)
+    for folder in ("evaluators", "search_spaces"):
+        paths += sorted(content.folder(folder).rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
     return f"metasearch {__version__} ({digest}) on Python {sys.version_info.major}.{sys.version_info.minor}"
 
@@ -55,6 +57,7 @@ class TaskPackage:
     endpoints: dict[str, Endpoint]  # stand-ins, whose identity is a role or JUDGE
     embeds: bool
     allow_unconfined: bool
+    prompts_only: bool  # designs are shipped code, and run with no sandbox
 
 
 def packed(runner: EpisodeRunner, options: TaskOptions, allow_unconfined: bool) -> TaskPackage:
@@ -77,6 +80,7 @@ def packed(runner: EpisodeRunner, options: TaskOptions, allow_unconfined: bool) 
         endpoints={role: _stand_in(role, endpoint) for role, endpoint in endpoints.items()},
         embeds=runner.models.similarity is not None,
         allow_unconfined=allow_unconfined,
+        prompts_only=runner.prompts_only,
     )
     _check_no_keys([package.objects, *package.files.values(), *package.modules.values()])
     return package

@@ -91,7 +91,9 @@ class WorkerSession:
             return None
         try:
             task = self._resources.enter_context(unpacked(package))
-            sandboxes = self._resources.enter_context(open_sandboxes(task, package.allow_unconfined, self._notify))
+            sandboxes = self._resources.enter_context(
+                open_sandboxes(task, package.allow_unconfined, self._notify, package.prompts_only)
+            )
         except (InputError, Paused, OSError) as error:
             self.link.ask("unfit", self._address, str(error))
             return None

@@ -74,8 +74,13 @@ def _tree(source: str) -> ast.Module:
 
 
 def digest(nodes: Sequence[ast.AST]) -> str:
+    return hashlib.sha256(canonical(nodes).encode()).hexdigest()[:12]
+
+
+def canonical(nodes: Sequence[ast.AST]) -> str:
+    """A text that is the same for the same code, whatever its layout, comments and docstrings."""
     try:
-        return hashlib.sha256(ascii(_normalised(list(nodes))).encode()).hexdigest()[:12]
+        return ascii(_normalised(list(nodes)))
     except (RecursionError, ValueError):
         raise DesignError("the code holds an expression that is too large; split it up") from None
 

@@ -1,5 +1,6 @@
 """Show how a file was read."""
 
+import json
 from typing import Any
 
 from rich.console import Console
@@ -23,6 +24,8 @@ def show_task(out: Console, task: Task, splits: Splits | None) -> None:
         "Task": f"{task.name}, {count(len(task.rows), 'row')}",
         "Columns": "; ".join(columns),
         "Metric": _metric(task),
+        "Baseline": _own_prompt(task) if task.own_prompt else "",
+        "Schema": _scored_part(task) if task.answers.schema else "",
         "Splits": _split_sizes(splits) if splits else "",
     }
     show_fields(out, dict(fields))
@@ -33,6 +36,21 @@ def show_task(out: Console, task: Task, splits: Splits | None) -> None:
         show_fields(out, {"Withheld": one_line(names, 300) + text(". No rule allows them: see --allow and --policy.")})
     for warning in task.warnings:
         show_fields(out, {"Note": text(warning, "yellow")})
+
+
+def _own_prompt(task: Task) -> str:
+    kept = f", with {count(len(task.kept), 'passage')} to keep" if task.kept else ""
+    return f"your prompt of {count(len(task.instructions), 'character')}{kept}"
+
+
+def _scored_part(task: Task) -> str:
+    field = _scored_field(task)
+    return f"the reply's field {field} is scored" if field else "the whole reply is scored"
+
+
+def _scored_field(task: Task) -> str | None:
+    answers = task.answers
+    return ".".join(answers.path) if answers.schema and answers.path and not answers.whole else None
 
 
 def _split_sizes(splits: Splits) -> str:
@@ -88,6 +106,10 @@ def inspection(task: Task, splits: Splits | None, limit: int) -> dict[str, Any]:
         "metric": task.metric,
         "labels": list(task.labels),
         "instructions": task.instructions,
+        "own_prompt": task.own_prompt,
+        "kept": list(task.kept),
+        "schema": json.loads(task.answers.schema or "null"),
+        "scored_field": _scored_field(task),
         "tools": task.tools.descriptions,
         "withheld_tools": task.tools.withheld,
         "max_steps": task.max_steps,

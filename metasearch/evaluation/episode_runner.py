@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from metasearch.evaluation.episode_host import EpisodeHost, Similarity
-from metasearch.evaluation.grader import Grader, Grading
+from metasearch.evaluation.grader import Grader, Grading, runs_answers
 from metasearch.evaluation.interaction import open_interaction
 from metasearch.evaluation.judge import Judge
 from metasearch.evaluation.maths import maths_sandbox
@@ -20,7 +20,9 @@ from metasearch.runtime.protocol import Job
 from metasearch.runtime.recall import Memory
 from metasearch.runtime.tools import Toolbox
 from metasearch.sandbox.checks import open_sandbox
+from metasearch.sandbox.in_process import InProcess
 from metasearch.sandbox.sandbox import Sandbox
+from metasearch.space.loading import unconfined_space
 from metasearch.tasks import Row, Task
 
 
@@ -47,8 +49,8 @@ class EpisodeResult:
 
 
 class Sandboxes(NamedTuple):
-    designs: Sandbox
-    grading: Sandbox
+    designs: Sandbox | InProcess
+    grading: Sandbox | None  # None if neither the designs nor the metric need one
 
 
 class EpisodeModels(NamedTuple):
@@ -60,17 +62,25 @@ class EpisodeModels(NamedTuple):
 
 
 @contextlib.contextmanager
-def open_sandboxes(task: Task, allow_unconfined: bool, notify: Callable[[str], None]) -> Iterator[Sandboxes]:
+def open_sandboxes(
+    task: Task, allow_unconfined: bool, notify: Callable[[str], None], prompts_only: bool = False
+) -> Iterator[Sandboxes]:
+    """With `prompts_only`, designs run in this process, and only a metric that runs answers needs a sandbox."""
+    in_process = InProcess(unconfined_space(task.answers).check_allowed) if prompts_only else None
+    if in_process and not runs_answers(task):
+        yield Sandboxes(in_process, None)
+        return
     with open_sandbox(allow_unconfined, notify) as sandbox, contextlib.ExitStack() as stack:
         sandbox.limits = sandbox.limits.for_steps(task.max_steps or 0)
         grading = stack.enter_context(maths_sandbox(sandbox.launcher)) if task.metric == "math" else sandbox
-        yield Sandboxes(sandbox, grading)
+        yield Sandboxes(in_process or sandbox, grading)
 
 
 class EpisodeRunner:
     def __init__(self, task: Task, sandboxes: Sandboxes, gateway: GatewayClient, models: EpisodeModels) -> None:
         self.task = task
         self.sandbox = sandboxes.designs
+        self.prompts_only = isinstance(sandboxes.designs, InProcess)
         self.gateway = gateway
         self.models = models
         self._tool_monitor = ToolMonitor()

@@ -23,10 +23,15 @@ class Grading:
     usage: Usage = field(default_factory=Usage)  # the judge's
 
 
+def runs_answers(task: Task) -> bool:
+    """Whether the task's metric runs or parses a model's answer as code, which takes a sandbox."""
+    return not task.scorer and task.metric in ("tests", "math")
+
+
 @dataclass(frozen=True)
 class Grader:
     task: Task
-    sandbox: Sandbox  # for the metric `math`, one that holds math-verify
+    sandbox: Sandbox | None  # for the metric `math`, one that holds math-verify
     judge: Judge | None = None
     check: Callable[[], None] = lambda: None
 
@@ -42,13 +47,17 @@ class Grader:
             grade = judgement.grade
             usage = judgement.usage
             measures = {"unjudged": judgement.unjudged}
-        elif self.task.scorer or self.task.metric not in ("tests", "math"):
+        elif not runs_answers(self.task):
             grade = self.task.grade(reply, row)
-        elif self.task.metric == "tests":
-            grade = run_tests(self.sandbox.launcher, answer, row.target, row.input, self.check)
         else:
-            grade = max(equivalent(self.sandbox, answer, target) for target in self.task.targets(row))
+            grade = self._grade_confined(answer, row)
         return Grading(grade.score, well_formed(clipped(grade.feedback, FEEDBACK_CHARACTERS)), measures, usage)
+
+    def _grade_confined(self, answer: str, row: Row) -> Grade:
+        assert self.sandbox
+        if self.task.metric == "tests":
+            return run_tests(self.sandbox.launcher, answer, row.target, row.input, self.check)
+        return max(equivalent(self.sandbox, answer, target) for target in self.task.targets(row))
 
     def _how_it_ended(self, play: Playthrough) -> str:
         steps = len(play.steps)

@@ -12,6 +12,7 @@ from metasearch.evaluation.episode_runner import EpisodeResult, EpisodeRunner
 from metasearch.models.budget import Budget
 from metasearch.models.clock import SharedClock, on_one_core
 from metasearch.runtime.recall import Memory
+from metasearch.sandbox.in_process import InProcess
 from metasearch.sandbox.launch import ForkServer
 from metasearch.tasks import Row
 
@@ -128,5 +129,6 @@ class ThreadPool:
         """The user's own code, and an unconfined design, would be held to that core too."""
         task = self.runner.task
         runs_user_code = task.tools.descriptions or task.scorer or task.environment
-        is_confined = isinstance(self.runner.sandbox.launcher, ForkServer)
+        sandbox = self.runner.sandbox
+        is_confined = not isinstance(sandbox, InProcess) and isinstance(sandbox.launcher, ForkServer)
         return self.threads >= MANY_THREADS and is_confined and not runs_user_code

@@ -29,6 +29,7 @@ class TaskInfo:
     tools: Mapping[str, str]  # each one's description, by name
     rubric: tuple[str, ...]  # the requirements that a judge checks on every row
     kept: tuple[str, ...] = ()  # passages of the instructions that every rewrite must retain
+    own_prompt: bool = False  # the instructions are the user's system prompt, word for word
 
     @staticmethod
     def of(task: Task) -> "TaskInfo":
@@ -43,6 +44,7 @@ class TaskInfo:
             tools=dict(task.tools.descriptions),
             rubric=tuple(task.rubrics.get("", ())),
             kept=task.kept,
+            own_prompt=task.own_prompt,
         )
 
 

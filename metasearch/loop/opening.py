@@ -14,10 +14,14 @@ from metasearch.loop.settings import Settings
 from metasearch.loop.startup import open_session
 from metasearch.loop.warm_start import warm_start
 from metasearch.space import Space, load_space
+from metasearch.space.frames import reframed
+from metasearch.space.loading import PROMPT_SPACE
 from metasearch.store import Run, Store
 from metasearch.strategies import Entry
 from metasearch.strategies.copying import check_no_held_out_rows
 from metasearch.tasks import Row, Task, open_task, split
+
+_BUILD_TEAMS = ("gptswarm", "dylan")  # strategies that write no code, but whose designs make several calls
 
 
 @contextlib.contextmanager
@@ -40,12 +44,52 @@ def open_search(
             run.set_priors(priors_id)
         needs_meta = bool(strategy and strategy.uses_meta)
         with open_session(run, settings, task, rows, home, observer, started, needs_meta=needs_meta) as session:
+            if settings.start:
+                settings = replace(settings, start=_for_task(Design(settings.start), task).source)
             yield Search(session, space, settings, observer)
 
 
 def check_fit(strategy: Entry, settings: Settings, task: Task) -> None:
+    if reason := why_unfit(strategy, settings, task):
+        raise InputError(reason)
+
+
+def why_unfit(strategy: Entry, settings: Settings, task: Task) -> str | None:
     if task.environment and not strategy.acts:
-        raise InputError(f"{settings.strategy} cannot search in an environment. Choose another --strategy.")
+        return f"{settings.strategy} cannot search in an environment. Choose another --strategy."
+    if settings.space == PROMPT_SPACE and (strategy.needs_code or settings.strategy in _BUILD_TEAMS):
+        return (
+            f"{settings.strategy} changes a design's code, and --space prompt allows no such change. "
+            "Choose another --space, or a --strategy such as mcts, gepa or bootstrap."
+        )
+    return None
+
+
+def design_to_evaluate(design: Design, settings: Settings, task: Task) -> Design:
+    """The design as `evaluate` scores it on this task."""
+    if settings.space not in ("default", PROMPT_SPACE):
+        raise InputError("To score one design, the only --space is prompt. Pass that, or leave it out.")
+    design = _for_task(design, task)
+    if settings.space == PROMPT_SPACE:
+        _check_in_space(design, _space(settings, task), f"Design {design.id}")
+    return design
+
+
+def _for_task(design: Design, task: Task) -> Design:
+    """A design from a search without the user's prompt or schema is brought to the form that they ask for."""
+    return reframed(design, own_format=True) if task.answers.is_own else design
+
+
+def _space(settings: Settings, task: Task) -> Space:
+    has_tools = bool(task.tools.descriptions)
+    return load_space(settings.space, task.metric, tools=has_tools, roles=bool(settings.roles), answers=task.answers)
+
+
+def _check_in_space(design: Design, space: Space, name: str) -> None:
+    try:
+        space.check_allowed(design)
+    except DesignError as error:
+        raise InputError(f"{name} cannot be used: {error}. Leave out --space prompt to run it.") from None
 
 
 @contextlib.contextmanager
@@ -61,8 +105,9 @@ def open_problem(
                 f"{' or '.join(settings.task.sources)} has changed since {run.id} began. "
                 "Restore it, or start a new search, which reuses the calls that are cached."
             )
-        space = load_space(settings.space, task.metric, tools=bool(task.tools.descriptions), roles=bool(settings.roles))
+        space = _space(settings, task)
         if settings.start and not run:
+            _check_in_space(_for_task(Design(settings.start), task), space, "--start")
             try:
                 check_no_held_out_rows(Design(settings.start), rows)
             except DesignError as error:

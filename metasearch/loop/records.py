@@ -45,7 +45,7 @@ def task_record(task: Task, rows: Mapping[str, Sequence[Row]]) -> dict[str, Any]
         "inputs": list(task.inputs),
         "metric": task.metric,
         "instructions": task.instructions,
-        "answers": {"kind": task.answers.kind, "labels": list(task.answers.labels)},
+        "answers": task.answers.to_json(),
         "splits": {name: fingerprint(part) for name, part in rows.items()},
     }
     optional = {
@@ -55,6 +55,8 @@ def task_record(task: Task, rows: Mapping[str, Sequence[Row]]) -> dict[str, Any]
         "rubrics": _fingerprint_by_input(task.rubrics),
         "max_steps": task.max_steps,
         "code": list(task.code),
+        "kept": list(task.kept),
+        "own_prompt": task.own_prompt,
     }
     return record | {name: value for name, value in optional.items() if value}
 

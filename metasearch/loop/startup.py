@@ -25,6 +25,7 @@ from metasearch.models import client
 from metasearch.models.budget import Budget, Usage
 from metasearch.models.gateway import Gateway
 from metasearch.models.roles import Roles
+from metasearch.space.loading import PROMPT_SPACE
 from metasearch.store import Run, Store, queries
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
@@ -55,7 +56,8 @@ def open_session(
     resuming = run.has_begun
     with contextlib.ExitStack() as stack:
         models = chosen_models(settings, task, rows, needs_meta, searching=searching, check=not resuming)
-        sandboxes = stack.enter_context(open_sandboxes(task, settings.allow_unconfined, observer.notice))
+        prompts_only = settings.space == PROMPT_SPACE
+        sandboxes = stack.enter_context(open_sandboxes(task, settings.allow_unconfined, observer.notice, prompts_only))
         cluster = stack.enter_context(_cluster(settings))
         models = stack.enter_context(serving_embedded(settings, models, observer.notice))
         client.warm_up()

@@ -4,13 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from metasearch.design import Design
+from metasearch.design import Design, DesignError
+from metasearch.design.edit import REWRITTEN_PROMPT
+from metasearch.design.source import defined_names, definitions
 from metasearch.loop.settings import Settings
 from metasearch.runtime.recall import Example, Memory
 from metasearch.space import SLOTS, Space
+from metasearch.space.frames import reframed
+from metasearch.space.prompt import missing_passages, prompt_of
+from metasearch.space.space import assigned
 from metasearch.store import Run, Store, Trial, leader
 from metasearch.strategies.copying import copied_rows
 from metasearch.strategies.transfer import Earlier, Effects, as_rows, priors
+from metasearch.strategies.tuning import tuned, tuning_of
 from metasearch.strategies.value_model import ValueModel
 from metasearch.tasks import Row, Task
 from metasearch.tasks.task import fingerprint
@@ -77,14 +83,33 @@ def _winners(leaders: Sequence[tuple[Run, Trial]], task: Task, space: Space) -> 
     # An earlier run's training row may be one of our test rows.
     rows = [*task.rows, *(row for given in task.given.values() for row in given)]
     for run, trial in leaders:
-        design = Design(trial.source)
+        try:
+            design = reframed(_without_foreign_prompts(Design(trial.source), run, task), task.answers.is_own)
+            space.check_allowed(design)
+        except DesignError:
+            continue
         factors = space.factors(design)
         allowed = all(factors[slot] in space.modules[slot] or factors[slot].startswith("new-") for slot in SLOTS)
-        if trial.step and allowed and not trial.copied_rows and not copied_rows(design, rows):
+        is_new = trial.step and design.id != space.baseline.id
+        if is_new and allowed and not trial.copied_rows and not copied_rows(design, rows):
             found.setdefault(design.id, (run.id, design.source))
         if len(found) == MAX_WINNERS:
             break
     return tuple(found.values())
+
+
+def _without_foreign_prompts(design: Design, run: Run, task: Task) -> Design:
+    """A rewritten prompt is handed on only if it is a rewrite of these very instructions, with what they keep."""
+
+    def is_foreign(prompt: str) -> bool:
+        return run.task["instructions"] != task.instructions or bool(missing_passages(prompt, task.kept))
+
+    if REWRITTEN_PROMPT in defined_names(definitions(design.source)) and is_foreign(prompt_of(design, "")):
+        design = assigned(design, REWRITTEN_PROMPT, "")
+    for site, settings in tuning_of(design).items():
+        if settings.get("instruction") and is_foreign(str(settings["instruction"])):
+            design = tuned(design, {site: {"instruction": ""}})
+    return design
 
 
 def _sample_text(instructions: str, rows: Sequence[Sequence[str]]) -> str:

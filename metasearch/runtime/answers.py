@@ -3,8 +3,10 @@
 import json
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 _MARKER = re.compile(r"\banswer[*_]*\s*(?:is\b[*_]*\s*:?|[:=：])|^####(?= *-?\$?\d[\d,.]*$)", re.I | re.M)
 _SIGNS = str.maketrans("−－–．", "---.")
@@ -26,9 +28,72 @@ class AnswerFormat:
 
     kind: str = "text"
     labels: tuple[str, ...] = ()
+    is_own: bool = False  # the user's prompt or schema sets the form of a reply, and no "Answer:" line is asked for
+    schema: str = ""  # the reply's JSON Schema, as JSON
+    path: tuple[str, ...] = ()  # the field of a JSON reply that the targets are. With no schema, it is a guess.
+    quoted: bool = True  # that field is a JSON string
+    whole: bool = False  # the scorer is given the whole reply, and not that field
+
+    def to_json(self) -> dict[str, Any]:
+        """With no format of the user's own, this is as every release has stored it."""
+        usual = {"kind": self.kind, "labels": list(self.labels)}
+        return vars(self) | usual | {"path": list(self.path)} if self.is_own else usual
+
+    @staticmethod
+    def from_json(data: Mapping[str, Any]) -> "AnswerFormat":
+        return AnswerFormat(**{**data, "labels": tuple(data["labels"]), "path": tuple(data.get("path", ()))})
+
+    def as_reply(self, target: str) -> str:
+        """A reply that gives `target` in the form that was asked for."""
+        if not self.is_own:
+            return f"Answer: {target}"
+        if not self.schema:
+            return target
+        value = target if self.quoted else _as_json_value(target)
+        for key in reversed(self.path):
+            value = {key: value}
+        return json.dumps(value, ensure_ascii=False)
 
     def extract(self, reply: str) -> str:
         """The answer that `reply` gives, in a canonical spelling; empty if it gives none."""
+        if self.whole:
+            return _last_json(reply) or reply.strip()
+        field = self._enforced_field(reply) if self.schema else self._guessed_field(reply)
+        if field is None:
+            return self._from_text(reply)
+        return field.strip() if self.kind == "text" else self._from_text(field)
+
+    def _enforced_field(self, reply: str) -> str | None:
+        """The field that the schema has for the answer. None if the reply is not JSON."""
+        value = _whole_json(reply)
+        if value is None and self.path:  # a model that cannot take a schema may write more than the object
+            value = _whole_json(_last_json(reply))
+            if not isinstance(value, dict):
+                return "" if reply.lstrip().startswith("{") else None
+        if value is None or (self.path and not isinstance(value, dict)):
+            return None
+        for key in self.path:
+            if not isinstance(value, dict) or key not in value:
+                return reply if self.kind == "json" else ""
+            value = value[key]
+        return _field_text(value)
+
+    def _guessed_field(self, reply: str) -> str | None:
+        """In a JSON object: the field named as the target is, its only field, its answer, or its only label."""
+        value = _whole_json(reply) if self.path else None
+        if not isinstance(value, dict):
+            return None
+        fields = {plain(name): _field_text(each) for name, each in value.items()}
+        labels = set(map(plain, self.labels))
+        guesses = [
+            [text for name, text in fields.items() if name == plain(self.path[0])],
+            list(fields.values()),
+            [text for name, text in fields.items() if name in ("answer", "final answer")],
+            [text for text in fields.values() if plain(text) in labels],
+        ]
+        return next((guess[0] for guess in guesses if len(guess) == 1), None)
+
+    def _from_text(self, reply: str) -> str:
         if self.kind == "reply":
             return _final(reply).strip()
         if read := {"json": _json, "code": _code, "action": _action}.get(self.kind):
@@ -124,6 +189,25 @@ def _last_box(text: str) -> str:
 
 def _json(reply: str) -> str:
     return _last_json(_final(reply)) or _last_json(reply)
+
+
+def _whole_json(reply: str) -> Any:
+    """The value of a reply that is JSON and nothing else, but perhaps for a fence; otherwise None."""
+    try:
+        return json.loads(reply.strip().removeprefix("```json").strip("`"), strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _field_text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.encode(errors="replace").decode()
+
+
+def _as_json_value(target: str) -> Any:
+    """The object, list, number or boolean that a target spells, or else its text."""
+    values = map(_whole_json, (target, as_number(target), target.lower()))
+    return next((value for value in values if value is not None), target)
 
 
 def _last_json(text: str) -> str:

@@ -44,6 +44,15 @@ class ReplyText(str):
     response: Response
 
 
+class RecalledExample(Example):
+    """A training row. `reply` gives its target in the form that the task asks for."""
+
+    reply: str
+
+    def __repr__(self) -> str:
+        return repr(Example(*self))  # a design may put a row in its prompt as it is
+
+
 @dataclass
 class _Branch:
     """One line of execution. A call's sample key does not depend on which thread runs first."""
@@ -53,6 +62,7 @@ class _Branch:
     site: str = ""  # the design's function that started it
     once: str | None = None  # the value of `ctx.once` that it is working out
     offered: tuple[str, ...] = ()  # the tools of `ctx.offer`
+    has_schema: bool = True  # false within `ctx.without_schema`
     replies: list[str] | None = None  # those of `llm` within the innermost block of `ctx.offer`
     steps: int = 0
     maps: int = 0
@@ -152,6 +162,24 @@ class Context:
             branch.offered = outer_tools
             branch.replies = outer_replies
 
+    @property
+    def schema(self) -> dict[str, Any] | None:
+        """The task's JSON Schema for the reply, to pass to the call that answers. None if it has none."""
+        if not (self._answers.schema and self._branch.get(self._root).has_schema):
+            return None
+        return dict(json.loads(self._answers.schema))
+
+    @contextlib.contextmanager
+    def without_schema(self) -> Iterator[None]:
+        """Within the block `schema` is None, so that the calls which pass it on may reply in free text."""
+        branch = self._branch.get(self._root)
+        outer = branch.has_schema
+        branch.has_schema = False
+        try:
+            yield
+        finally:
+            branch.has_schema = outer
+
     def sample(self, prompt: Prompt, n: int, **options: Any) -> list[str]:
         """`n` independent replies to one prompt. It takes the options of `llm`."""
         options.setdefault("temperature", SAMPLING_TEMPERATURE)
@@ -166,7 +194,8 @@ class Context:
         site = self._site()
 
         def in_branch(index: int, item: T) -> R:
-            self._branch.set(_Branch(f"{path}.{index}", (*order, index), site, parent.once, parent.offered))
+            branch = _Branch(f"{path}.{index}", (*order, index), site, parent.once, parent.offered, parent.has_schema)
+            self._branch.set(branch)
             return fn(item)
 
         with ThreadPoolExecutor(MAP_THREADS) as pool:
@@ -186,9 +215,11 @@ class Context:
         value: R = self._once.get(name, in_branch, needed_by=self._branch.get(self._root).once)
         return value
 
-    def recall(self, query: str, k: int, *, worked: bool = False) -> list[Example]:
+    def recall(self, query: str, k: int, *, worked: bool = False) -> list[RecalledExample]:
         """The `k` training rows most like `query`, best first. With `worked`, rows that have a solution come first."""
-        rows = [Example(*row) for row in self._ask("recall", as_json(RecallQuery(query, k, bool(worked))))]
+        rows = [RecalledExample(*row) for row in self._ask("recall", as_json(RecallQuery(query, k, bool(worked))))]
+        for row in rows:
+            row.reply = self._answers.as_reply(row.target)
         if query.strip():
             self._own_texts += [row.input for row in rows]
         return rows

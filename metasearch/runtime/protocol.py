@@ -7,7 +7,7 @@ The two sides exchange JSON objects, one to a line. The host sends a `Job`. The 
 import functools
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from metasearch.runtime.answers import AnswerFormat
@@ -36,11 +36,11 @@ class Job:
     native_tools: bool = False  # whether the executor has native tool calling
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"answers": asdict(self.answers)}
+        return vars(self) | {"answers": self.answers.to_json()}
 
     @staticmethod
     def from_json(data: Mapping[str, Any]) -> "Job":
-        answers = AnswerFormat(data["answers"]["kind"], tuple(data["answers"]["labels"]))
+        answers = AnswerFormat.from_json(data["answers"])
         return Job(**{**data, "answers": answers, "models": tuple(data["models"])})
 
 

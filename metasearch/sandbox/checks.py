@@ -14,6 +14,7 @@ from metasearch.sandbox.launch import Spawner, Unavailable, confining_launcher
 from metasearch.sandbox.sandbox import Sandbox
 
 ADVISORY = "take more than its share of memory"  # macOS cannot stop this, and it reaches nothing of the user's
+_NEEDS_NONE = "With --space prompt no sandbox is needed, unless the metric is tests or math."
 _PROBE = f"""
 import json, os, socket
 
@@ -78,8 +79,9 @@ def open_sandbox(allow_unconfined: bool, notify: Callable[[str], None]) -> Sandb
 
 def cure() -> str:
     if sys.platform.startswith("win"):
-        return "On Windows, run metasearch inside WSL 2."
+        return f"On Windows, run metasearch inside WSL 2. {_NEEDS_NONE}"
     return (
         "It takes Linux 5.13 or later with Landlock enabled, and libseccomp; or macOS with sandbox-exec. "
-        "On a disposable machine, --allow-unconfined runs them anyway."
+        "On a disposable machine, --allow-unconfined runs them anyway. "
+        f"{_NEEDS_NONE}"
     )

@@ -10,24 +10,39 @@ from metasearch import content
 from metasearch.design import DesignError, check, merge
 from metasearch.design.source import Definition, definitions, render
 from metasearch.errors import InputError
+from metasearch.runtime.answers import AnswerFormat
+from metasearch.space.frames import frame_source
 from metasearch.space.space import SLOTS, Module, Space, constant
 
 Selection = dict[str, dict[str, list[str]]]  # a space's .toml file: "include" or "exclude", then slot, then names
+
+PROMPT_SPACE = "prompt"
+# Around any search, the loop runs these too: to work out solutions, and to weigh the winner against plain voting.
+_LOOP_WORKFLOWS = ("chain_of_thought", "self_consistency")
+# These ask for code, sums or single steps where other modules ask for the answer, and a schema allows only an answer.
+_NEED_FREE_TEXT = ("calculator", "codeact", "flow", "plan_and_execute", "python", "tree_of_thoughts")
 
 
 def named_spaces() -> dict[str, Path]:
     return {path.stem: path for path in sorted(content.folder("search_spaces").glob("*.toml"))}
 
 
-def load_space(name: str = "default", metric: str | None = None, *, tools: bool = False, roles: bool = False) -> Space:
+def load_space(
+    name: str = "default",
+    metric: str | None = None,
+    *,
+    tools: bool = False,
+    roles: bool = False,
+    answers: AnswerFormat | None = None,
+) -> Space:
     """Load a named space, or a folder whose modules join the shipped ones.
 
     Only the modules that can help are offered. That depends on the task's `metric`, if it is given, and on whether
-    the run has `tools` or models in several `roles`.
+    the run has `tools` or models in several `roles`. Designs reply in the form of the task's `answers`.
     """
-    shipped_folder = content.folder("search_spaces")
-    frame = (shipped_folder / "frame.py").read_text(encoding="utf-8")
-    shipped = _modules(shipped_folder, frame)
+    answers = answers or AnswerFormat()
+    frame = frame_source(answers.is_own)
+    shipped = _modules(content.folder("search_spaces"), frame)
     user_modules = []
     listing = named_spaces().get(name)
     if not listing:
@@ -44,9 +59,20 @@ def load_space(name: str = "default", metric: str | None = None, *, tools: bool 
     else:
         selected = _selected(shipped, _read_selection(named_spaces()["default"], known)) + user_modules
     offered = [module for module in selected if _can_help(module, metric, tools, roles)]
+    if answers.schema:
+        offered = [module for module in offered if module in user_modules or module.name not in _NEED_FREE_TEXT]
     if not any(module.slot == "workflow" for module in offered):
         raise InputError(f"The space {name!r} has no workflow for this task. Include one in {listing}.")
-    return Space(frame, known, offered)
+    return Space(frame, known, offered, prompts_only=name == PROMPT_SPACE)
+
+
+def unconfined_space(answers: AnswerFormat) -> Space:
+    """All that may run without a sandbox: the designs of the space `prompt`, and the loop's own."""
+    frame = frame_source(answers.is_own)
+    shipped = _modules(content.folder("search_spaces"), frame)
+    offered = _selected(shipped, _read_selection(named_spaces()[PROMPT_SPACE], shipped))
+    offered += [module for module in shipped if module.name in _LOOP_WORKFLOWS]
+    return Space(frame, shipped, offered, prompts_only=True)
 
 
 def own_modules_hash(name: str) -> str:

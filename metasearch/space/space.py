@@ -3,13 +3,15 @@
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any
 
 from metasearch.design import Design, DesignError, graft, knobs, merge
 from metasearch.design.edit import REWRITTEN_PROMPT, TUNING
 from metasearch.design.knobs import knob_defaults
 from metasearch.design.source import defined_names, definitions, digest, parse, reachable
+from metasearch.space.shipped_code import code_of
 
 SLOTS = ("workflow", "planning", "memory", "tools")
 NONE = "none"
@@ -41,11 +43,10 @@ class Module:
 
 
 class Space:
-    # In such a space a design is shipped code with other texts and knobs, so no model-written code is run.
-    prompts_only = False
-
-    def __init__(self, frame: str, known: list[Module], offered: list[Module]) -> None:
+    def __init__(self, frame: str, known: list[Module], offered: list[Module], prompts_only: bool = False) -> None:
         """A search draws on the `offered` modules. All `known` ones are recognised by name; the shipped come first."""
+        # In such a space a design is shipped code with other texts and knobs, so no model-written code is run.
+        self.prompts_only = prompts_only
         self._frame = frame
         frame_names = {name for part in definitions(frame) for name in part.binds}
         self._shared = frozenset({*SLOTS, *frame_names})
@@ -81,6 +82,16 @@ class Space:
 
     def check_allowed(self, design: Design) -> None:
         """Raise `DesignError` if the design may not be run in this space."""
+        if self.prompts_only and code_of(design.source) not in self._offered_code:
+            raise DesignError(
+                "its code is not that of a design in --space prompt, where only knobs and the literal constants "
+                f"{REWRITTEN_PROMPT}, {GUIDANCE} and {TUNING} may change"
+            )
+
+    @cached_property
+    def _offered_code(self) -> set[frozenset[str]]:
+        choices = product(*(self.modules[slot] for slot in SLOTS))
+        return {code_of(self.compose(dict(zip(SLOTS, names, strict=True))).source) for names in choices}
 
     def takes_modules(self, design: Design) -> bool:
         """Whether the design reaches the slots through the frame's unchanged helpers. A user's design may not."""

@@ -95,7 +95,8 @@ class Bootstrap:
         used = {episode.input for episode in chosen}
         rows = [row for row in self._evaluator.memory if row.target and row.input not in used]
         labelled = rng.sample(rows, min(size - len(chosen), len(rows)))
-        demos.setdefault(sites[-1], []).extend([row.input, f"Answer: {row.target}"] for row in labelled)
+        as_reply = self._evaluator.task.answers.as_reply
+        demos.setdefault(sites[-1], []).extend([row.input, as_reply(row.target)] for row in labelled)
         longest = min(DEMO_CHARACTERS, SET_CHARACTERS // (len(sites) * size))
         short_enough: Demos = {}
         for site in sites:

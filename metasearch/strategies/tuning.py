@@ -25,7 +25,7 @@ def seed(space: Space, history: History, metric: str) -> Proposal | None:
     It is not needed if the user gave a design, or for labels, where the direct prompt is tuned.
     """
     design = space.compose({"workflow": "chain_of_thought"})
-    if metric == "label" or history.start.operator == "start" or design.id in history.seen:
+    if space.prompts_only or metric == "label" or history.start.operator == "start" or design.id in history.seen:
         return None
     return Proposal(design, "seed", (str(history.start.design_id),), "the program to tune")
 

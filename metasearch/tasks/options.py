@@ -14,6 +14,9 @@ class TaskOptions:
     solution: str | None = None  # likewise
     metric: str | None = None
     instructions: str | None = None
+    # These two are the files' contents, so that a run does not need the files again.
+    prompt_text: str | None = None  # with its <keep> tags
+    schema_text: str | None = None
     files: dict[str, str] = field(default_factory=dict)  # by split: train, validation, test
     tools: str | None = None  # a Python file
     table: str | None = None  # the sheet or list of `data`

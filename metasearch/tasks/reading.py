@@ -13,6 +13,8 @@ from metasearch.tasks import infer, targets
 from metasearch.tasks.columns import choose_columns, read_rows
 from metasearch.tasks.marking import check_rubrics, marking, requirements
 from metasearch.tasks.options import TaskOptions
+from metasearch.tasks.own_prompt import instructions_warnings, parse_prompt
+from metasearch.tasks.reply_format import with_reply_format
 from metasearch.tasks.tables import read_table
 from metasearch.tasks.task import Row, Task
 from metasearch.tasks.task_files import Source, open_source
@@ -79,12 +81,14 @@ def _task(source: Source, options: TaskOptions) -> Task:
         rubrics = {text: requirements(_rubric_text(each.get(columns.rubric))) for text, each in examples.items()}
         rubrics[""] = list(rubric)
         check_rubrics(rubrics, [row.input for row in _all_rows(parts)], bool(columns.target))
-    description = options.instructions or source.defined.get("INSTRUCTIONS") or table.instructions
+    prompt = parse_prompt(well_formed(options.prompt_text or ""))
+    description = prompt.text or options.instructions or source.defined.get("INSTRUCTIONS") or table.instructions
     main_rows = parts.pop("")
     used_columns = (*columns.inputs, columns.target, columns.solution, columns.rubric)
-    return Task(
+    warnings = () if source.built_in else warnings + infer.duplicate_warnings(main_rows, table.places)
+    task = Task(
         name=Path(options.data).name if Path(options.data).is_file() else options.data,
-        warnings=() if source.built_in else warnings + infer.duplicate_warnings(main_rows, table.places),
+        warnings=warnings + instructions_warnings(options.instructions),
         rows=main_rows,
         inputs=tuple(columns.inputs),
         target=columns.target,
@@ -101,7 +105,10 @@ def _task(source: Source, options: TaskOptions) -> Task:
         max_steps=_max_steps(options, source),
         examples=examples,
         code=tuple(filter(None, [source.digest, scorer_digest])),
+        kept=prompt.kept,
+        own_prompt=bool(prompt.text),
     )
+    return with_reply_format(task, options.schema_text)
 
 
 def _all_rows(parts: dict[str, list[Row]]) -> list[Row]:

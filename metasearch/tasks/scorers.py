@@ -113,6 +113,13 @@ class Metric(NamedTuple):
     request: str  # added to the task's description. {} stands for the labels or fields
     compare: Callable[[str, str], Grade] | None = None
 
+    @property
+    def request_beside_schema(self) -> str:
+        """What the request says of the answer, without what it says of the reply's form."""
+        if self.kind in ("json", "code", "reply"):
+            return ""
+        return self.request.removesuffix(_CLOSE).strip()
+
 
 METRICS = {
     "exact": Metric("text", f"The answer must be exact, with no added words. {_CLOSE}", exact),

@@ -43,15 +43,22 @@ class Task:
     examples: dict[str, Any] = field(default_factory=dict)  # by input, for an environment or a scorer that wants them
     code: tuple[str, ...] = ()  # digests of the user's task file and scorer
     kept: tuple[str, ...] = ()  # passages of the instructions that every rewrite must retain
+    own_prompt: bool = False  # the description is the user's system prompt, and is sent as it is
+    own_format: AnswerFormat | None = None  # the form of a reply, if that prompt or the user's schema sets it
 
     @cached_property
     def answers(self) -> AnswerFormat:
-        return AnswerFormat(METRICS[self.metric].kind, self.labels)
+        return self.own_format or AnswerFormat(METRICS[self.metric].kind, self.labels)
 
     @cached_property
     def instructions(self) -> str:
         """The same for every design, the baseline included."""
-        return f"{self.description}\n{METRICS[self.metric].request.format(self._listed_answers())}"
+        if self.own_prompt:
+            return self.description
+        metric = METRICS[self.metric]
+        request = metric.request_beside_schema if self.answers.schema else metric.request
+        lines = [self.description, request.format(self._listed_answers())]
+        return "\n".join(filter(None, lines))
 
     def _listed_answers(self) -> str:
         """The labels, or the JSON fields, as the instructions list them."""
@@ -75,7 +82,8 @@ class Task:
         return [row if self.has_answers else row._replace(target="") for row in rows]
 
     def targets(self, row: Row) -> list[str]:
-        return [row.target, *filter(None, map(self.answers.extract, self.accepted.get(row.input, ())))]
+        as_written = AnswerFormat(METRICS[self.metric].kind, self.labels)
+        return [row.target, *filter(None, map(as_written.extract, self.accepted.get(row.input, ())))]
 
     def grade(self, reply: str, row: Row) -> Grade:
         """Grade a reply by the user's own scorer, or by a metric that compares texts."""
