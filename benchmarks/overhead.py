@@ -21,7 +21,7 @@ from statistics import fmean
 
 from benchmarks import replay, rivals, worlds
 from metasearch.design import Design
-from metasearch.evaluation.racing import Batch
+from metasearch.evaluation.candidates import Batch
 from metasearch.loop.settings import Settings
 from metasearch.loop.stopping import FINISHED
 from metasearch.space import load_space

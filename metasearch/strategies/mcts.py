@@ -81,9 +81,9 @@ class Mcts:
         edits = self._shuffled_edits(parents, history, rng) if weights.keys() & operators.OPERATORS else []
         written = [operator for operator in weights if operator not in operators.OPERATORS]
         author = max(written, key=lambda operator: weights[operator], default=None)
-        if author is None or any(weights[edit.operator] > weights[author] for edit in edits):
-            if child := _most_promising(edits, weights, history, model):
-                return child
+        is_codes_turn = author is None or any(weights[edit.operator] > weights[author] for edit in edits)
+        if is_codes_turn and (child := _most_promising(edits, weights, history, model)):
+            return child
         if author:
             return authors.propose(author, self._meta, parents[0], history, rng)
         # These parents have no edit left, so every other design is tried in turn, the best first.
