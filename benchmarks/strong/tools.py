@@ -1,0 +1,35 @@
+"""The tools that are compared, by name. An ablation is one more entry."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from benchmarks.strong.ours import Metasearch
+from benchmarks.strong.peer import Gepa
+from benchmarks.strong.shipped import Shipped
+from benchmarks.strong.world import World
+
+Tool = Callable[[World, float, int], Shipped]  # from a world, a budget and a seed
+
+TOOLS: dict[str, Tool] = {
+    "metasearch": Metasearch(),
+    "gepa": Gepa(),
+    "gepa-tuned": Gepa(validation_rows=100, minibatch=25),
+    "no-racing": Metasearch(flags={"racing": False}),
+}
+DEFAULT_TOOLS = ("metasearch", "gepa", "gepa-tuned")
+
+
+def chosen_tools(names: list[str], space: str | None = None, slow: bool = False) -> dict[str, Tool]:
+    """A name that is not listed is taken for a strategy's. A result's name tells its space and its path."""
+    chosen = {}
+    for name in names:
+        tool = TOOLS.get(name) or Metasearch(name)
+        label = name
+        if isinstance(tool, Metasearch) and space:
+            tool = replace(tool, flags={**tool.flags, "space": space})
+            label += f" ({space})"
+        if isinstance(tool, Metasearch) and slow:
+            tool = replace(tool, slow=True)
+            label += " (slow)"
+        chosen[label] = tool
+    return chosen
