@@ -7,24 +7,21 @@ Only shipped modules and the scripted meta-model's text are run here. Nothing is
 
 import contextvars
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 from unittest.mock import patch
 
-import numpy as np
-
+from benchmarks.strong.recalling import RecordedMemory
 from benchmarks.strong.world import Messages, read_turns
 from metasearch.design.edit import REWRITTEN_PROMPT
 from metasearch.design.source import definitions
-from metasearch.runtime import context, recall
+from metasearch.runtime import context
 from metasearch.runtime.execution import run_design
 from metasearch.runtime.guest import describe_error
 from metasearch.runtime.pipe import Outcome
 from metasearch.runtime.protocol import Denied, Job
-from metasearch.runtime.recall import Example, Memory
 from metasearch.space.space import constant
 
 PLACE = "\0prompt\0"
@@ -59,52 +56,13 @@ class Step:
     messages: Messages  # with `PLACE` for the prompt
     call: Call
     site: str
-    order: Sequence[int]
+    order: list[int]
     then: dict[str, "Step | Outcome"] = field(default_factory=dict)
 
 
 class Played(NamedTuple):
     outcome: Outcome
     calls: list[tuple[Step, Messages, str]]  # each with the messages as they were sent, and the reply
-
-
-class RecordedMemory(Memory):
-    """The product's memory, with its answers kept, and the records of the designs that have used it."""
-
-    def __init__(self, examples: Sequence[Example]) -> None:
-        super().__init__(examples)
-        self.records: dict[object, dict[str, Step | Outcome]] = {}  # by a design's shape, and then by input
-        self._ranked: dict[tuple[str, str, bool], list[int]] = {}
-
-    def recall(self, query: str, k: int, *, asked: str, worked: bool = False, measure: Any = None) -> list[Example]:
-        key = (query, asked, worked)
-        if key not in self._ranked or len(self._ranked[key]) < k:
-            self._ranked[key] = self._rank(query, asked, worked)[: max(k, 32)].tolist()
-        return [self.examples[row] for row in self._ranked[key][:k]]
-
-    def _rank(self, query: str, asked: str, worked: bool) -> np.ndarray:
-        similarity = np.zeros(len(self.examples))
-        terms = [(self._postings[term], weight) for term, weight in recall._terms(query).items() if term in self._index]
-        if terms:
-            sizes = [len(rows) for (rows, _), _ in terms]
-            factors = np.repeat([weight * self._rarity(len(rows)) for (rows, _), weight in terms], sizes)
-            rows = np.concatenate([rows for (rows, _), _ in terms])
-            weights = np.concatenate([weights for (_, weights), _ in terms])
-            similarity = np.bincount(rows, factors * weights, len(self.examples))
-        order = np.lexsort((-similarity, ~(self._solved & worked)))
-        return np.asarray(order[self._key_array[order] != recall.input_key(asked)])
-
-    @cached_property
-    def _postings(self) -> dict[str, tuple[np.ndarray, ...]]:
-        return {term: tuple(map(np.array, zip(*rows, strict=True))) for term, rows in self._index.items()}
-
-    @cached_property
-    def _solved(self) -> np.ndarray:
-        return np.array([bool(example.solution) for example in self.examples])
-
-    @cached_property
-    def _key_array(self) -> np.ndarray:
-        return np.array(self._keys, dtype=object)
 
 
 class Player:
@@ -116,7 +74,7 @@ class Player:
         self._memory = memory
         self._prompt = str(constant(job.source, REWRITTEN_PROMPT, "")) or job.instructions
         shape = tuple(part.text for part in definitions(job.source) if REWRITTEN_PROMPT not in part.binds)
-        self._record = memory.records.setdefault(shape, {})
+        self._record: dict[str, Step | Outcome] = memory.records.setdefault(shape, {})
         self._checked = False
         self._filled: dict[str, str] = {}
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, cast
 
-from benchmarks.strong.designs import Call, Played, Player, RecordedMemory, Stopped
+from benchmarks.strong.designs import Call, Played, Player, Stopped
 from benchmarks.strong.ledger import Ledger
+from benchmarks.strong.recalling import RecordedMemory
 from benchmarks.strong.world import EXECUTOR, Messages
 from metasearch.evaluation.dispatcher import Dispatcher, WantedEpisode
 from metasearch.evaluation.grader import Grading

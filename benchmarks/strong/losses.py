@@ -25,9 +25,7 @@ def main() -> None:
     groups = defaultdict(list)
     for case, shipped in harness.run_as_asked(options, chosen_tools(options.tools, options.space)).items():
         groups[case.world, case.tool, case.budget].append(shipped)
-    print(
-        "| Simulated world | Tool | Budget | Searches | Ships a worse design | Worse winner | False gain | Mean change |"
-    )
+    print("| Simulated world | Tool | Budget | Searches | Advises a loss | Worse winner | False gain | Change |")
     print("|---" * 8 + "|")
     for (name, tool, budget), runs in groups.items():
         world = WORLDS[name](0)

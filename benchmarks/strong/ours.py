@@ -19,8 +19,9 @@ from benchmarks.strong.designs import Player, without_threads
 from benchmarks.strong.episodes import OpenSandbox, QuickDispatcher, shared_memory
 from benchmarks.strong.ledger import Ledger
 from benchmarks.strong.memory_archive import MemoryArchive
-from benchmarks.strong.shipped import Shipped
 from benchmarks.strong.serving import Provider
+from benchmarks.strong.shipped import Shipped
+from benchmarks.strong.shortcuts import shortcuts
 from benchmarks.strong.world import EXECUTOR, META, World
 from metasearch.api import searches
 from metasearch.api.flags import SearchKeywords
@@ -172,6 +173,7 @@ def _stand_ins(world: World, archive: MemoryArchive) -> Iterator[list[QuickDispa
         patch.object(client, "send", send),
         patch.object(searches, "write_module", lambda *_, **__: None),
         without_threads(),
+        shortcuts(),
     ):
         yield dispatchers
 

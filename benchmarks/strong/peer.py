@@ -88,7 +88,7 @@ class Gepa:
         import gepa
         from gepa.adapters.default_adapter.default_adapter import EvaluationResult
 
-        states = []
+        states: list[Any] = []
 
         def should_stop(state: Any) -> bool:
             states[:] = [state]

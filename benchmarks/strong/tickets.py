@@ -65,8 +65,8 @@ class Desk:
         borderline = self.borderline_share / (1 - sum(shares.values()))
         for topic in TOPICS:
             details = [name for name in DETAILS if (topic, name) not in taken and name != self.reserved_detail]
-            parts = {None: PLAIN_SHARE, **dict.fromkeys(details, (1 - PLAIN_SHARE) / len(details))}
-            for detail, part in parts.items():
+            parts = [(None, PLAIN_SHARE), *((name, (1 - PLAIN_SHARE) / len(details)) for name in details)]
+            for detail, part in parts:
                 shares[Cell(topic, detail)] = topic_share * part * (1 - borderline)
                 shares[Cell(topic, detail, borderline=True)] = topic_share * part * borderline
         return shares
