@@ -74,7 +74,7 @@ class Player:
         self._memory = memory
         self._prompt = str(constant(job.source, REWRITTEN_PROMPT, "")) or job.instructions
         shape = tuple(part.text for part in definitions(job.source) if REWRITTEN_PROMPT not in part.binds)
-        self._record: dict[str, Step | Outcome] = memory.records.setdefault(shape, {})
+        self._record: dict[str, Step | Outcome] = memory.records.setdefault((shape, job.answers), {})
         self._checked = False
         self._filled: dict[str, str] = {}
 
@@ -84,7 +84,7 @@ class Player:
             return played
         played = self._run(task, ask)
         if not self._checked and self._contradicts_record(task, played):
-            self._record = self._memory.records.setdefault(self._job.source, {})
+            self._record = self._memory.records.setdefault((self._job.source, self._job.answers), {})
         self._checked = True
         self._remember(task, played)
         return played

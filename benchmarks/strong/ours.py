@@ -32,7 +32,7 @@ from metasearch.models import client
 from metasearch.runtime.protocol import Job
 from metasearch.store import Store
 from metasearch.strategies import STRATEGIES
-from metasearch.tasks import Row, TaskOptions, read_task
+from metasearch.tasks import Row
 
 NO_SERVER = "http://127.0.0.1:9/v1"  # a quick search sends nothing
 OWN_STRATEGY = "benchmark"
@@ -92,20 +92,20 @@ def shipped_id(result: Result) -> str:
     return recommended if isinstance(recommended, str) else recommended.id
 
 
-def stored_players(world: World, result: Result, folder: Path) -> Callable[[str], Player]:
+def stored_players(result: Result, folder: Path) -> Callable[[str], Player]:
     """Players for the designs of a search that has a real archive."""
     with Store(folder / "runs") as archive:
         run = archive.find(result.run)[0]
         memory = shared_memory(tuple(Row(*row) for row in archive.snapshot(run.snapshot_id)))
-    answers = read_task(TaskOptions(str(folder / "rows.jsonl"), metric=world.metric)).answers
-    return lambda source: Player(Job(source, "", run.task["instructions"], answers), memory)
+    told = {"task": "", "instructions": run.task["instructions"], "answers": run.task["answers"], "models": Job.models}
+    return lambda source: Player(Job.from_json(told | {"source": source}), memory)
 
 
 def _slowly(world: World, folder: Path, flags: Mapping[str, Any]) -> Shipped:
     with chat_server.serving(Provider(world).respond) as address:
         result = search(world, address, folder, flags)
     with Store(folder / "runs") as archive, without_threads():
-        return _shipped(world, result, archive, stored_players(world, result, folder))
+        return _shipped(world, result, archive, stored_players(result, folder))
 
 
 def _quickly(world: World, folder: Path, flags: Mapping[str, Any]) -> Shipped:
