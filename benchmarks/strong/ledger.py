@@ -55,7 +55,7 @@ class Ledger(Gateway):
         if paid := self.paid.get(key):
             return paid
         left = self._left - self._usd
-        if left < AMPLE_USD and left < self._worst_usd(messages, call):
+        if left <= 0 or (left < AMPLE_USD and left + self._budget.set_aside.usd < self._worst_usd(messages, call)):
             raise LimitReached(Limit.BUDGET)
         reply = self._world.reply(messages, call.draw)
         sent, received = EXECUTOR.tokens(messages, reply)
