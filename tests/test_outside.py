@@ -136,7 +136,7 @@ def test_the_users_own_design_is_raced_first_and_tested_beside_the_winner(cli, s
     assert result["start"]["failed"] == 0
     assert result["start"]["gain"]["mean"] == pytest.approx(1 - result["start"]["test_score"])
     assert result["start"]["gain"]["low"] > 0
-    assert "Against your own design: +" in finished.err
+    assert "points over your own design" in finished.err
 
 
 def test_an_edit_that_the_users_design_never_calls_is_refused(cli, models, data):

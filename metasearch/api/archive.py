@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from metasearch import store
+from metasearch import store, wording
 from metasearch.api.durations import latency_from
 from metasearch.api.flags import File
 from metasearch.api.results import (
@@ -24,6 +24,7 @@ from metasearch.errors import InputError
 from metasearch.evaluation import pareto
 from metasearch.evaluation.differences import row_differences, source_diff
 from metasearch.home import Home
+from metasearch.loop.outcome import advised, full_result, recommended
 from metasearch.store import queries
 from metasearch.store.copying import copy_archive
 
@@ -46,9 +47,9 @@ class Archive:
         """A search's verdict, winner and front."""
         with self._open() as archive:
             found = archive.find(run)[0]
-        if not found.result:
-            raise InputError(f"{found.id} has no result yet. Wait for it, or go on with `metasearch resume`.")
-        return Result.of(found.result, self._home)
+            if not found.result:
+                raise InputError(f"{found.id} has no result yet. Wait for it, or go on with `metasearch resume`.")
+            return Result.of(full_result(archive, found), self._home)
 
     def designs(
         self,
@@ -96,7 +97,10 @@ class Archive:
         max_latency: str | float | None = None,
         max_tokens: float | None = None,
     ) -> Recommendation:
-        """A search's best design under new limits: dollars per 1,000 inputs, time, or if it is free, tokens."""
+        """A search's best design under new limits: dollars per 1,000 inputs, time, or if it is free, tokens.
+
+        A finished search's `recommended` design goes before its winner.
+        """
         ceilings = pareto.Ceilings(max_cost, latency_from(max_latency))
         with self._open() as archive:
             found = archive.find(run)[0]
@@ -113,7 +117,8 @@ class Archive:
         cost_per_thousand = 1000 * max_tokens if max_tokens else max_cost or stored.usd
         ceilings = pareto.Ceilings(cost_per_thousand, ceilings.seconds or stored.seconds)
         on_front = {trial.step for trial in pareto.front(trials)}
-        pool = [self._design(found, trial, trial.step in on_front) for trial in pareto.undominated(trials, ceilings)]
+        best = pareto.undominated(trials, ceilings, recommended(found))
+        pool = [self._design(found, trial, trial.step in on_front) for trial in best]
         return Recommendation(run=found.id, design=next(iter(pool), None), pool=pool)
 
     def episodes(self, design: str | Agent | None = None, run: str | None = None) -> list[EpisodeInfo]:
@@ -190,6 +195,7 @@ class Archive:
             gain=run.result.get("gain") if run.shows_test else None,
             spent_usd=run.usd,
             tokens=run.tokens,
+            **_advice(run),
         )
 
     def _design(self, run: store.Run, trial: Any, on_front: bool) -> DesignInfo:
@@ -202,6 +208,7 @@ class Archive:
             test_score=run.test_score(trial.design_id),
             winner=run.winner == trial.design_id,
             front=on_front,
+            recommended=recommended(run) == trial.design_id,
         ).placed(self._home, run.id)
 
 
@@ -210,6 +217,14 @@ def _find(archive: store.Store, design: str | Agent | None, run: str | None) -> 
     if isinstance(design, Agent):
         return archive.find_design(design.id, run or design._run)
     return archive.find_design(design, run)
+
+
+def _advice(run: store.Run) -> dict[str, Any]:
+    if not run.winner:
+        return {}
+    result = advised(run)
+    fields = {name: result[name] for name in ("incumbent", "gain_over_incumbent", "outcome", "recommended")}
+    return fields | {"advice": wording.short_advice(result)}
 
 
 def _front(archive: store.Store, run_id: str) -> set[int]:

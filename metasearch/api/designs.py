@@ -5,17 +5,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from metasearch import wording
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError, LimitReached, Paused
 from metasearch.evaluation.totals import mean_measures
 from metasearch.export import design_in, write_module
 from metasearch.home import Home
 from metasearch.loop.observer import Observer
+from metasearch.loop.outcome import advised, recommended
 from metasearch.loop.records import new_run
 from metasearch.loop.session import Session
 from metasearch.loop.settings import Settings
 from metasearch.loop.startup import open_session
-from metasearch.store import Store, leader, total_usd
+from metasearch.store import Store, total_usd
 from metasearch.tasks import open_task
 from metasearch.tasks.splits import mixed
 from metasearch.tasks.tables import read_text
@@ -80,7 +82,7 @@ def _evaluation(session: Session, design: Design) -> dict[str, Any]:
 
 
 def export(name: str | None, path: Path, home: Home, within: str | None = None) -> dict[str, Any]:
-    """Export a design, a run's winner, or the latest run's."""
+    """Export a design, or the one that a run recommends. The default is the latest run."""
     with Store(home, create=False) as archive:
         run, trial = archive.find(name, within)
         others = archive.searches_with(trial.design_id) if trial and not within else []
@@ -93,8 +95,12 @@ def export(name: str | None, path: Path, home: Home, within: str | None = None) 
                 f"{run.id} has no winner yet. End it with `metasearch resume` or `metasearch finish`, "
                 "or name a run or design from `metasearch archive list`."
             )
-        trial = trial or leader(archive.trials(run.id))
-        return write_module(archive, run, trial, path)
+        trial = trial or archive.find_design(recommended(run), run.id)[1]
+        return write_module(archive, run, trial, path) | {
+            "test_score": run.test_score(trial.design_id),
+            "recommended": recommended(run),
+            "advice": wording.advice(advised(run)) if run.winner else None,
+        }
 
 
 def read_design(name: str, home: Home) -> Design:

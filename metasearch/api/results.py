@@ -99,9 +99,10 @@ class DesignInfo(Agent):
     test_score: float | None
     winner: bool
     front: bool
+    recommended: bool = False
 
 
-class Result(_Archived, summary.Summary):
+class Result(_Archived, summary.Advice, summary.Summary):
     """A search's outcome, with the fields of its JSON."""
 
     winner: Contender
@@ -109,6 +110,7 @@ class Result(_Archived, summary.Summary):
     start: Start | None = None
     front: Sequence[OnFront] = ()  # type: ignore[assignment]
     export: str | None = None
+    exported: str | None = None
 
     @classmethod
     def of(cls, result: dict[str, Any], home: Home, objects: Mapping[str, Any] | None = None) -> "Result":
@@ -116,6 +118,11 @@ class Result(_Archived, summary.Summary):
         for part in filter(None, [typed, typed.winner, typed.baseline, typed.start, *typed.front]):
             part.placed(home, typed.run, objects)
         return typed
+
+    @property
+    def recommended_design(self) -> Contender | Start:
+        """The design to ship, whose id is `recommended`."""
+        return self.winner if self.recommended == self.winner.id else self.start or self.baseline
 
     def report(self, path: str | os.PathLike[str] = "report.html") -> Path:
         """Write the run as one HTML file."""
@@ -129,7 +136,7 @@ class Result(_Archived, summary.Summary):
         found = self.model_dump()
         lines = [wording.headline(found)]
         if self.status == "finished":
-            lines += wording.caveats(found)
+            lines += [wording.advice(found), *wording.caveats(found)]
         return "\n".join(lines)
 
 
@@ -221,6 +228,11 @@ class RunInfo(summary.Record):
     gain: summary.Gain | None
     spent_usd: float
     tokens: int
+    incumbent: str | None = None
+    gain_over_incumbent: summary.Gain | None = None
+    outcome: summary.Outcome | None = None
+    recommended: str | None = None
+    advice: str | None = None
 
 
 class EpisodeInfo(summary.Record):

@@ -6,12 +6,14 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from metasearch.design import Design
 from metasearch.errors import InputError, Paused
 from metasearch.export import write_module
 from metasearch.home import Home
 from metasearch.loop import plan, stopping, verdict
 from metasearch.loop.observer import Observer
 from metasearch.loop.opening import check_fit, open_problem, open_search
+from metasearch.loop.outcome import full_result, recommended
 from metasearch.loop.ownership import owned_run
 from metasearch.loop.records import stored_settings
 from metasearch.loop.result import search_result
@@ -22,6 +24,8 @@ from metasearch.loop.state import stop_cause
 from metasearch.loop.stopping import StopCause
 from metasearch.models.budget import Budget, Limits
 from metasearch.store import Run, Store, total_usd
+from metasearch.strategies import Proposal
+from metasearch.wording import baseline_name
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ def resume(name: str | None, home: Home, observer: Observer, changes: Changes) -
                 if run.status == "open":  # the new limits do bind `add`
                     run.settings = asdict(after.for_storage())
                     archive.save(run)
-                return run.result
+                return full_result(archive, run)
         proposing = extending or stop_cause(run) is None
         with open_search(run, after, home, observer, time.monotonic(), proposing=proposing) as loop:
             if extending:
@@ -102,7 +106,8 @@ def finish(name: str | None, home: Home, observer: Observer, changes: Changes) -
     """Try no more designs, and open the test rows."""
     with owned_run(name, home) as run:
         if run.status == "finished":
-            return run.result
+            with Store(home) as archive:
+                return full_result(archive, run)
         settings = changes.applied_to(stored_settings(run))
         with open_search(run, settings, home, observer, None, proposing=False) as loop:
             return _drive(loop, home, observer, finishing=True)
@@ -122,10 +127,11 @@ def _drive(loop: Search, home: Home, observer: Observer, finishing: bool = False
     try:
         state.start()
         loop.explore(stop=stopping.FINISHED if finishing else None)
+        _add_untried_start(loop)
         testing = finishing or not loop.settings.hold or state.test_is_unsealed
         observer.stopped(session.run.stop_reason, testing)
         if testing:
-            observer.working("Testing the winner and the direct prompt")
+            observer.working(f"Testing the winner and {baseline_name(session.run.task.get('own_prompt'))}")
             _conclude(loop, home.folder / session.run.id)
         else:
             state.hold(search_result(session, loop.trials))
@@ -136,17 +142,31 @@ def _drive(loop: Search, home: Home, observer: Observer, finishing: bool = False
     except InputError as fault:  # as of the user's scorer
         state.pause(search_result(session, loop.trials), str(fault).partition("\n")[0])
         raise
-    return session.run.result
+    return full_result(session.archive, session.run)
+
+
+def _add_untried_start(loop: Search) -> None:
+    """The user's own design is the one to beat on the test rows, even if the search ended before its race."""
+    if not loop.settings.start:
+        return
+    design = Design(loop.settings.start)
+    if all(trial.design_id != design.id for trial in loop.trials):
+        loop.record(Proposal(design, "start", (str(loop.trials[0].design_id),), "your own design"))
+        loop.trials[-1].status = "cut"
+        loop.session.archive.save(loop.trials[-1])
 
 
 def _conclude(loop: Search, folder: Path) -> None:
-    """Test the winner, and write its export and the result."""
+    """Test the winner, and write the result and the recommended design's export."""
     session = loop.session
+    run = session.run
 
     def write_files() -> None:
+        shipped = next(trial for trial in loop.trials if trial.design_id == recommended(run))
+        run.result = run.result | {"exported": shipped.design_id}
         try:
-            write_module(session.archive, session.run, loop.leader, folder / "agent.py")
-            (folder / "result.json").write_text(json.dumps(session.run.result, indent=2) + "\n")
+            write_module(session.archive, run, shipped, folder / "agent.py")
+            (folder / "result.json").write_text(json.dumps(full_result(session.archive, run), indent=2) + "\n")
         except (InputError, OSError) as error:
             raise Paused(f"its files cannot be written to {folder}: {error}") from None
 

@@ -11,6 +11,7 @@ from metasearch import wording
 from metasearch.design import Design, DesignError, check
 from metasearch.errors import InputError
 from metasearch.home import Home
+from metasearch.loop.outcome import advised
 from metasearch.loop.state import stop_cause
 from metasearch.loop.stopping import StopCause
 from metasearch.loop.summary import Record, Summary
@@ -112,6 +113,7 @@ class _SharedTask(Record):
     metric: str
     instructions: str
     splits: dict[str, str]  # their hashes
+    own_prompt: bool = False
 
 
 class _SharedRun(Record):
@@ -269,8 +271,8 @@ def _unpacked(shared: _SharedRun) -> tuple[list[Any], list[Any]]:
         stop_reason=shared.result.stop_reason,
     )
     try:
-        for in_words in (wording.headline, wording.caveats, wording.score_table, wording.against_own_design):
-            in_words(run.result)
+        for in_words in (wording.headline, wording.caveats, wording.score_table, wording.against_baseline):
+            in_words(advised(run))
     except (TypeError, ValueError, OverflowError):
         raise DesignError(f"the result of {run.id} lacks some of its figures") from None
     if any(episode.design_id not in designs for episode in shared.episodes):

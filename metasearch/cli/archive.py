@@ -231,8 +231,10 @@ def recommend(
     """Name a run's best design under other limits of cost or latency. Nothing is searched or called."""
     from metasearch.display import listings
 
-    found = _archive(runs_dir, db).recommend(run, max_cost=max_cost, max_latency=max_latency, max_tokens=max_tokens)
-    listings.show_recommendation(console(stderr=json), found.model_dump(), Home.of(runs_dir, db))
+    archive = _archive(runs_dir, db)
+    found = archive.recommend(run, max_cost=max_cost, max_latency=max_latency, max_tokens=max_tokens)
+    result = archive.result(found.run).model_dump()
+    listings.show_recommendation(console(stderr=json), found.model_dump(), result, Home.of(runs_dir, db))
     conclude(found.model_dump(), json)
 
 

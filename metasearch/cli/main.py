@@ -98,7 +98,7 @@ def evaluate(
 
 @app.command()
 def export(
-    name: Annotated[str | None, typer.Argument(metavar="[RUN|DESIGN]", help="Default: the latest winner.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[RUN|DESIGN]", help="Default: the one recommended.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.py", help="Where to.")] = Path("agent.py"),
     run: flags.Within = None,
     runs_dir: flags.RunsDir = RUNS,

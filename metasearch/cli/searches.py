@@ -30,7 +30,7 @@ def search(
     json: flags.Json = False,
     **options: Any,
 ) -> None:
-    """Search for the best agent, test it against the direct prompt, and export it."""
+    """Search for the best agent, test it against what you have, and export the better of the two."""
     from metasearch.api import library, searches
     from metasearch.api.settings import settings_from
     from metasearch.display.progress import Progress

@@ -12,23 +12,37 @@ from rich.syntax import Syntax
 
 from metasearch.display.terminal import new_table, one_line, show_fields, show_next, show_table, text
 from metasearch.home import Home
-from metasearch.wording import command, cost, count, dollars, gain_with_interval, percent
+from metasearch.wording import (
+    OUTCOME_NAMES,
+    advice,
+    command,
+    cost,
+    count,
+    dollars,
+    gain_with_interval,
+    incumbent_name,
+    percent,
+)
 
 Entry = dict[str, Any]
 SHOWN_ROWS = 10
 DEEPEST = 16  # levels of the tree that are indented
+_OUTCOME_STYLES = {"better": "green", "worse": "red"}
 
 
 def show_runs(out: Console, runs: Sequence[Entry]) -> None:
-    table = new_table("run", "started", "status", "verdict", ">spent", ">tokens", "task", "model", "strategy")
+    table = new_table("run", "started", "status", "verdict", "advice", ">spent", ">tokens", "task", "model", "strategy")
     for run in runs:
-        verdict = (run["verdict"] or "").replace("_", " ")
-        gain = gain_with_interval(run["gain"]) if run["gain"] and run["gain"]["mean"] is not None else ""
+        verdict = OUTCOME_NAMES.get(run["outcome"], "").lower()
+        gain = run["gain_over_incumbent"]
+        if gain and gain["mean"] is not None:
+            verdict += f" {gain_with_interval(gain)}"
         table.add_row(
             run["id"],
             run["started"][:16].replace("T", " "),
             run["status"] if run["kind"] == "search" else f"{run['status']} ({run['kind']})",
-            text(f"{verdict} {gain}".strip(), "green" if run["verdict"] == "gain" else ""),
+            text(verdict, _OUTCOME_STYLES.get(run["outcome"], "")),
+            (run["advice"] or "").lower(),
             dollars(run["spent_usd"]),
             f"{run['tokens']:,}",
             one_line(run["task"], 40),
@@ -53,7 +67,7 @@ def show_designs(out: Console, designs: Sequence[Entry], as_tree: bool) -> None:
             percent(entry["test_score"]),
             cost(entry["cost"], entry["cost_unit"] == "usd"),
             text(entry["description"]),
-            style="bold green" if entry["winner"] else "",
+            style="bold green" if entry["recommended"] else "",
         )
     show_table(out, table)
     out.print(
@@ -147,19 +161,28 @@ def _show_code(out: Console, source: str, language: str) -> None:
     out.print(Syntax(plain, language, theme="ansi_dark").highlight(plain), soft_wrap=True, end="")
 
 
-def show_recommendation(out: Console, found: dict[str, Any], home: Home) -> None:
+def show_recommendation(out: Console, found: Entry, result: Entry, home: Home) -> None:
+    """`result` is that of the run which was asked."""
     best = found["design"]
     if not best:
         out.print(text(f"No design of {found['run']} is within these limits.", "bold yellow"))
         show_next(out, [command(f"archive list --run {found['run']} --front", home)])
         return
     priced = best["cost_unit"] == "usd"
-    out.print(text(f"Use {best['id'][:8]}: {best['description']}.", "bold green"))
+    if best["recommended"] and best["id"] == result["incumbent"]:
+        out.print(text(advice(result), "bold green"))
+    else:
+        out.print(text(f"Use {best['id'][:8]}: {best['description']}.", "bold green"))
     if best["test_score"] is None:
         rows = count(best["rows"], "validation row")
         out.print(text(f"It has not met the test rows, and its score rests on {rows}.", "yellow"))
     else:
         out.print(f"It scored {percent(best['test_score'])} on the test rows.")
+    if result["status"] != "finished":
+        out.print(text(f"Until `finish` has tested the run, keep {incumbent_name(result)}.", "yellow"))
+    elif not best["recommended"]:
+        usual = f"Limits aside, the run recommends {result['recommended'][:8]}."
+        out.print(text(f"{usual} {advice(result)}", "yellow"))
     out.print("\nWithin the limits, each of these is cheaper or quicker than those above it:", style="dim")
     cost_column = ">per 1,000 inputs" if priced else ">tokens"
     table = new_table("id", ">validation", ">rows", cost_column, ">latency", "design")

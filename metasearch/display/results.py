@@ -6,10 +6,12 @@ from typing import Any
 
 from rich.console import Console
 
+from metasearch.display.prompt_change import show_prompt_change
 from metasearch.display.terminal import new_table, one_line, show_fields, show_next, show_table, text
 from metasearch.home import Home
 from metasearch.wording import (
-    against_own_design,
+    advice,
+    against_baseline,
     caveats,
     command,
     cost,
@@ -17,6 +19,7 @@ from metasearch.wording import (
     dollars,
     duration,
     headline,
+    incumbent_name,
     is_priced,
     payback,
     percent,
@@ -25,14 +28,17 @@ from metasearch.wording import (
 
 SHOWN_MISSES = 5
 SHOWN_FRONT = 8
+_HEADLINE_STYLES = {"better": "bold green", "worse": "bold red"}
 
 
 def show_search(out: Console, result: dict[str, Any], home: Home) -> None:
     out.print()
-    out.print(text(f"{headline(result)}\n", "bold green" if result["verdict"] == "gain" else "bold yellow"))
+    out.print(text(f"{headline(result)}\n", _HEADLINE_STYLES.get(result["outcome"], "bold yellow")))
     if result["status"] == "finished":
+        out.print(text(f"{advice(result)}\n", "bold"))
         if result["test_rows"]:
             _show_scores(out, result)
+        show_prompt_change(out, result)
         if found := caveats(result):
             out.print(text("\n".join(found) + "\n", "yellow"))
         steps = ["browse", f"export {result['run']} -o agent.py"]
@@ -47,8 +53,17 @@ def show_search(out: Console, result: dict[str, Any], home: Home) -> None:
     if forecast["spearman"] is not None:
         made = count(forecast["predictions"], "prediction")
         fields["Forecast"] = f"the value model's {made} had a rank correlation of {forecast['spearman']:+.2f}"
-    show_fields(out, fields | {"Payback": payback(result), "Module": result.get("export")})
+    show_fields(out, fields | {"Payback": payback(result), "Module": _module(result)})
     show_next(out, [command(step, home) for step in steps])
+
+
+def _module(result: dict[str, Any]) -> str:
+    """The module that the search wrote. It is not named if it holds a design that is not recommended."""
+    if result.get("exported") != result["recommended"]:
+        return ""
+    if result["recommended"] == result["winner"]["id"]:
+        return str(result["export"])
+    return f"{result['export']} holds {incumbent_name(result)}. The winner's id is {result['winner']['id'][:8]}."
 
 
 def _show_scores(out: Console, result: dict[str, Any]) -> None:
@@ -59,15 +74,15 @@ def _show_scores(out: Console, result: dict[str, Any]) -> None:
         table.add_row(line.role, *line.figures, text(line.description))
     show_table(out, table)
     out.print()
-    if against := against_own_design(result):
-        out.print(text(f"{against}\n", "bold"))
+    if against := against_baseline(result):
+        out.print(text(f"{against}\n"))
     front = result.get("front", [])
     if {entry["id"] for entry in front} - {result["winner"]["id"], result["baseline"]["id"]}:
         cost_column = f">{columns[-2]}"
         table = new_table("id", ">validation", ">rows", cost_column, "the best design at each cost")
         for entry in front[-SHOWN_FRONT:]:
             figures = percent(entry["score"]), str(entry["rows"]), cost(entry["cost"], priced)
-            style = "bold" if entry["id"] == result["winner"]["id"] else ""
+            style = "bold" if entry["id"] == result["recommended"] else ""
             table.add_row(entry["id"][:8], *figures, text(entry["description"]), style=style)
         show_table(out, table)
         out.print()
@@ -140,6 +155,12 @@ def show_export(out: Console, result: dict[str, Any]) -> None:
     out.print(
         text(f"Wrote design {result['design']} of {result['run']} ({result['task']}) to {result['path']}{memory}.")
     )
+    if result["design"] == result["recommended"]:
+        out.print(text(result["advice"]))
+    elif result["recommended"]:
+        out.print(text(f"The run recommends {result['recommended'][:8]} instead. {result['advice']}", "yellow"))
+    if result["test_score"] is None:
+        out.print("This design is untested: it has no score on the test rows.", style="yellow")
     if result["copied_rows"]:
         out.print(text(f"The design's own code holds {count(result['copied_rows'], 'training row')}.", "yellow"))
     if result["imported"]:

@@ -47,17 +47,22 @@ def front(trials: Sequence[Trial]) -> list[Trial]:
     return found
 
 
-def undominated(trials: Sequence[Trial], ceilings: Ceilings) -> list[Trial]:
-    """The designs within `ceilings` that no other beats in score, cost and latency at once. The best is first."""
+def undominated(trials: Sequence[Trial], ceilings: Ceilings, recommended: str | None = None) -> list[Trial]:
+    """The designs within `ceilings` that no other beats in score, cost and latency at once. The best is first.
+
+    `recommended` is the design that the test advises, whatever its score on validation.
+    """
     best = leader(trials)
     found: list[Trial] = []
     scored = [trial for trial in trials if trial.rows and trial.status != "failed"]
     affordable = [trial for trial in scored if ceilings.excess(trial.cost, trial.latency) <= 1]
+    if ceilings == Ceilings():  # a design that met only the test rows has no cost here to hold to a ceiling
+        affordable += [trial for trial in trials if recommended and trial.design_id == recommended and not trial.rows]
 
-    def rank(trial: Trial) -> tuple[bool, bool, float, float]:
-        """The leader is first, unless only the run's own ceilings kept a better design from the lead."""
+    def rank(trial: Trial) -> tuple[bool, bool, bool, float, float]:
+        """The advised design and the leader are first, unless only the run's ceilings kept out a better one."""
         deserves_lead = trial.status == "over" and _lower_bound(trial) > _lower_bound(best)
-        return not deserves_lead, trial is not best, -_lower_bound(trial), trial.cost
+        return not deserves_lead, trial.design_id != recommended, trial is not best, -_lower_bound(trial), trial.cost
 
     for trial in sorted(affordable, key=rank):
         if not any(other.cost <= trial.cost and other.latency <= trial.latency * SAME_LATENCY for other in found):

@@ -1,4 +1,4 @@
-"""A search's result, as its JSON. `summary.py` declares the same fields as types."""
+"""A search's result, as it is stored. `summary.py` declares the same fields as types."""
 
 from collections.abc import Sequence
 from statistics import fmean

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+Outcome = Literal["better", "cheaper", "unclear", "worse"]
+
 
 class Record(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
@@ -64,6 +66,30 @@ class FrontFigures(Record):
 class ForecastFigures(Record):
     predictions: int
     spearman: float | None
+
+
+class Rewording(Record):
+    before: str
+    after: str
+
+
+class PromptChange(Record):
+    """From the incumbent's prompt to the winner's. `diff` has a line for each sentence, marked with + or -."""
+
+    diff: str
+    removed: list[str]
+    reworded: list[Rewording]
+
+
+class Advice(Record):
+    """The fields that `outcome.py` works out. They are neither stored nor shared."""
+
+    incumbent: str
+    own_prompt: bool
+    gain_over_incumbent: Gain
+    outcome: Outcome | None
+    recommended: str
+    prompt_change: PromptChange | None
 
 
 class Summary(Record):

@@ -20,7 +20,7 @@ _SHOWN = 400  # characters of a listed episode's texts
 RUN_ORDERS = {
     "started": _RUN.created,
     "task": _RUN.task["name"].as_string(),
-    "gain": _RUN.result["gain"]["mean"].as_float(),
+    "gain": func.coalesce(_RUN.result["start"]["gain"]["mean"].as_float(), _RUN.result["gain"]["mean"].as_float()),
     "spend": _RUN.usd + _RUN.tokens / 10**12,
 }
 DESIGN_ORDERS = {name: _TRIAL[name] for name in ("step", "score", "rows", "cost", "latency", "operator")}
@@ -108,6 +108,13 @@ def trial_of(archive: Store, run: Run, design_id: str) -> Trial | None:
         scored = {"score": run.result.get("score"), "rows": run.result.get("rows", 0), "status": run.status}
         return Trial(design_id=design_id, source=rows[0].source, operator="evaluate", **scored) if rows else None
     rows = archive.read(select(*_TRIAL).where(_TRIAL.run_id == run.id, _TRIAL.design_id == design_id))
+    return Trial(**rows[0]._mapping) if rows else None
+
+
+def incumbent(archive: Store, run: Run) -> Trial | None:
+    """The user's own design, or else the baseline. An evaluation has neither."""
+    query = select(*_TRIAL).where(_TRIAL.run_id == run.id, or_(_TRIAL.step == 0, _TRIAL.operator == "start"))
+    rows = archive.read(query.order_by(_TRIAL.step.desc()).limit(1))
     return Trial(**rows[0]._mapping) if rows else None
 
 

@@ -46,7 +46,7 @@ def _gains(entries: list[dict[str, Any]]) -> Figure:
         "marker": {"color": ACCENT, "size": 9},
         "hoverinfo": "x+y",
     }
-    x_axis = {"title": {"text": "points over the direct prompt"}, "rangemode": "tozero", "hoverformat": "+.0f"}
+    x_axis = {"title": {"text": "points over the baseline"}, "rangemode": "tozero", "hoverformat": "+.0f"}
     return figure([points], x_axis, {"type": "category"}, height=max(300, 30 * len(tested) + 80))
 
 

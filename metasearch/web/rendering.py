@@ -14,6 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from metasearch import __version__, wording
+from metasearch.loop.outcome import advised, recommended
 from metasearch.runtime.text import clipped
 
 _HERE = Path(__file__).parent
@@ -46,7 +47,8 @@ def _environment() -> Environment:
         "thousands": "{:,.0f}".format,
         "pretty": lambda value: json.dumps(value, ensure_ascii=False),
     }
-    environment.globals |= {"version": __version__, "command": wording.command}
+    environment.globals |= {"version": __version__, "command": wording.command, "wording": wording}
+    environment.globals |= {"advised": advised, "recommended": recommended}
     return environment
 
 

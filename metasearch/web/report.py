@@ -11,12 +11,13 @@ from markupsafe import Markup
 from metasearch.errors import InputError
 from metasearch.evaluation.differences import row_differences
 from metasearch.home import Home
+from metasearch.loop.outcome import recommended
 from metasearch.output import write_over
 from metasearch.store import Run, Store, leader, queries
 from metasearch.web.links import Anchors, Links
 from metasearch.web.paging import Query
 from metasearch.web.rendering import asset, render
-from metasearch.web.views import View, Views
+from metasearch.web.views import View, Views, rival
 
 MARK = "<!doctype html><!-- A report by metasearch -->"
 EXAMPLES = 2  # of each kind: fixed, broken, still wrong, and right
@@ -27,16 +28,18 @@ def write_report(archive: Store, run: Run, path: Path, with_rows: bool) -> None:
     if not scored:
         raise InputError(f"{run.id} has scored no design yet. Go on with `metasearch resume {run.id}`.")
     served = Links()
-    baseline = scored[0].design_id
+    other = str(rival(scored).design_id)
     winner = str(leader(scored).design_id)
     wanted = {
         served.run(run.id): partial(Views.run, run_id=run.id),
         served.design(run.id, winner): partial(Views.design, run_id=run.id, design_id=winner),
     }
-    if winner != baseline:
-        wanted[served.compare(run.id, baseline, winner)] = partial(Views.compare, run_id=run.id)
+    if winner != other:
+        wanted[served.compare(run.id, other, winner)] = partial(Views.compare, run_id=run.id)
     if with_rows:
-        for split, position in _examples(archive, run, baseline, winner):
+        if recommended(run) == other:
+            wanted[served.design(run.id, other)] = partial(Views.design, run_id=run.id, design_id=other)
+        for split, position in _examples(archive, run, other, winner):
             place: dict[str, Any] = {"run_id": run.id, "design_id": winner, "split": split, "position": position}
             wanted[served.episode(run.id, winner, split, position)] = partial(Views.episode, **place)
     links = Anchors(wanted)
@@ -60,9 +63,9 @@ def write_standalone_page(path: Path, sections: list[tuple[str, View, Markup]], 
     write_over(path, f"{MARK}\n{page}", MARK, "a report")
 
 
-def _examples(archive: Store, run: Run, baseline: str, winner: str) -> list[tuple[str, int]]:
+def _examples(archive: Store, run: Run, other: str, winner: str) -> list[tuple[str, int]]:
     """The split and position of each example row. They are the first of each kind, and so not chosen to flatter."""
-    changes = row_differences(archive, run, baseline, winner)
+    changes = row_differences(archive, run, other, winner)
     rows = changes.fixed[:EXAMPLES] + changes.broken[:EXAMPLES]
     split = "test" if run.shows_test else "validation"
     for outcome in ("wrong", "right"):

@@ -9,6 +9,8 @@ from metasearch import wording
 from metasearch.evaluation import pareto
 from metasearch.evaluation.differences import row_differences, source_diff
 from metasearch.evaluation.effects import module_effects
+from metasearch.evaluation.prompt_change import prompt_change
+from metasearch.loop.outcome import full_result
 from metasearch.store import Run, Store, Trial, leader, queries
 from metasearch.web import charts, diagram
 from metasearch.web.links import Links
@@ -29,6 +31,11 @@ class View:
     values: dict[str, Any] = field(default_factory=dict)
     trail: Sequence[tuple[str, str]] = ()  # the names and addresses of the views above it
     live: bool = False  # whether a search may still change it
+
+
+def rival(scored: Sequence[Trial]) -> Trial:
+    """What the leader is shown against: the user's own design unless that leads, and otherwise the baseline."""
+    return next((trial for trial in scored if trial.operator == "start" and trial is not leader(scored)), scored[0])
 
 
 @dataclass(frozen=True)
@@ -59,16 +66,18 @@ class Views:
         trials = queries.steps(self.archive, run.id)
         scored = [trial for trial in trials if trial.score is not None]
         settled = bool(run.result) and run.status != "running"
+        result = full_result(self.archive, run) if run.result else {}
         values = about | {
-            "headline": wording.headline(run.result) if settled else "",
+            "result": result,
+            "headline": wording.headline(result) if settled else "",
             "scored": len(scored),
             "rejected": [trial for trial in trials if trial.status == "rejected"],
             "top": sorted(scored, key=lambda trial: -trial.score)[:TOP_DESIGNS],
             "racing": [trial for trial in trials if trial.status == "racing"],
         }
-        if run.shows_test and run.result["test_rows"]:
-            notes = [wording.against_own_design(run.result), wording.payback(run.result)]
-            values |= {"table": wording.score_table(run.result), "caveats": wording.caveats(run.result), "notes": notes}
+        if run.shows_test and result["test_rows"]:
+            notes = [wording.against_baseline(result), wording.payback(result)]
+            values |= {"table": wording.score_table(result), "caveats": wording.caveats(result), "notes": notes}
         if scored:
             leading = leader(scored)
             link = partial(self.links.design, run.id)
@@ -80,7 +89,7 @@ class Views:
                 "effects": charts.effects(module_effects(scored)),
                 "forecasts": charts.forecasts(scored, link),
             }
-            values |= {"leader": leading, "baseline": scored[0], "front": front, "charts": figures}
+            values |= {"leader": leading, "rival": rival(scored), "front": front, "charts": figures}
         return View("run", f"{run.task['name']} · {run.id}", values, live=not run.shows_test)
 
     def design(self, query: Query, run_id: str, design_id: str) -> View:
@@ -97,6 +106,7 @@ class Views:
             "parents": parents,
             "children": queries.children(self.archive, run.id, design_id),
             "diff": source_diff(parents[0], trial) if parents else "",
+            **self._against_incumbent(run, trial),
             "found": found,
             "sample": episode,
             "flow": diagram.flow(episode.trace) if episode else [],
@@ -128,7 +138,7 @@ class Views:
         scored = [trial for trial in queries.steps(self.archive, run.id) if trial.score is not None]
         if not scored:
             raise NotFound(f"{run.id} has no scored designs to compare.")
-        first = self._trial(run, query["first"] or scored[0].design_id)
+        first = self._trial(run, query["first"] or str(rival(scored).design_id))
         second = self._trial(run, query["second"] or str(leader(scored).design_id))
         values = {
             "run": run,
@@ -141,6 +151,15 @@ class Views:
         return View(
             "compare", f"From {str(first.design_id)[:8]} to {str(second.design_id)[:8]}", values, self._trail(run)
         )
+
+    def _against_incumbent(self, run: Run, trial: Trial) -> dict[str, Any]:
+        """How a design's prompt differs from the incumbent's, and what that one is called."""
+        incumbent = queries.incumbent(self.archive, run)
+        if not incumbent:
+            return {"prompt_change": None}
+        roles = {"start": incumbent.operator == "start", "own_prompt": run.task.get("own_prompt")}
+        change = prompt_change(incumbent, trial, run.task["instructions"])
+        return {"prompt_change": change, "incumbent": wording.incumbent_name(roles)}
 
     def _about(self, run: Run) -> dict[str, Any]:
         return {"run": run, "status": self.archive.live_status(run)}

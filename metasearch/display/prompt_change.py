@@ -1,0 +1,36 @@
+"""What the winner changes in the incumbent's prompt, cut to fit a screen."""
+
+from typing import Any
+
+from rich.console import Console
+
+from metasearch.display.terminal import show_fields, text
+from metasearch.wording import incumbent_name, lost_sentences
+
+SHOWN_LINES = 16
+SHOWN_SENTENCES = 4  # of those removed, and of those reworded
+LONGEST_LINE = 240
+_STYLES = {"+": "green", "-": "red"}
+
+
+def show_prompt_change(out: Console, result: dict[str, Any]) -> None:
+    change = result["prompt_change"]
+    if not change:
+        return
+    lines = change["diff"].splitlines()
+    lost = {"Removed": change["removed"], "Reworded": [each["before"] for each in change["reworded"]]}
+    out.print("The winner's changes to the prompt:", style="bold")
+    for line in lines[:SHOWN_LINES]:
+        out.print(text(_shortened(line), _STYLES.get(line[0], "dim")), soft_wrap=True)
+    out.print(text(f"\n{lost_sentences(change, incumbent_name(result))}", "yellow" if any(lost.values()) else ""))
+    for name, sentences in lost.items():
+        for sentence in sentences[:SHOWN_SENTENCES]:
+            show_fields(out, {name: _shortened(sentence)})
+    too_many = len(lines) > SHOWN_LINES or any(len(sentences) > SHOWN_SENTENCES for sentences in lost.values())
+    if too_many or any(len(line) > LONGEST_LINE for line in lines):
+        out.print("This is only a part. The run's page in `browse` has it all, and so has --json.", style="dim")
+    out.print()
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE - 1]}…"

@@ -1,0 +1,54 @@
+"""A result in words, the same in the terminal, the browser and a report."""
+
+from metasearch.wording.comparison import leaderboard_headline, leaderboard_notes, leaderboard_table
+from metasearch.wording.result import caveats, is_priced, payback, score_table
+from metasearch.wording.units import (
+    command,
+    cost,
+    cost_in_use,
+    count,
+    dollars,
+    duration,
+    gain_with_interval,
+    percent,
+    points,
+)
+from metasearch.wording.verdict import (
+    OUTCOME_NAMES,
+    advice,
+    against_baseline,
+    baseline_name,
+    headline,
+    incumbent_figures,
+    incumbent_name,
+    lost_sentences,
+    short_advice,
+)
+
+__all__ = [
+    "OUTCOME_NAMES",
+    "advice",
+    "against_baseline",
+    "baseline_name",
+    "caveats",
+    "command",
+    "cost",
+    "cost_in_use",
+    "count",
+    "dollars",
+    "duration",
+    "gain_with_interval",
+    "headline",
+    "incumbent_figures",
+    "incumbent_name",
+    "is_priced",
+    "leaderboard_headline",
+    "leaderboard_notes",
+    "leaderboard_table",
+    "lost_sentences",
+    "payback",
+    "percent",
+    "points",
+    "score_table",
+    "short_advice",
+]

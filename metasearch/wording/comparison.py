@@ -1,0 +1,44 @@
+"""A comparison of strategies in words."""
+
+from typing import Any
+
+from metasearch.wording.units import cost, dollars, gain_with_interval, percent
+
+
+def leaderboard_table(comparison: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """The columns of a comparison, and a line for each strategy."""
+    priced = comparison["priced"]
+    first = comparison["strategies"][0]
+    lines = []
+    for entry in comparison["strategies"]:
+        gain = gain_with_interval(entry["gain"])
+        lead = gain_with_interval(entry["difference"])
+        spend = dollars(entry["spent_usd"]) if priced else f"{entry['tokens']:,.0f}"
+        work = [f"{entry['designs']:.0f}", f"{entry['unusable']:.0f}", spend, cost(entry["cost"], priced)]
+        lines.append([entry["strategy"], percent(entry["test_score"]), str(entry["test_rows"]), gain, lead, *work])
+    units = ["spent", "per 1,000 inputs"] if priced else ["tokens", "per input"]
+    return ["strategy", "test", "rows", "gain", f"against {first['strategy']}", "designs", "unusable", *units], lines
+
+
+def leaderboard_headline(comparison: dict[str, Any]) -> str:
+    first, *others = comparison["strategies"]
+    better = [entry["strategy"] for entry in others if (entry["difference"]["low"] or 0) > 0]
+    worse = [entry["strategy"] for entry in others if (entry["difference"]["high"] or 0) < 0]
+    found = []
+    if better:
+        found.append(f"Clearly better than {first['strategy']}: {', '.join(better)}.")
+    if worse:
+        found.append(f"Clearly worse than {first['strategy']}: {', '.join(worse)}.")
+    return " ".join(found) or f"No strategy differs clearly from {first['strategy']}."
+
+
+def leaderboard_notes(comparison: dict[str, Any]) -> list[str]:
+    seeds = comparison["seeds"]
+    covered = f"the test rows and {seeds} seeds" if seeds > 1 else "the test rows, and not the one seed's luck"
+    notes = [f"Gain is in points over the baseline. The 95% intervals cover {covered}."]
+    if 1 < seeds < 4:
+        notes.append("With so few seeds they are wide. Run it again with more --seeds; these are kept.")
+    notes.append(
+        "The best of several test scores is partly luck. Cached calls were charged to each search as if they were new."
+    )
+    return notes

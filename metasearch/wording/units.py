@@ -1,0 +1,51 @@
+"""Figures and commands, as they are written for a reader."""
+
+from typing import Any
+
+from metasearch.home import Home
+
+
+def points(gain: dict[str, float]) -> list[str]:
+    """Whole points, but for a figure whose sign would be all that is left of it."""
+    figures = [100 * gain[key] for key in ("mean", "low", "high")]
+    return [f"{figure:+.1f}" if 0.05 <= abs(figure) <= 0.5 else f"{figure:+.0f}" for figure in figures]
+
+
+def gain_with_interval(gain: dict[str, Any]) -> str:
+    if gain["mean"] is None:
+        return "-"
+    mean, low, high = points(gain)
+    return f"{mean} ({low} to {high})"
+
+
+def cost(each: float, priced: bool) -> str:
+    """Dollars per 1,000 inputs, or tokens for one."""
+    return dollars(each * 1000) if priced else f"{each:,.0f}"
+
+
+def cost_in_use(each: float, priced: bool) -> str:
+    return f"{cost(each, priced)} {'per 1,000 inputs' if priced else 'tokens an input'}"
+
+
+def command(words: str, home: Home) -> str:
+    """A command for the user to type next."""
+    return f"metasearch {words}{home.flags}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or round(amount, 2) == amount else f"${amount:.4f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    if minutes and rest:
+        return f"{minutes}m {rest:02d}s"
+    return f"{minutes}m" if minutes else f"{rest}s"
+
+
+def percent(score: float | None) -> str:
+    return "-" if score is None else f"{score:.0%}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,76 @@
+"""What the test says of the winner against the incumbent, and what to ship."""
+
+from typing import Any
+
+from metasearch.wording.units import count, percent, points
+
+OUTCOME_NAMES = {"better": "Gain", "unclear": "No clear gain", "worse": "Worse"}
+_LOSSES = {"removed": "removes", "reworded": "rewords"}
+
+
+def baseline_name(own_prompt: bool | None) -> str:
+    return "your prompt" if own_prompt else "the direct prompt"
+
+
+def incumbent_name(result: dict[str, Any]) -> str:
+    return "your own design" if result.get("start") else baseline_name(result.get("own_prompt"))
+
+
+def incumbent_figures(result: dict[str, Any]) -> dict[str, Any]:
+    return dict(result.get("start") or result["baseline"])
+
+
+def headline(result: dict[str, Any]) -> str:
+    if result["status"] == "paused":
+        return f"Paused: {result['stop_reason'].rstrip('.')}."
+    if result["status"] == "open":
+        leader = result["winner"]
+        score = f"{percent(leader['validation_score'])} on {count(leader['validation_rows'], 'validation row')}"
+        return f"The run is open, with no verdict yet. {leader['description']} leads with {score}."
+    if not result["test_rows"]:
+        return "No clear gain: the limits ran out before a test row was scored. Raise them and search again."
+    incumbent = incumbent_name(result)
+    if result["winner"]["id"] == result["incumbent"]:
+        return f"No clear gain: on validation, no design beat {incumbent} by enough to pay for its cost."
+    mean, low, high = points(result["gain_over_incumbent"])
+    relation = "against" if result["recommended"] == result["incumbent"] else "over"
+    difference = f"{mean} points {relation} {incumbent} on {count(result['test_rows'], 'test row')}"
+    return f"{OUTCOME_NAMES[result['outcome']]}: {difference}.\nThe 95% interval is {low} to {high}."
+
+
+def short_advice(result: dict[str, Any]) -> str:
+    return f"Keep {incumbent_name(result)}" if result["recommended"] == result["incumbent"] else "Use the winner"
+
+
+def advice(result: dict[str, Any]) -> str:
+    """What to ship, and why."""
+    if result["winner"]["id"] == result["incumbent"]:
+        why = "the search has found nothing better"
+    elif not result["test_rows"]:
+        why = "no other design has met the test rows"
+    elif result["outcome"] == "better":
+        why = "it is clearly better on the test rows"
+    elif result["outcome"] == "worse":
+        why = "the search's winner is clearly worse on the test rows"
+    elif result["recommended"] == result["incumbent"]:
+        why = "the search's winner scored lower on the test rows, though that may be luck"
+    else:
+        why = "it scored no lower on the test rows, though a change may not be worth making"
+    return f"{short_advice(result)}: {why}."
+
+
+def against_baseline(result: dict[str, Any]) -> str:
+    """Where the headline is against the user's own design, this gives the winner's gain over the baseline."""
+    if not result.get("start") or not result["test_rows"] or result["winner"]["id"] == result["baseline"]["id"]:
+        return ""
+    subject = "Your own design" if result["winner"]["id"] == result["incumbent"] else "The winner"
+    mean, low, high = points(result["gain"])
+    return f"{subject} against {baseline_name(result['own_prompt'])}: {mean} points (95% interval {low} to {high})."
+
+
+def lost_sentences(change: dict[str, Any], incumbent: str) -> str:
+    """How much of the incumbent's prompt a `prompt_change` did not keep word for word."""
+    losses = [f"{verb} {count(len(change[key]), 'sentence')}" for key, verb in _LOSSES.items() if change[key]]
+    if not losses:
+        return f"It keeps every sentence of {incumbent}."
+    return f"It {' and '.join(losses)} of {incumbent}."
