@@ -64,9 +64,7 @@ def dry_run(settings: Settings, observer: Observer) -> dict[str, Any]:
         "limits": asdict(models.limits),
         "splits": {name: len(part) for name, part in rows.items()},
         "least_usd": plan.least_usage(task, rows, models.executor, models.embedder, models.judge).usd,
-        "estimate": plan.estimate(
-            task, rows, models.executor, models.meta, models.judge, models.limits, settings.racing
-        ),
+        "estimate": plan.estimate(task, rows, models.executor, models.meta, models.judge, models.limits, settings),
         "calls": 0,
         "spent_usd": 0.0,
     }

@@ -185,9 +185,10 @@ def show_recommendation(out: Console, found: Entry, result: Entry, home: Home) -
         out.print(text(f"{usual} {advice(result)}", "yellow"))
     out.print("\nWithin the limits, each of these is cheaper or quicker than those above it:", style="dim")
     cost_column = ">per 1,000 inputs" if priced else ">tokens"
-    table = new_table("id", ">validation", ">rows", cost_column, ">latency", "design")
+    table = new_table("id", ">validation", ">rows", ">test", cost_column, ">latency", "design")
     for entry in found["pool"]:
-        figures = percent(entry["score"]), str(entry["rows"]), cost(entry["cost"], priced), f"{entry['latency']:.2f} s"
+        scores = percent(entry["score"]), str(entry["rows"]), percent(entry["test_score"])
+        figures = *scores, cost(entry["cost"], priced), f"{entry['latency']:.2f} s"
         table.add_row(entry["id"][:8], *figures, text(entry["description"]), style="bold" if entry is best else "")
     show_table(out, table)
     out.print()

@@ -1,6 +1,6 @@
 """A run's progress, on standard error: a line per design, over a live status line on a terminal."""
 
-from typing import Self
+from typing import Any, Self
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -9,6 +9,7 @@ from rich.spinner import Spinner
 from metasearch.display.reading import show_task
 from metasearch.display.terminal import console, one_line, show_fields, text
 from metasearch.loop.observer import Observer
+from metasearch.loop.plan import power_of_test
 from metasearch.loop.run_models import Models
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Limits, Usage
@@ -16,7 +17,7 @@ from metasearch.models.endpoint import Endpoint
 from metasearch.models.weights import DEFAULT_REPO
 from metasearch.store import Trial
 from metasearch.tasks import Splits, Task
-from metasearch.wording import count, dollars, duration, percent
+from metasearch.wording import count, dollars, duration, percent, sensitivity
 
 _OUTCOMES = {
     "led": ("leads", "bold green"),
@@ -25,6 +26,7 @@ _OUTCOMES = {
     "over": ("over", "yellow"),
 }
 SHOWN_FINALISTS = 5
+CHANGED_TEST = 0.2  # the share by which the test's rows may differ from the plan's before that is said
 
 
 class Progress(Observer):
@@ -35,6 +37,7 @@ class Progress(Observer):
         self._introduce = introduce
         self._budget: Budget | None = None
         self._leader: Trial | None = None
+        self._planned_test_rows = 0
         self._activity = "Starting"
         self._batch = ""
         self._spinner = Spinner("dots", style="cyan")
@@ -69,6 +72,11 @@ class Progress(Observer):
         if self._out.is_terminal:
             self._live.start()
 
+    def planned(self, estimate: dict[str, Any]) -> None:
+        self._planned_test_rows = estimate["test_rows"]
+        timed = self._budget and self._budget.limits.seconds
+        show_fields(self._out, {"Test": sensitivity(estimate) + (" --time may allow fewer rows." if timed else "")})
+
     def samples_sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
         assert self._budget
         limits = self._budget.limits
@@ -83,6 +91,8 @@ class Progress(Observer):
         if reserved:
             samples += f", with {' and '.join(reserved)} set aside"
         show_fields(self._out, {"Samples": samples})
+        if abs(test_rows - self._planned_test_rows) > CHANGED_TEST * self._planned_test_rows:
+            show_fields(self._out, {"Test": sensitivity(power_of_test(test_rows))})
 
     def working(self, activity: str) -> None:
         self._activity = activity
@@ -167,6 +177,10 @@ class Tally(Progress):
 
     def working(self, activity: str) -> None:
         super().working(f"{self._search}: {activity}")
+
+    def planned(self, estimate: dict[str, Any]) -> None:
+        if not self._planned_test_rows:
+            super().planned(estimate)
 
     def samples_sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
         pass

@@ -24,6 +24,7 @@ from metasearch.wording import (
     payback,
     percent,
     score_table,
+    sensitivity,
 )
 
 SHOWN_MISSES = 5
@@ -95,6 +96,7 @@ def show_plan(out: Console, plan: dict[str, Any]) -> None:
     fields = {
         "Baseline": f"about {price}{count(round(guess['tokens_per_input']), 'token')} an input",
         "Samples": f"up to {guess['validation_rows']} validation rows; about {guess['test_rows']} test rows",
+        "Test": sensitivity(guess),
         "Buys": f"about {count(guess['designs'], 'design')}{spend}" if guess["designs"] else "as much as time allows",
         "Least": plan["least_usd"] and f"{dollars(plan['least_usd'])}, for one race and a small test",
     }

@@ -15,6 +15,7 @@ REWORDED_SIMILARITY = 0.45
 WRAPPED_LINE = 40  # characters; a shorter line was ended on purpose
 GAP = "  …"
 
+_DEFINITION = re.compile(r"\S+(:| [-=]) ")  # such as a label and what it means
 _ABBREVIATION = r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!^\d\.)(?<!^\d\d\.)"
 _SENTENCE_END = re.compile(rf"""(?<=[.!?]){_ABBREVIATION} |(?<=[.!?]["'”)]) (?=[A-Z])|(?<=[。！？])""")
 
@@ -47,7 +48,7 @@ def sentences(text: str) -> list[str]:
     lines: list[str] = []
     for line in text.encode(errors="replace").decode().splitlines():
         flat = " ".join(line.split())
-        if lines and len(lines[-1]) >= WRAPPED_LINE and flat[:1].isalpha() and not lines[-1].endswith(":"):
+        if lines and len(lines[-1]) >= WRAPPED_LINE and flat[:1].islower() and not _DEFINITION.match(flat):
             lines[-1] += f" {flat}"
         else:
             lines.append(flat)

@@ -30,7 +30,7 @@ def paired_interval(first: Sequence[float], second: Sequence[float]) -> Interval
     padded = [*differences, 1.0, -1.0]
     centre = fmean(padded)
     error = math.sqrt(fmean((value - centre) ** 2 for value in padded) / len(padded))
-    margin = _student_975(len(differences) - 1) * error
+    margin = student_975(len(differences) - 1) * error
     return Interval(mean, max(-1.0, min(centre - margin, mean)), min(1.0, max(centre + margin, mean)))
 
 
@@ -43,7 +43,7 @@ def seeded_interval(first: Sequence[Sequence[float]], second: Sequence[Sequence[
     by_seed = (ours - theirs).mean(axis=1)
     margin = 0.0
     if len(by_seed) > 1:
-        margin = _student_975(len(by_seed) - 1) * float(by_seed.std(ddof=1)) / math.sqrt(len(by_seed))
+        margin = student_975(len(by_seed) - 1) * float(by_seed.std(ddof=1)) / math.sqrt(len(by_seed))
     below = math.hypot(mean - low, margin)
     above = math.hypot(high - mean, margin)
     return Interval(mean, max(mean - below, -1), min(mean + above, 1))
@@ -76,7 +76,7 @@ def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float |
     return float(np.corrcoef(np.array(ranks, dtype=float))[0, 1])
 
 
-def _student_975(freedom: int) -> float:
+def student_975(freedom: int) -> float:
     """The Cornish-Fisher expansion, within 1% from two degrees of freedom. One has a closed form."""
     if freedom == 1:
         return math.tan(0.475 * math.pi)

@@ -1,5 +1,7 @@
 """How a run reports on itself. The defaults ignore everything."""
 
+from typing import Any
+
 from metasearch.loop.run_models import Models
 from metasearch.loop.settings import Settings
 from metasearch.models.budget import Budget, Usage
@@ -22,6 +24,9 @@ class Observer:
 
     def started(self, settings: Settings, models: Models, budget: Budget) -> None:
         """The models are ready. `budget` can be read at any time."""
+
+    def planned(self, estimate: dict[str, Any]) -> None:
+        """What a new search's limits should buy, as `--dry-run` gives it. Nothing has been spent yet."""
 
     def samples_sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
         """The baseline has been measured. The test's figures follow the leader's cost from here on."""

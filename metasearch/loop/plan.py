@@ -7,9 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from metasearch.errors import InputError
+from metasearch.evaluation import power
 from metasearch.evaluation.judge import MAX_TOKENS, SYSTEM, requirements_of
 from metasearch.evaluation.racing import FIRST_ROWS
 from metasearch.loop import sizing
+from metasearch.loop.settings import Settings
 from metasearch.models.budget import Limits, Usage
 from metasearch.models.calls import input_bound
 from metasearch.models.endpoint import Endpoint
@@ -23,6 +25,7 @@ SAMPLE_ROWS = 200
 CHALLENGER_COST = 3  # as a multiple of the baseline's
 RACED_SHARE = 0.15  # of the validation sample, that a challenger usually answers
 META_SHARE = 1 / 3  # of the designs, that the meta-model writes
+SMALL_GAIN = 0.03  # about what mending one rare kind of mistake is worth
 
 # These are in tokens.
 SHORTEST_REPLY = 16
@@ -81,7 +84,7 @@ def estimate(
     meta: Endpoint | None,
     judge: Endpoint | None,
     limits: Limits,
-    racing: bool,
+    settings: Settings,
 ) -> dict[str, Any]:
     """Nothing is known of speed, so a limit of time plays no part. An environment is taken to use all of its steps."""
     total = Usage(math.inf if limits.usd is None else limits.usd, limits.tokens or math.inf, math.inf)
@@ -91,10 +94,13 @@ def estimate(
     episode = inference + _judging(task, rows["validation"], judge, USUAL_REPLY)
     challenger_episode = episode * CHALLENGER_COST
     validation_rows = sizing.validation_rows(total, episode, len(rows["validation"]))
-    test = sizing.planned_test(total, episode + challenger_episode, len(rows["test"]))
+    test_row = episode + challenger_episode
+    if settings.start:
+        test_row += episode
+    test = sizing.planned_test(total, test_row, len(rows["test"]))
 
     fixed = test.usage + sizing.capped_usage(total, sizing.VOTING_SHARE, challenger_episode, test.rows)
-    if racing:
+    if settings.racing:
         fixed += sizing.capped_usage(
             total, sizing.FINALS_SHARE, challenger_episode, sizing.FINALS_SAMPLES * validation_rows
         )
@@ -111,9 +117,18 @@ def estimate(
         "usd_per_input": inference.usd,
         "tokens_per_input": inference.tokens,
         "validation_rows": validation_rows,
-        "test_rows": test.rows,
+        **power_of_test(test.rows),
         "designs": int(designs) if is_bounded else None,
         "usd": (fixed + each_design * (int(designs) - 1)).usd if is_bounded else None,
+    }
+
+
+def power_of_test(rows: int) -> dict[str, Any]:
+    return {
+        "test_rows": rows,
+        "smallest_gain": power.smallest_gain(rows),
+        "rows_for_3_points": power.rows_to_show(SMALL_GAIN),
+        "max_test_rows": sizing.MAX_TEST_ROWS,
     }
 
 

@@ -16,6 +16,7 @@ from metasearch.evaluation.embeddings import Embedder
 from metasearch.evaluation.episode_runner import EpisodeModels, EpisodeRunner, open_sandboxes
 from metasearch.evaluation.pool import ThreadPool, WorkerPool
 from metasearch.home import Home
+from metasearch.loop import plan
 from metasearch.loop.observer import Observer
 from metasearch.loop.records import new_run_id
 from metasearch.loop.run_models import chosen_models, serving_embedded
@@ -103,6 +104,9 @@ def open_session(
         observer.started(settings, models, budget)
         for note in models.notes:
             observer.notice(note)
+        if searching and not resuming:
+            estimate = plan.estimate(task, rows, models.executor, models.meta, models.judge, models.limits, settings)
+            observer.planned(estimate)
         yield session
 
 

@@ -22,6 +22,7 @@ from metasearch.wording.verdict import (
     incumbent_figures,
     incumbent_name,
     lost_sentences,
+    sensitivity,
     short_advice,
 )
 
@@ -50,5 +51,6 @@ __all__ = [
     "percent",
     "points",
     "score_table",
+    "sensitivity",
     "short_advice",
 ]

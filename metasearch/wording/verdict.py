@@ -5,6 +5,7 @@ from typing import Any
 from metasearch.wording.units import count, percent, points
 
 OUTCOME_NAMES = {"better": "Gain", "unclear": "No clear gain", "worse": "Worse"}
+LARGE_GAIN = 0.1
 _LOSSES = {"removed": "removes", "reworded": "rewords"}
 
 
@@ -66,6 +67,21 @@ def against_baseline(result: dict[str, Any]) -> str:
     subject = "Your own design" if result["winner"]["id"] == result["incumbent"] else "The winner"
     mean, low, high = points(result["gain"])
     return f"{subject} against {baseline_name(result['own_prompt'])}: {mean} points (95% interval {low} to {high})."
+
+
+def sensitivity(estimate: dict[str, Any]) -> str:
+    """How small a gain the planned test can show, and what a smaller one would take."""
+    gain = estimate["smallest_gain"]
+    rows = count(estimate["test_rows"], "row")
+    if gain is None:
+        said = f"A test of {rows} is too small to show a gain."
+    else:
+        said = f"A test of {rows} can show a gain of about {100 * gain:.0f} points or more."
+    if gain is None or gain > LARGE_GAIN:
+        said += f" Showing 3 points would take about {count(estimate['rows_for_3_points'], 'test row')}"
+        is_out_of_reach = estimate["rows_for_3_points"] > estimate["max_test_rows"]
+        said += f", and a search uses at most {estimate['max_test_rows']:,}." if is_out_of_reach else "."
+    return said
 
 
 def lost_sentences(change: dict[str, Any], incumbent: str) -> str:
