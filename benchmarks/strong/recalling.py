@@ -34,7 +34,14 @@ class RecordedMemory(Memory):
         rows = (row for row in self._ranked[query, worked] if self._keys[row] != hidden)
         return [self.examples[row] for row in islice(rows, k)]
 
+    def similarity(self, query: str) -> list[float]:
+        return list(self._similarity(query).tolist())
+
     def _rank(self, query: str, worked: bool) -> Sequence[int]:
+        order = np.lexsort((-self._similarity(query), ~(self._solved & worked)))
+        return order.astype(np.int32).data
+
+    def _similarity(self, query: str) -> np.ndarray:
         postings = [(self._postings[term], weight) for term, weight in _terms(query).items() if term in self._postings]
         similarity: np.ndarray = np.zeros(len(self.examples))
         if postings:
@@ -43,8 +50,7 @@ class RecordedMemory(Memory):
             weights = np.concatenate([each.weights for each, _ in postings])
             products = factors.repeat([len(each.rows) for each, _ in postings]) * weights
             similarity = np.bincount(rows, products, len(self.examples))
-        order = np.lexsort((-similarity, ~(self._solved & worked)))
-        return order.astype(np.int32).data
+        return similarity
 
     @cached_property
     def _postings(self) -> dict[str, _Postings]:

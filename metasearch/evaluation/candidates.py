@@ -18,8 +18,7 @@ class Candidate:
     base: int | None = None  # the candidate that it is paired with
     expected_gain: float = 0  # over that one, before any row
     training: Mapping[int, float] = field(default_factory=dict)  # its scores on training rows
-    aimed_at: frozenset[int] = frozenset()  # the training rows that its author was shown
-    shown_before: frozenset[int] = frozenset()  # those that the authors of earlier designs were shown
+    aimed_at: frozenset[int] = frozenset()  # the training rows that the authors of its changes were shown
     racing: bool = False
 
 

@@ -39,7 +39,7 @@ def _against_incumbent(
 ) -> Decision:
     design = candidates[best]
     base = candidates[incumbent]
-    seen = pairing.evidence(design, base, training=False)
+    seen = pairing.evidence(design, base)
     chance = pairing.gain(seen, incumbent_score, scale=GAIN_SCALE).chance
     winner = best if chance >= PROVEN else incumbent
     misses = pairing.batch(best, design, pairing.open_misses(design, base))

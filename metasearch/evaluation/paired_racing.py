@@ -99,8 +99,10 @@ class PairedStandings:
     def _gain_of(self, candidate: int) -> Gain:
         design = self._candidates[candidate]
         assert design.base is not None
-        seen = pairing.evidence(design, self._candidates[design.base], training=True)
-        return pairing.gain(seen, self._score(design.base), design.expected_gain)
+        base = self._candidates[design.base]
+        base_score = round(self._score(design.base), 2)
+        seen = pairing.with_training(pairing.evidence(design, base), design, base, base_score)
+        return pairing.gain(seen, base_score, design.expected_gain)
 
     def _line_of(self, candidate: int) -> tuple[int, ...]:
         """The candidate and its bases in turn, but for the first, which has no gain."""
@@ -179,6 +181,6 @@ class PairedStandings:
 
 
 def _open_training_rows(design: Candidate, base: Candidate) -> list[int]:
-    """Those that no author has seen, the base's misses first."""
-    rows = base.training.keys() - design.training.keys() - design.shown_before - design.aimed_at
+    """The base's misses come first."""
+    rows = base.training.keys() - design.training.keys()
     return sorted(rows, key=lambda row: (base.training[row] == 1, row))

@@ -47,15 +47,43 @@ class Gain(NamedTuple):
 
 
 @lru_cache(maxsize=2**12)
-def evidence(design: Candidate, base: Candidate, training: bool) -> Evidence:
-    """With `training`, training rows count too, except those that shaped earlier designs."""
-    rows = [(base.scores[row], score, 1.0, 1.0) for row, score in design.scores.items() if row in base.scores]
-    for row in design.training.keys() & base.training.keys() if training else ():
-        if row in design.aimed_at:
-            rows.append((base.training[row], design.training[row], AIMED_WEIGHT, AIMED_CREDIT))
-        elif row not in design.shown_before:
-            rows.append((base.training[row], design.training[row], 1.0, 1.0))
-    before, after, weight, credit = np.array(sorted(rows)).reshape(-1, 4).T
+def evidence(design: Candidate, base: Candidate) -> Evidence:
+    """On validation rows."""
+    return _summed(
+        [(base.scores[row], score, 1, 1) for row, score in design.scores.items() if row in base.scores], base
+    )
+
+
+def with_training(seen: Evidence, design: Candidate, base: Candidate, base_score: float) -> Evidence:
+    """The evidence of training rows is added.
+
+    Rows are not mined at random, so the base's misses may be rarer among them than elsewhere. Each miss then stands
+    for more rows, and a fix stays as rare as it was found to be.
+    """
+    more, miss_share = _training_evidence(design, base)
+    missed = max(more.missed * (1 - base_score) / miss_share, more.fixed)
+    return Evidence(
+        seen.missed + missed, seen.fixed + more.fixed, seen.held + more.held, seen.broken + more.broken, seen.unit
+    )
+
+
+@lru_cache(maxsize=2**12)
+def _training_evidence(design: Candidate, base: Candidate) -> tuple[Evidence, float]:
+    rows = [
+        (
+            base.training[row],
+            design.training[row],
+            *((AIMED_WEIGHT, AIMED_CREDIT) if row in design.aimed_at else (1, 1)),
+        )
+        for row in design.training.keys() & base.training.keys()
+    ]
+    miss_share = (sum(1 - score for score in base.training.values()) + 0.1) / (len(base.training) + 1)
+    return _summed(rows, base), miss_share
+
+
+def _summed(rows: list[tuple[float, float, float, float]], base: Candidate) -> Evidence:
+    """Each row is the base's score, the other's, the row's weight, and the credit for a fix on it."""
+    before, after, weight, credit = np.array(sorted(rows), dtype=float).reshape(-1, 4).T
     changes = after - before
     losses = [1 - score for score in base.scores.values() if score < 1]
     usual_loss = float(np.dot(losses, losses) / sum(losses)) if losses else 1.0

@@ -146,6 +146,11 @@ class TrainingEvaluator:
         """The design's episodes on training rows so far. Nothing is run."""
         return self._log.episodes(design_id)
 
+    def similar_rows(self, text: str) -> list[int]:
+        """The training rows' positions, the one whose words are most like `text` first."""
+        similarity = self._dispatcher.memory.similarity(text)
+        return sorted(range(len(similarity)), key=lambda row: -similarity[row])
+
     def validation_scores(self, design: Design, positions: Sequence[int]) -> list[float]:
         return [episode.score for episode in self._validation.run([(design, position) for position in positions])]
 

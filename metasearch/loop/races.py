@@ -99,6 +99,8 @@ class Races:
                 finalists |= {batch.candidate: self._trials[batch.candidate] for batch in batches}
                 self.run(batches)
         winner = self.standings().leader()
+        if winner is not None:
+            self._reserves.keep_for_short_test(self._trials[winner])
         with contextlib.suppress(LimitReached):
             while decision := self._decision():
                 winner = decision.winner
@@ -221,6 +223,20 @@ class Races:
         self._standings = None
         self._session.archive.save(*trials.values())
 
+    def _aimed_at(self, trial: Trial) -> frozenset[int]:
+        """The rows shown for the trial, and for those of its ancestors that its base does not descend from."""
+        inherited = self._ancestry(self._trials[trial.base]) if trial.base is not None else set()
+        return frozenset(row for step in self._ancestry(trial) - inherited for row in self._trials[step].shown)
+
+    def _ancestry(self, trial: Trial) -> set[int]:
+        steps = {trial.step}
+        wanted = set(trial.parents)
+        for earlier in reversed(self._trials[: trial.step]):
+            if earlier.design_id in wanted:
+                steps.add(earlier.step)
+                wanted.update(earlier.parents)
+        return steps
+
     def _candidate(self, trial: Trial) -> Candidate:
         racing = trial.status == "racing"
         made_from = (trial.rows, self._log.count(trial.design_id), racing, trial.base)
@@ -232,8 +248,7 @@ class Races:
                 base=trial.base,
                 expected_gain=trial.expected_gain,
                 training={episode.position: episode.score for episode in self._log.episodes(trial.design_id)},
-                aimed_at=frozenset(trial.shown),
-                shown_before=frozenset(row for earlier in self._trials[: trial.step] for row in earlier.shown),
+                aimed_at=self._aimed_at(trial),
                 racing=racing,
             )
             self._candidates[trial.step] = (made_from, candidate)

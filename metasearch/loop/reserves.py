@@ -37,9 +37,13 @@ class Reserves:
     def keep_for_finals_and_verdict(self, leader: Trial) -> None:
         """While the baseline leads, a test may never be needed, so most of its money is lent to the search."""
         if leader is self._trials[0]:
-            self._budget.set_aside = self._for_verdict(leader) * UNOPPOSED_SHARE
+            self.keep_for_short_test(leader)
         else:
             self._budget.set_aside = self._for_verdict(leader) + self._for_finals(leader)
+
+    def keep_for_short_test(self, leader: Trial) -> None:
+        """For as long as it is unclear whether anything beats the incumbent, and so whether a full test is needed."""
+        self._budget.set_aside = self._for_verdict(leader) * UNOPPOSED_SHARE
 
     def keep_for_verdict(self, leader: Trial) -> None:
         self._budget.set_aside = self._for_verdict(leader)

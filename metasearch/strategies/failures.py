@@ -9,7 +9,6 @@ from typing import NamedTuple
 from metasearch.design import Design
 from metasearch.errors import Limit, LimitReached
 from metasearch.evaluation.training import TrainingEvaluator
-from metasearch.runtime.recall import Example, Memory
 from metasearch.runtime.text import clipped
 from metasearch.store import Episode, Trial
 from metasearch.strategies.history import History
@@ -20,7 +19,9 @@ MAX_FAILURES = 24
 EPISODES_PER_FAILURE = 150  # a brief shows one failure for so many of the episodes that the limits pay for
 MINING_SHARE = 0.06  # of those episodes, that one brief may spend
 MIN_MINED_ROWS = 24
-SUCCESSES = 4
+SUCCESSES = 12
+PER_FAILURE = 1
+NEIGHBOURS = 20
 
 
 class Findings(NamedTuple):
@@ -54,7 +55,7 @@ def mine(evaluator: TrainingEvaluator, parent: Trial, history: History) -> Findi
     metric = evaluator.task.metric
     failures = _spread(failed, history.times_shown, metric)[:wanted]
     kinds = Counter(kind for episode in failed for kind in kinds_of(episode, metric))
-    return Findings(episodes, kinds, failures, _contrasts(failures, episodes))
+    return Findings(episodes, kinds, failures, _contrasts(evaluator, parent, failures))
 
 
 def known(evaluator: TrainingEvaluator, trial: Trial) -> list[Episode]:
@@ -112,15 +113,20 @@ def _in_pairs(episodes: list[Episode]) -> list[list[Episode]]:
     return [episodes[start : start + 2] for start in range(0, len(episodes), 2)]
 
 
-def _contrasts(failures: Sequence[Episode], episodes: Sequence[Episode]) -> list[Episode]:
-    """For some of the failures, the most similar success with another target: a rule must tell the two apart."""
-    successes = [episode for episode in episodes if episode.score == 1]
-    chosen: list[Episode] = []
-    for failure in failures[::2][:SUCCESSES]:
-        others = [episode for episode in successes if episode.target != failure.target] or successes
-        if others:
-            similarity = Memory([Example(episode.input, "") for episode in others]).similarity(failure.input)
-            nearest = others[similarity.index(max(similarity))]
-            chosen.append(nearest)
-            successes = [episode for episode in successes if episode is not nearest]
-    return chosen
+def _contrasts(evaluator: TrainingEvaluator, parent: Trial, failures: Sequence[Episode]) -> list[Episode]:
+    """For each failure, the parent's episode on the most similar row with another target.
+
+    A rule must tell the two apart. If nothing does, the failure's target is probably a mistake.
+    """
+    rows = evaluator.training_rows
+    taken = {failure.position for failure in failures}
+    chosen = []
+    for failure in failures[:SUCCESSES]:
+        similar = [row for row in evaluator.similar_rows(failure.input)[:NEIGHBOURS] if row not in taken]
+        for row in [row for row in similar if rows[row].target != failure.target or not failure.target][:PER_FAILURE]:
+            taken.add(row)
+            chosen.append(row)
+    try:
+        return [episode for episode in evaluator.scan(Design(parent.source), chosen) if episode.score == 1]
+    except LimitReached:  # the meta-model's call reaches the limit too, if it matters
+        return []
