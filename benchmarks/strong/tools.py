@@ -13,7 +13,7 @@ Tool = Callable[[World, float, int], Shipped]  # from a world, a budget and a se
 TOOLS: dict[str, Tool] = {
     "metasearch": Metasearch(),
     "gepa": Gepa(),
-    "gepa-tuned": Gepa(validation_rows=100, minibatch=25),
+    "gepa-tuned": Gepa(validation_rows=150, minibatch=100, selection="current_best"),  # see tuning.py
     "no-racing": Metasearch(flags={"racing": False}),
 }
 DEFAULT_TOOLS = ("metasearch", "gepa", "gepa-tuned")
