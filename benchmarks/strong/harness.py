@@ -19,7 +19,8 @@ from benchmarks.strong.worlds import WORLDS
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-_REPORTING = {"__main__", "capable", "harness", "losses", "report", "tools", "tuning"}  # these change no result
+# These modules change no result.
+_REPORTING = {"__main__", "banking", "capable", "harness", "losses", "report", "tools", "tuning"}
 
 
 class Case(NamedTuple):

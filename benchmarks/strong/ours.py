@@ -105,32 +105,30 @@ def _slowly(world: World, folder: Path, flags: Mapping[str, Any]) -> Shipped:
     with chat_server.serving(Provider(world).respond) as address:
         result = search(world, address, folder, flags)
     with Store(folder / "runs") as archive, without_threads():
-        return _shipped(world, result, archive, stored_players(result, folder))
+        return measured(world, result, archive, stored_players(result, folder))
 
 
 def _quickly(world: World, folder: Path, flags: Mapping[str, Any]) -> Shipped:
     archive = MemoryArchive(folder / "runs")
     with _stand_ins(world, archive) as dispatchers:
         result = search(world, NO_SERVER, folder, flags)
-        shipped = _shipped(world, result, archive, dispatchers[0].player)
+        shipped = measured(world, result, archive, dispatchers[0].player)
     return replace(shipped, notes=shipped.notes | {"episodes": dispatchers[0].episodes})
 
 
-def _shipped(world: World, result: Result, archive: Store | MemoryArchive, player: Callable[[str], Player]) -> Shipped:
+def measured(world: World, result: Result, archive: Store | MemoryArchive, player: Callable[[str], Player]) -> Shipped:
     trials = archive.trials(result.run)
     by_id = {trial.design_id: trial for trial in trials}
     chosen = by_id[shipped_id(result)]
-    measured = {
-        each: truth.of_design(world, player(by_id[each].source)) for each in {chosen.design_id, result.winner.id}
-    }
+    truths = {each: truth.of_design(world, player(by_id[each].source)) for each in {chosen.design_id, result.winner.id}}
     return Shipped(
-        score=measured[chosen.design_id].score,
-        cost=measured[chosen.design_id].cost,
+        score=truths[chosen.design_id].score,
+        cost=truths[chosen.design_id].cost,
         spent=result.spent_usd,
         meta_spent=sum(charge.usd for charge in archive.charges(result.run) if charge.model.endswith(META.model)),
         designs=result.designs,
         description=chosen.description,
-        winner_score=measured[result.winner.id].score,
+        winner_score=truths[result.winner.id].score,
         claims_gain=result.verdict == "gain",
         notes={
             "stop_cause": result.stop_cause,

@@ -12,7 +12,7 @@ from metasearch.tasks import Row
 
 COMPONENT = "system_prompt"
 
-Model = Callable[[Messages], tuple[str, float]]  # gives a reply and its dollars
+Model = Callable[[Messages], tuple[str, float]]  # gives a reply and its price, in the budget's unit
 Grade = Callable[[str, str], tuple[float, str]]  # from a reply and a target, to a score and feedback
 
 
@@ -65,14 +65,17 @@ class Gepa:
             reply = world.meta_reply(messages)
             return reply, META.usd(*META.tokens(messages, reply))
 
-        rows = Random(f"split {seed}").sample(world.rows, len(world.rows))
         purse = Purse(budget, world_executor(world), meta)
-        validation = rows[: self.validation_rows]
-        training = rows[self.validation_rows :]
+        training, validation = self.split(world.rows, seed)
         prompt = self.optimize(world.prompt, training, validation, world_grader(world), purse, seed)
         score, cost = truth.of_prompt(world, prompt)
         description = f"a prompt of {len(prompt.split())} words"
         return Shipped(score, cost, purse.spent, purse.meta_spent, purse.proposals + 1, description, score)
+
+    def split(self, rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
+        """Training rows and validation rows."""
+        mixed = Random(f"split {seed}").sample(rows, len(rows))
+        return mixed[self.validation_rows :], mixed[: self.validation_rows]
 
     def optimize(
         self,

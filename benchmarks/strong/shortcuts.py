@@ -62,7 +62,7 @@ def _defaults(kind: Any, hints: bool) -> list[tuple[str, Any]] | None:
 
 def _builtins_with_later_random(seed: str) -> dict[str, Any]:
     """A design's private `random` is made only if it is imported."""
-    made = []
+    made: list[Any] = []
 
     def load(name: str, *arguments: Any, **options: Any) -> Any:
         if name != "random":

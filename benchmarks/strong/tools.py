@@ -10,10 +10,12 @@ from benchmarks.strong.world import World
 
 Tool = Callable[[World, float, int], Shipped]  # from a world, a budget and a seed
 
+TUNED_GEPA = Gepa(validation_rows=150, minibatch=100, selection="current_best")  # the best that tuning.py finds
+
 TOOLS: dict[str, Tool] = {
     "metasearch": Metasearch(),
     "gepa": Gepa(),
-    "gepa-tuned": Gepa(validation_rows=150, minibatch=100, selection="current_best"),  # see tuning.py
+    "gepa-tuned": TUNED_GEPA,
     "no-racing": Metasearch(flags={"racing": False}),
 }
 DEFAULT_TOOLS = ("metasearch", "gepa", "gepa-tuned")

@@ -18,9 +18,9 @@ def main() -> None:
     parser.add_argument("--worlds", nargs="+", default=["rules", "together", "trap"])
     parser.add_argument("--budgets", nargs="+", type=float, default=[0.25, 0.5, 1.0, 2.0])
     parser.add_argument("--validation", nargs="+", type=int, default=[75, 150, 300])
-    parser.add_argument("--minibatch", nargs="+", type=int, default=[15, 40, 100])
+    parser.add_argument("--minibatch", nargs="+", type=int, default=[15, 40, 100, 200])
     parser.add_argument("--selection", nargs="+", default=["pareto", "current_best"])
-    harness.add_arguments(parser, seeds=5)
+    harness.add_arguments(parser, seeds=4)
     parser.set_defaults(first_seed=SPARE_SEEDS_FROM)
     options = parser.parse_args()
     settings = [Gepa(*each) for each in product(options.validation, options.minibatch, options.selection)]
