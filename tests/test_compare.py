@@ -186,6 +186,25 @@ def test_a_plug_ins_invalid_or_repeated_design_is_never_run(cli, worker, data):
     assert result["designs"] == 1 and "it repeats design" in result["stop_reason"]
 
 
+def test_a_strategy_with_a_former_name_is_listed_and_compared_once(cli, models, data, monkeypatch):
+    for name in set(STRATEGIES) - {"self_edit"}:
+        monkeypatch.delitem(STRATEGIES, name)
+
+    def compared(names):
+        flags = ["--strategy", names, "--budget", 1, "--max-designs", 1, "--seeds", 1, "--json"]
+        [entry] = cli("compare", data, *models, *flags).json["strategies"]
+        return entry["strategy"], entry["runs"][0]["run"]
+
+    name, run = compared("sica")
+
+    assert name == "sica"
+    assert [compared("all"), compared("all,sica")] == [("self_edit", run), ("sica", run)]
+    with Store() as archive:
+        assert archive.searches()[0].settings["comparison"].endswith(" sica")  # as release 0.1 stored it
+    assert "sica" not in cli("strategies").out
+    assert [entry.get("alias_of") for entry in cli("strategies", "--json").json] == [None, "self_edit"]
+
+
 def test_all_takes_the_strategies_that_fit_the_task(cli, server, worker, monkeypatch):
     server.script = vault.player
     for name in set(STRATEGIES) - {"random", "dylan"}:

@@ -14,6 +14,7 @@ from tests.loopback import PRICES, Failure, text_of
 from tests.test_docs import blocks
 
 EVERY = [*STRATEGIES, "plug_in.py"]
+ASKS_FOR_PROSE = ("Write no code", "a line each", "in a few sentences", "Sum up this data", "Write new advice")
 RUBBISH = [
     "",
     "I cannot help with that.",
@@ -38,6 +39,8 @@ def capable(request):
     """Each reply depends on its request alone. Any change to a prompt helps on some rows."""
     if request["model"] == "worker":
         return f"Answer: {letters.asked_word(request).count('r') + (mark(request) % 2)}"
+    if text_of(request).endswith("```text"):
+        return f"Idea {mark(request)}.\n```text\nCount with care, in way {mark(request)}.\n```"
     if "You design LLM agents" not in text_of(request):
         return f"Count with care, in way {mark(request)}."
     return f"Idea {mark(request)}.\n```python\ndef planning(ctx):\n    return 'Plan {mark(request)}.'\n```"
@@ -70,6 +73,23 @@ def test_it_repeats_through_an_outage_and_never_sees_held_out_rows(cli, server, 
 
     assert record("broken") == record("whole")
     assert (resumed["winner"]["id"], resumed["spent_usd"]) == (whole["winner"]["id"], whole["spent_usd"])
+
+
+@pytest.mark.parametrize("strategy", [name for name, entry in STRATEGIES.items() if entry.uses_meta])
+@pytest.mark.heavy
+def test_a_request_for_a_block_ends_with_the_fence_that_it_wants(cli, server, models, data, strategy):
+    """The first reply is useless, so that requests for repairs are seen too."""
+    server.script = lambda r: "No." if r["model"] == "writer" and len(server.to("writer")) == 1 else capable(r)
+    flags = ["--warmup", 0] if STRATEGIES[strategy].learns else []
+
+    cli("search", data, *models, "--strategy", strategy, "--max-designs", 6 if flags else 3, "--hold", *flags)
+
+    endings = [request["messages"][-1]["content"].rpartition("# Your turn")[2] for request in server.to("writer")]
+    if strategy == "self_edit":  # its editor is a design, whose own code puts a plan after the request
+        endings = [ending.partition("\n\nPlan:")[0] for ending in endings]
+    for_blocks = [ending for ending in endings if not any(words in ending for words in ASKS_FOR_PROSE)]
+    assert for_blocks or strategy == "knapsack"
+    assert [ending for ending in for_blocks if not ending.endswith(("```python", "```text"))] == []
 
 
 @pytest.mark.parametrize("strategy", EVERY)

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -11,10 +12,13 @@ import pytest
 
 from metasearch.design import Design
 from metasearch.space import SLOTS, load_space
+from metasearch.space.prompt import prompt_of
 from metasearch.store import Store, Trial
-from metasearch.strategies import History, aflow, dylan, gepa, gptswarm, knapsack, sica, tuning
+from metasearch.strategies import History, aflow, dylan, failure_draws, gepa, gptswarm, knapsack, self_edit, tuning
 from metasearch.strategies.knapsack import Broken, Component, Skill
+from metasearch.strategies.meta_agent import MetaAgent
 from metasearch.strategies.tpe import Tpe
+from metasearch.tasks import TaskOptions, read_task, split
 from tests import letters
 from tests.loopback import text_of
 
@@ -50,6 +54,22 @@ def counted(request, right):
     return f"Answer: {letters.asked_word(request).count('r') + (not right)}"
 
 
+def rewrite(text):
+    return f"My reasons.\n```text\n{text}\n```"
+
+
+def shown_instruction(request):
+    """The first fenced block of a request."""
+    return re.search(r"^(`{3,})text\n(.*?)\n\1$", text_of(request), re.S | re.M)[2]
+
+
+def instructions_of(trial):
+    """A design's rewritten prompt, and the instruction of each step that has its own."""
+    design = Design(trial.source)
+    own = {site: settings.get("instruction") for site, settings in tuning.tuning_of(design).items()}
+    return {name: text for name, text in {"prompt": prompt_of(design, ""), **own}.items() if text}
+
+
 def planner(text):
     return f"```python\ndef planning(ctx):\n    return {text!r}\n```"
 
@@ -76,7 +96,7 @@ def test_an_aflow_parent_is_told_of_its_own_changes_and_of_no_others(search, ser
     for child, request in zip(trials[1:], server.to("writer"), strict=True):
         own = [trial.rationale for trial in trials[1 : child.step] if trial.parents == child.parents]
         assert re.findall(r"^- (Change \d+\.): .* to .*, no rise", text_of(request), re.M) == own
-        assert text_of(request).count("Target: ") == aflow.FAILURES
+        assert text_of(request).count("Target: ") == failure_draws.FAILURES
 
 
 def test_aflow_asks_again_for_a_repeated_change_lends_its_operators_and_stops_when_stuck(search, server, monkeypatch):
@@ -116,6 +136,11 @@ def test_agentsquare_scores_an_evolved_module_in_each_slot_and_only_the_predicte
     assert [[slot for slot in SLOTS if t.factors[slot] != baseline.factors[slot]] for t in evolved] == [
         [s] for s in SLOTS
     ]
+    evolving_memory, estimating = (text_of(server.to("writer")[index]) for index in (2, 5))
+    archive = evolving_memory.partition("# Archive of memory modules")[2]
+    assert re.search(r"## retrieved\n```python\n[^`]*def memory\([^`]*ctx\.recall\(", archive)
+    assert "def opening(" not in archive and "def tools(" not in archive
+    assert recombined.source in estimating
     assert (recombined.description, recombined.predicted) == ("direct + calculator", 0.9)
     assert all(
         f"- {slot}: {t.factors[slot]} (" in text_of(server.to("writer")[4])
@@ -131,15 +156,15 @@ def test_gepa_draws_parents_by_the_rows_on_which_they_are_best():
 def test_a_child_that_loses_its_minibatch_meets_no_validation_row_and_steps_take_turns(search, server):
     def script(request):
         if request["model"] == "writer":
-            return "Use hyphens." if "step `count`" in text_of(request) else "Do nothing new."
+            return rewrite("Use hyphens." if "step `count`" in text_of(request) else "Do nothing new.")
         return counted(request, "Use hyphens." in text_of(request))
 
     server.script = script
 
     _, start, lost, kept = search("gepa", 3, "--start", "two.py")
 
-    assert lost.declined and "new advice for spell scored 0" in lost.rationale
-    assert tuning.advice_of(Design(kept.source)) == {"count": "Use hyphens."}
+    assert lost.declined and "the new text for spell scored 0" in lost.rationale
+    assert instructions_of(kept) == {"prompt": "Use hyphens."}
     others = [e for e in search.episodes if e.design_id not in {_.design_id, start.design_id, kept.design_id}]
     assert [e.split for e in others if "Do nothing new." in json.dumps(e.trace)] == ["train"] * gepa.MINIBATCH
     assert search.result["winner"]["id"] == kept.design_id
@@ -148,14 +173,14 @@ def test_a_child_that_loses_its_minibatch_meets_no_validation_row_and_steps_take
 
 @pytest.mark.heavy
 def test_gepa_merges_what_two_lines_changed(search, server):
-    """Advice for one step mends some words, and for the other, the others. Only the merge has both."""
+    """An instruction for one step mends some words, and for the other, the others. Only the merge has both."""
 
     def script(request):
         text = text_of(request)
         if request["model"] == "writer":
             if "step `spell`" in text:
-                return "Look." if not server.to("writer")[1:] else "Nothing."
-            return "Nothing." if "with care" in text else "Tally."
+                return rewrite("Look." if not server.to("writer")[1:] else "Nothing.")
+            return rewrite("Nothing." if "with care" in text else "Tally.")
         if "Spell: " in text:
             return "Spelt with care" if "Look." in text else "Spelt"
         word, care, tally = letters.asked_word(request), "with care" in text, "Tally." in text
@@ -165,7 +190,7 @@ def test_gepa_merges_what_two_lines_changed(search, server):
 
     merges = [t for t in search("gepa", 5, "--start", "two.py", "--no-racing", rows=80) if t.operator == "merge"]
 
-    assert tuning.advice_of(Design(merges[0].source)) == {"count": "Tally.", "spell": "Look."}
+    assert instructions_of(merges[0]) == {"prompt": "Tally.", "spell": "Look."}
     assert (merges[0].score, len(merges[0].parents)) == (1, 2)
 
 
@@ -192,11 +217,155 @@ def test_only_runs_that_pass_give_demonstrations_and_inner_steps_get_them_too(se
     assert inner and all(reply.startswith("Spelt ") and reply[6:] < "p" for reply in inner)
     assert [len(demos) for demos in options["spell demos"]] == [0, 0, 4, 4, 4, 4]
     assert [len(demos) for demos in options["count demos"]] == [0, 4, 16, 8, 4, 16]
-    assert [len(options[f"{site} advice"]) for site in ("spell", "count")] == [6, 6]
+    assert [len(options[name]) for name in ("spell instruction", "count prompt")] == [6, 6]
     for trial in trials[2:]:
         call = next(e for e in search.episodes if e.design_id == trial.design_id).trace[0]
         shown = [turn["content"] for turn in call["messages"] if turn["role"] == "assistant"]
         assert shown == [reply for _, reply in options["spell demos"][trial.notes["choice"]["spell demos"]]]
+
+
+RULES = " ".join(f"Rule {number} is to count with care." for number in range(400))
+KEPT = "<keep>Reply with a number.</keep>"
+OWN_PROMPT = f"{RULES}\n```\nAn example.\n```\nGuess freely.\n{KEPT}"
+TUNERS = ["gepa", "bootstrap"]
+
+
+def mending(server, mend):
+    """The executor is right once its prompt no longer says to guess. `mend` makes a reply of the shown instruction."""
+
+    def script(request):
+        if request["model"] == "worker":
+            return counted(request, "Guess freely." not in text_of(request))
+        return mend(shown_instruction(request)) if text_of(request).endswith("```text") else "They are words."
+
+    server.script = script
+    Path("prompt.txt").write_text(OWN_PROMPT)
+
+
+@pytest.mark.parametrize("space", ["prompt", "default"])
+@pytest.mark.parametrize("strategy", TUNERS)
+def test_the_users_whole_prompt_is_shown_and_replaced(search, server, strategy, space):
+    mending(server, lambda shown: f"No guesses.\n````text\n{shown.replace('Guess freely.', 'Count.')}\n````")
+
+    trials = search(strategy, 2 if strategy == "gepa" else 5, "--prompt", "prompt.txt", "--space", space, "--budget", 9)
+
+    request = server.to("writer")[-1]
+    mended = OWN_PROMPT.replace("Guess freely.", "Count.").replace(KEPT, "Reply with a number.")
+    winner = next(trial for trial in trials if trial.design_id == search.result["winner"]["id"])
+    assert shown_instruction(request) == OWN_PROMPT
+    assert request["max_tokens"] > len(OWN_PROMPT) / 2
+    assert instructions_of(winner) == {"prompt": mended}
+    assert "seed" not in [trial.operator for trial in trials]
+    assert mended in [sent["messages"][0]["content"] for sent in server.to("worker")]
+
+
+@pytest.mark.parametrize("reply", [rewrite("Count."), "```text\nReply with a number. And th", rewrite("")])
+@pytest.mark.parametrize("strategy", TUNERS)
+def test_an_instruction_that_drops_a_kept_passage_or_is_not_whole_is_never_run(search, server, strategy, reply):
+    mending(server, lambda _: reply)
+
+    search(strategy, 3, "--prompt", "prompt.txt", "--budget", 9, rows=24)
+
+    assert any(text_of(request).endswith("```text") for request in server.to("writer"))
+    assert all("Guess freely." in text_of(request) for request in server.to("worker"))
+
+
+def test_steps_that_share_the_prompt_or_have_their_own_message_are_each_given_their_own_instruction(search, server):
+    Path("three.py").write_text(
+        "def spell(ctx): return ctx.llm(ctx.task, system='Spell it.', temperature=0)\n"
+        "def draft(ctx): return ctx.llm(ctx.task + spell(ctx), system=f'{ctx.instructions} Draft.', temperature=0)\n"
+        "def workflow(ctx): return ctx.llm(f'{ctx.task} {draft(ctx)}', system=ctx.instructions, temperature=0)\n"
+    )
+    Path("prompt.txt").write_text(f"Count. {KEPT}")
+    server.script = lambda request: rewrite(f"New. {KEPT}") if request["model"] == "writer" else " Answer: 99"
+
+    search("gepa", 3, "--start", "three.py", "--prompt", "prompt.txt", rows=16)
+
+    asked = server.to("writer")[:3]
+    assert list(map(shown_instruction, asked)) == ["Spell it.", f"Count. {KEPT}", f"Count. {KEPT}"]
+    assert [f"must also hold\n{KEPT}" in text_of(request) for request in asked] == [True, False, False]
+    old, new = "Count. Reply with a number.", "New. Reply with a number."
+    sent = {tuple(call["messages"][0]["content"] for call in episode.trace) for episode in search.episodes}
+    assert {systems for systems in sent if len(systems) == 3} == {
+        ("Spell it.", f"{old} Draft.", old),
+        (new, f"{old} Draft.", old),
+        ("Spell it.", f"{new} Draft.", old),
+        ("Spell it.", f"{old} Draft.", new),
+    }
+
+
+def test_gepa_shows_a_steps_advice_as_part_of_its_instruction_and_replaces_both(search, server):
+    Path("advised.py").write_text(
+        "TUNING = {'workflow': {'advice': 'Guess freely.'}}\n"
+        "def workflow(ctx): return ctx.llm(ctx.task, system=ctx.instructions, temperature=0)\n"
+    )
+    mending(server, lambda _: rewrite("Count."))
+
+    child = search("gepa", 3, "--start", "advised.py")[-1]
+
+    instructions = read_task(TaskOptions("letters.csv")).instructions
+    assert shown_instruction(server.to("writer")[0]) == f"{instructions}\n\nGuess freely."
+    assert instructions_of(child) == {"prompt": "Count."} and "Guess freely." not in child.source
+
+
+@pytest.fixture
+def small_writer(monkeypatch):
+    """The scripted meta-model counts as the embedded one."""
+
+    def with_embedded_endpoint(endpoint, *rest):
+        return MetaAgent(replace(endpoint, embedded=True), *rest)
+
+    monkeypatch.setattr("metasearch.loop.search.MetaAgent", with_embedded_endpoint)
+
+
+@pytest.mark.parametrize("strategy", TUNERS)
+def test_the_embedded_models_sentence_follows_the_instruction(search, server, small_writer, strategy):
+    Path("prompt.txt").write_text(f"Count. {KEPT}")
+    server.script = lambda r: "Use hyphens." if r["model"] == "writer" else counted(r, "Use hyphens." in text_of(r))
+
+    search(strategy, 2 if strategy == "gepa" else 5, "--prompt", "prompt.txt", "--space", "prompt")
+
+    systems = {request["messages"][0]["content"] for request in server.to("worker")}
+    assert systems == {"Count. Reply with a number.", "Count. Reply with a number.\n\nUse hyphens."}
+    assert max(request["max_tokens"] for request in server.to("writer")) < 100
+
+
+def test_a_stored_bootstrap_run_whose_candidates_are_advice_goes_on_with_them(search, cli, server):
+    server.script = letters.world(lambda _: "Nothing.")
+    child = search("bootstrap", 3, "--start", "two.py")[-1]
+    child.notes = {"options": {"count advice": ["", "Old advice.", "Older advice."]}, "choice": {"count advice": 1}}
+    with Store() as archive:
+        archive.save(child)
+    server.requests.clear()
+
+    cli("resume", "--max-designs", 5)
+
+    with Store() as archive:
+        later = archive.trials(child.run_id)[child.step + 1 :]
+    assert {tuning.advice_of(Design(trial.source))["count"] for trial in later} == {"Old advice.", "Older advice."}
+    assert not server.to("writer")
+
+
+@pytest.mark.parametrize("strategy", ["aflow", "agentswift", "self_edit"])
+def test_rare_failures_are_found_beyond_the_first_rows_and_only_the_quoted_ones_count_as_shown(
+    search, server, strategy
+):
+    letters.write_csv("letters.csv", letters.rows(96))
+    training = [row.input for row in split(read_task(TaskOptions("letters.csv"))).train]
+    hard = training[14:20]
+
+    def script(request):
+        if request["model"] == "writer":
+            return planner(f"plan {len(server.to('writer'))}")
+        return counted(request, not any(text in request["messages"][-1]["content"] for text in hard))
+
+    server.script = script
+
+    child = search(strategy, 2, *(["--warmup", 0] if strategy == "agentswift" else []), rows=96)[-1]
+
+    quoted = re.findall(r"^Input: (.*)", text_of(server.to("writer")[-1]), re.M)
+    assert len(quoted) == failure_draws.FAILURES and set(quoted) <= set(hard)
+    assert child.shown == sorted(map(training.index, quoted))
 
 
 def test_no_sampled_graph_has_a_cycle_and_an_edges_gradient_is_included_less_its_odds():
@@ -279,6 +448,15 @@ def test_gradients_run_backwards_each_from_its_successors_and_a_harmful_update_i
     assert tuning.advice_of(Design(child.source)) == {"spell": "Harmless advice."}
 
 
+def test_symbolic_asks_for_no_code_in_the_space_of_prompts(search, server):
+    server.script = symbolic_script(server, {"answer": "Good advice."})
+
+    child = search("symbolic", 2, "--space", "prompt")[-1]
+
+    assert tuning.advice_of(Design(child.source)) == {"answer": "Good advice."}
+    assert not any("```python" in text_of(request) for request in server.to("writer"))
+
+
 def test_the_threshold_rises_from_l_over_e_to_u():
     assert [knapsack.threshold(spent, 0.5, 40) for spent in (0, 1)] == pytest.approx([0.5 / math.e, 40])
 
@@ -331,22 +509,33 @@ def test_the_knapsack_takes_the_tool_that_works_from_a_real_task(search, server)
     assert search.result["stop_reason"] == "every cost limit has been packed"
 
 
-def test_sicas_utility():
-    assert sica.utility(0.8, 2, 60) == pytest.approx(0.8)
-    assert sica.utility(0.8, 2, 60, timed_out=True) == pytest.approx(0.4)
-    assert sica.utility(1, 50, 900) == 0.5
+def test_self_edit_has_sicas_utility():
+    assert self_edit.utility(0.8, 2, 60) == pytest.approx(0.8)
+    assert self_edit.utility(0.8, 2, 60, timed_out=True) == pytest.approx(0.4)
+    assert self_edit.utility(1, 50, 900) == 0.5
 
 
 def test_an_edit_made_in_one_round_is_in_force_in_the_next_rounds_editor(search, server):
     improved = "```python\ndef planning(ctx):\n    return 'Think ' + 'twice. ' + '-'.join(ctx.task.split()[-1])\n```"
     server.script = letters.world(lambda request: planner("x") if "Think twice." in text_of(request) else improved)
 
-    baseline, first, second = search("sica", 3)
+    baseline, first, second = search("self_edit", 3)
 
     assert (first.parents, second.parents) == ([baseline.design_id], [first.design_id])
     assert [
         "\n\nPlan:\nThink twice." in text_of(request).split("# Your turn")[1] for request in server.to("writer")
     ] == [False, True]
+
+
+def test_a_run_stored_under_the_former_name_resumes_and_remembers_its_changes(search, cli, server):
+    server.script = letters.world(lambda _: f"Change {(n := len(server.to('writer')))}.\n{planner(f'plan {n}')}")
+    child = search("sica", 2)[-1]
+    child.operator = "sica"
+    with Store() as archive:
+        archive.save(child)
+
+    assert cli("resume", "--max-designs", 3, "--json").json["designs"] == 3
+    assert "- Step 1: Change 1." in text_of(server.to("writer")[-1])
 
 
 @pytest.mark.parametrize("strategy", ["aflow", "gptswarm", "dylan", "knapsack"])

@@ -1,13 +1,14 @@
 """AgentSwift and ADAS have their papers' mechanisms."""
 
 import itertools
+import re
 from types import SimpleNamespace
 
 import pytest
 
 from metasearch.space import SLOTS
-from metasearch.store import Store
-from metasearch.strategies import adas, agentswift, options
+from metasearch.store import Store, Trial
+from metasearch.strategies import History, adas, agentswift, options
 from metasearch.strategies.value_model import ValueModel
 from tests import letters
 from tests.loopback import text_of
@@ -146,6 +147,38 @@ def test_the_whole_archive_is_in_the_prompt_and_a_poor_design_joins_it(cli, serv
     last_brief = text_of(server.to("writer")[-1])
     assert all(trial.source in last_brief for trial in earlier)
     assert last_brief.count("95% interval") == 9
+
+
+@pytest.mark.parametrize("racing", [True, False])
+def test_fitness_is_for_the_same_rows_whichever_rows_a_design_answered(cli, server, models, monkeypatch, racing):
+    """The baseline misses a fifth of the rows. So does the seed, which a paired race asks mostly those."""
+    monkeypatch.setattr(adas, "SEEDS", ("chain_of_thought",))
+    data = letters.write_csv("large.csv", letters.rows(240))
+
+    def script(request):
+        if request["model"] == "writer":
+            return letters.SPELLING_REPLY
+        word = letters.asked_word(request)
+        return f"Answer: {word.count('r') + (word < 'c')}"
+
+    server.script = script
+    flags = ["--strategy", "adas", "--max-designs", 3, "--hold", *([] if racing else ["--no-racing"])]
+    cli("search", data, *models, *flags)
+
+    brief = text_of(server.to("writer")[0])
+    baseline, seed = map(int, re.findall(r"Fitness: \D*(\d+)%", brief))
+    assert abs(baseline - seed) <= 5 and baseline > 60
+    assert brief.count("Fitness: median") == (0 if racing else 2)
+
+
+def test_an_estimates_interval_is_wilsons_widened_by_the_error_of_each_gain():
+    root = Trial(step=0, operator="baseline", score=0.8, rows=100)
+    child = Trial(step=1, operator="adas", score=0.7, rows=8, base=0, gain_error=0.03)
+    grandchild = Trial(step=2, operator="adas", score=0.6, rows=8, base=1, gain_error=0.04)
+    history = History([root, child, grandchild])
+
+    assert adas.estimate(root, history) == pytest.approx((0.8, 0.711, 0.867), abs=1e-3)
+    assert adas.estimate(grandchild, history) == pytest.approx((0.6, 0.468, 0.719), abs=1e-3)
 
 
 def test_a_meta_call_that_does_not_fit_ends_the_search_as_a_spent_budget(cli, server, models, data, monkeypatch):

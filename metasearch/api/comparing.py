@@ -19,7 +19,7 @@ from metasearch.loop.settings import Settings
 from metasearch.output import check_writable
 from metasearch.space.loading import own_files, own_modules_hash
 from metasearch.store import Run, Store, leader, total_usd
-from metasearch.strategies.plugins import catalogue, code_of
+from metasearch.strategies.plugins import catalogue, code_of, current_name
 from metasearch.web.leaderboard import write_leaderboard
 from metasearch.web.report import MARK
 from metasearch.wording import dollars
@@ -84,7 +84,9 @@ def _plan(settings: Settings, names: list[str], seeds: int, home: Home, observer
     """All that can be refused is refused before the first search."""
     settings = replace(settings, warm_start=False, comparison="unnamed")
     expanded = (each for name in names for each in (catalogue() if name == "all" else [name]))
-    entries = {name: replace(settings, strategy=name).checked_strategy() for name in expanded}
+    as_given = {current_name(name): name for name in names}  # a strategy that has two names is searched with once
+    distinct = (as_given.get(current_name(name), name) for name in expanded)
+    entries = {name: replace(settings, strategy=name).checked_strategy() for name in distinct}
     with open_problem(None, settings, observer) as (task, rows, _):
         # `all` leaves out the strategies that do not fit the task or the space.
         unfit = {name for name, entry in entries.items() if why_unfit(entry, replace(settings, strategy=name), task)}

@@ -154,10 +154,10 @@ def tasks(
 @app.command()
 def strategies(json: flags.Json = False) -> None:
     """List the search strategies."""
-    from metasearch.strategies.plugins import catalogue
+    from metasearch.strategies.plugins import catalogue, listing
 
     if json:
-        return show_json([{"name": name, "summary": summary} for name, summary in catalogue().items()])
+        return show_json(listing())
     for name, summary in catalogue().items():
         console().print(text(f"{name:<12} ", "bold") + text(summary))
 

@@ -19,7 +19,7 @@ from metasearch.strategies.mcts import Mcts
 from metasearch.strategies.meta_agent import Declined, MetaAgent
 from metasearch.strategies.options import Options
 from metasearch.strategies.random_search import RandomSearch
-from metasearch.strategies.sica import Sica
+from metasearch.strategies.self_edit import SelfEdit
 from metasearch.strategies.symbolic import Symbolic
 from metasearch.strategies.tpe import Tpe
 
@@ -56,8 +56,9 @@ STRATEGIES = {
     "dylan": plain(DyLan, "Keep the agents that their team rated highest.", uses_meta=False, acts=False),
     "symbolic": plain(Symbolic, "A loss and gradients in words update prompts and code, with rollback."),
     "knapsack": plain(Knapsack, "Test modules and tools on skills, and take those worth their cost."),
-    "sica": plain(Sica, "The best agent so far, run on the meta-model, edits its own code.", needs_code=True),
+    "self_edit": plain(SelfEdit, "The best agent so far, run on the meta-model, edits its own code.", needs_code=True),
 }
+FORMER_NAMES = {"sica": "self_edit"}  # commands and stored runs may still use them
 
 __all__ = ["STRATEGIES", "Declined", "Design", "DesignError", "Entry", "Exhausted", "History", "MetaAgent", "Options"]
 __all__ += ["Proposal", "Space", "Strategy"]

@@ -9,21 +9,20 @@ from metasearch.space.loading import library
 from metasearch.store import Trial
 from metasearch.strategies import prompts
 from metasearch.strategies.agentswift import selection_probabilities
+from metasearch.strategies.failure_draws import quoted_failures
 from metasearch.strategies.history import Exhausted, History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 from metasearch.strategies.replies import read_reply
 
 ALPHA = 20.0
 CANDIDATES = 4  # designs from which a parent is drawn
-FAILURES = 3  # failed episodes shown to the meta-model
-TRACED_BATCHES = 2
 ROUNDS = 20
 TOP = 3
 PATIENCE = 5  # rounds that may leave the best TOP designs unchanged
 TRIES = 3
-REQUEST = """\
+REQUEST = f"""\
 Make one change of at most five lines: add, remove or replace an operator, or edit a prompt. Do not repeat a change \
-that is listed under Experience. Before the block, describe the change in one sentence."""
+that is listed under Experience. Before the block, describe the change in one sentence. {prompts.ASK_FOR_CODE}"""
 
 
 class AFlow:
@@ -50,14 +49,12 @@ class AFlow:
         design = Design(parent.source)
         children = [child for child in history.children(parent) if child.operator == "aflow" and child.source]
         tried_changes = {child.rationale for child in children if child.rationale}
-        failures = [episode for episode in self._meta.traces(design, TRACED_BATCHES) if episode.score < 1]
-        shown = rng.sample(failures, min(FAILURES, len(failures)))
         texts = {
             "Task": self._meta.task_text,
             "Operators, which you may call without defining them": f"```python\n{self._operators}```",
             "Workflow": f"{prompts.record(parent)}\n\n```python\n{parent.source}```",
             "Experience": "\n".join(_experience(parent, child) for child in children),
-            "Failures": "\n\n".join(prompts.trace_text(episode, whole=False) for episode in shown),
+            "Failures": quoted_failures(self._meta.evaluator, parent, history, rng),
             "Your turn": REQUEST,
         }
         messages = prompts.conversation(prompts.sections(texts))

@@ -35,14 +35,14 @@ class AgentSquare:
 
     def _evolved(self, agent: Trial, slot: str, history: History) -> tuple[Design, str]:
         parent = Design(agent.source)
-        archive = parts.catalogue(self._pools(history), [slot])
+        archive = parts.code_listing(self._pools(history), slot)
         texts = {"Agent": f"```python\n{agent.source}```", f"Archive of {slot} modules": archive}
 
         def build(blocks: list[str]) -> Design:
             child = parts.one_change(self._space, parent, self._space.edit(parent, *blocks), slot)
             return self._meta.tried(child, history)
 
-        request = self._request(texts, EVOLVE.format(prompts.FOCUS[slot]), history)
+        request = self._request(texts, f"{EVOLVE.format(prompts.FOCUS[slot])} {prompts.ASK_FOR_CODE}", history)
         return self._meta.repaired(request, history, build, repairs=0)
 
     def _recombined(self, agent: Trial, history: History, rng: Random) -> Proposal:
@@ -51,7 +51,7 @@ class AgentSquare:
         def best_variant() -> tuple[Design, str]:
             variants = self._variants(agent, history, rng)
             designs = [design for design, _ in variants]
-            predictions = InContextModel(self._space, history, self._meta).screen(designs)
+            predictions = InContextModel(self._space, history, self._meta, shows_all_code=True).screen(designs)
             for design, prediction in zip(designs, predictions, strict=True):
                 predicted[design.id] = prediction.score
             return max(variants, key=lambda variant: predicted[variant[0].id])

@@ -11,6 +11,7 @@ from metasearch.design import Design, DesignError, check
 from metasearch.space import SLOTS, Space
 from metasearch.store import Trial
 from metasearch.strategies import parts, prompts
+from metasearch.strategies.failure_draws import quoted_failures
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 from metasearch.strategies.options import Options
@@ -101,9 +102,9 @@ class AgentSwift:
 
     def _refine(self, child: Design, parent: Trial, history: History, rng: Random) -> list[Candidate]:
         """This comes last, so its designs must be new. The earlier operations may pass through a scored one."""
-        failures = prompts.worst_traces(self._meta.traces(Design(parent.source)))
+        failures = quoted_failures(self._meta.evaluator, parent, history, rng)
         request = "Make one small change, to a prompt, a temperature or the control flow. Change only {}."
-        candidates = self._rewrites(child, {"Its parent on training rows": failures}, request, "Refined", history, rng)
+        candidates = self._rewrites(child, {"Failures of its parent": failures}, request, "Refined", history, rng)
         return [(design, rationale) for design, rationale in candidates if design.id not in history.seen]
 
     def _rewrites(
@@ -111,7 +112,8 @@ class AgentSwift:
     ) -> list[Candidate]:
         candidates = []
         for sample, slot in enumerate(rng.sample(SLOTS, CANDIDATES)):
-            reply = self._ask(child, evidence, request.format(prompts.FOCUS[slot]), history, sample)
+            turn = f"{request.format(prompts.FOCUS[slot])} {prompts.ASK_FOR_CODE}"
+            reply = self._ask(child, evidence, turn, history, sample)
             with contextlib.suppress(DesignError):
                 rationale, blocks = read_reply(reply)
                 design = parts.one_change(self._space, child, self._space.edit(child, *blocks), slot)

@@ -10,8 +10,9 @@ from metasearch.models.retries import RequestRefused
 from metasearch.runtime.text import clipped
 from metasearch.space import Space
 from metasearch.store import Episode
-from metasearch.strategies import tpe, tuning
+from metasearch.strategies import briefs, instructions, tpe, tuning
 from metasearch.strategies.history import Exhausted, History, Proposal
+from metasearch.strategies.instructions import Instruction
 from metasearch.strategies.meta_agent import MetaAgent
 
 BOOTSTRAPPED = 4  # the most demonstrations in a set that come from the program's own episodes
@@ -30,7 +31,9 @@ TIPS = (
 )
 
 Demos = dict[str, list[list[str]]]  # by function: inputs with their outputs
-Candidates = dict[str, list[Any]]  # by parameter, which is "FUNCTION advice" or "FUNCTION demos"
+# By parameter, which is "FUNCTION KIND". The kind is "demos", "instruction", "advice", or "prompt" for an instruction
+# that is the design's prompt.
+Candidates = dict[str, list[Any]]
 Choice = dict[str, int]  # by parameter: the index of one of its candidates
 
 
@@ -51,7 +54,7 @@ class Bootstrap:
         self._evaluator = meta.evaluator
 
     def ask(self, history: History, rng: Random) -> Proposal:
-        if proposal := tuning.seed(self._space, history, self._evaluator.task.metric):
+        if proposal := tuning.seed(self._space, history, self._evaluator.task):
             return proposal
         root = tuning.program(history)
         program = Design(root.source)
@@ -60,7 +63,10 @@ class Bootstrap:
         scored = [(trial.notes["choice"], trial.score or 0) for trial in history.by("bootstrap") if trial.rows]
         scored.append((dict.fromkeys(candidates, 0), root.score or 0))
         for choice in _choices(candidates, scored, rng):
-            design = tuning.tuned(program, _changes(candidates, choice))
+            try:
+                design = _chosen(program, candidates, choice, self._evaluator.task.instructions)
+            except DesignError:  # these instructions and demonstrations are too long for one design
+                continue
             if design.id not in history.seen:
                 rationale = ", ".join(f"{name} {index}" for name, index in choice.items())
                 notes: dict[str, Any] = {"choice": choice}
@@ -70,7 +76,7 @@ class Bootstrap:
         raise Exhausted("every choice of instructions and demonstrations has been tried")
 
     def _candidates(self, program: Design, history: History, rng: Random) -> Candidates:
-        """For each function, its candidate advice and sets of demonstrations. The first of each is what it has now."""
+        """For each function, its candidate instructions and sets of demonstrations. The first of each is its own."""
         for rows in range(BATCH, MAX_ROWS + 1, BATCH):
             episodes = self._evaluator.on_first_rows(program, rows)
             if len(_passed(episodes)) >= 2 * BOOTSTRAPPED:
@@ -78,12 +84,18 @@ class Bootstrap:
         sites = tuning.sites(episodes)
         labelled_only = self._demos([], sites, SIZES[0], rng)
         bootstrapped = [self._demos(episodes, sites, size, rng) for size in SIZES[1:]]
-        advice = self._advice(program, sites, bootstrapped[0], history)
+        summary = self._data_summary(history)
         candidates: Candidates = {}
         for site in sites:
             current = tuning.tuning_of(program).get(site, {})
+            evidence = self._evidence(program, summary, bootstrapped[0][site])
+            if self._meta.endpoint.embedded:
+                candidates[f"{site} advice"] = [current.get("advice", ""), *self._advice(site, evidence, history)]
+            else:
+                old = instructions.current(program, site, sites, episodes, self._evaluator.task.instructions)
+                kind = "prompt" if old.is_prompt else "instruction"
+                candidates[f"{site} {kind}"] = self._instructions(program, old, evidence, history)
             demo_sets = [demos[site] for demos in (labelled_only, *bootstrapped)]
-            candidates[f"{site} advice"] = [current.get("advice", ""), *advice[site]]
             candidates[f"{site} demos"] = [current.get("demos", []), *demo_sets]
         return candidates
 
@@ -103,21 +115,31 @@ class Bootstrap:
             short_enough[site] = [demo for demo in demos.get(site, []) if len(repr(demo)) <= longest]
         return short_enough
 
-    def _advice(self, program: Design, sites: list[str], demos: Demos, history: History) -> dict[str, list[str]]:
-        """For each function, the distinct instructions that the meta-model writes, given each tip in turn."""
-        task = clipped(self._evaluator.task.instructions, 2000)
-        summary = self._data_summary(history)
-        code = "" if self._meta.endpoint.embedded else f"```python\n{program.source}```"
-        advice: dict[str, list[str]] = {site: [] for site in sites}
-        for site in sites:
-            shown = [f"Input: {clipped(sent, 400)}\nOutput: {clipped(reply, 400)}" for sent, reply in demos[site][:3]]
-            texts = {"Task": task, "Data": summary, "Program": code, "The step at work": "\n\n".join(shown)}
-            for tip in TIPS:
-                request = f"Write an instruction for the step `{site}`. {tip} Reply with the instruction alone."
-                instruction = self._written(texts | {"Your turn": request}, history)
-                if instruction and instruction not in advice[site]:
-                    advice[site].append(instruction)
-        return advice
+    def _evidence(self, program: Design, summary: str, demos: list[list[str]]) -> dict[str, str]:
+        code = "" if self._meta.endpoint.embedded else briefs.fenced(program.source, "python")
+        shown = [f"Input: {clipped(sent, 400)}\nOutput: {clipped(reply, 400)}" for sent, reply in demos[:3]]
+        return {"Data": summary, "Program": code, "The step at work": "\n\n".join(shown)}
+
+    def _instructions(self, program: Design, old: Instruction, evidence: dict[str, str], history: History) -> list[str]:
+        """The old instruction, and then the distinct ones that the meta-model writes, given each tip in turn."""
+        texts = [old.text]
+        task_instructions = self._evaluator.task.instructions
+        for tip in TIPS:
+            with contextlib.suppress(DesignError, RequestRefused):
+                request = f"Write an instruction for the step `{old.site}`. {tip}"
+                text = instructions.rewritten(self._meta, old, evidence, request, history).text
+                self._meta.checked(instructions.replaced(program, old.site, text, old.is_prompt, task_instructions))
+                texts.append(text)
+        return list(dict.fromkeys(texts))
+
+    def _advice(self, site: str, evidence: dict[str, str], history: History) -> list[str]:
+        """The embedded model cannot write a whole instruction, so its sentence or two follow the one that there is."""
+        texts = {"Task": clipped(self._evaluator.task.instructions, 2000), **evidence}
+        advice = []
+        for tip in TIPS:
+            request = f"Write an instruction for the step `{site}`. {tip} Reply with the instruction alone."
+            advice.append(self._written(texts | {"Your turn": request}, history))
+        return list(dict.fromkeys(filter(None, advice)))
 
     def _data_summary(self, history: History) -> str:
         rows = self._evaluator.memory[:8]
@@ -146,9 +168,15 @@ def _choices(candidates: Candidates, scored: Sequence[tuple[Choice, float]], rng
         yield {name: rng.randrange(len(values)) for name, values in candidates.items()}
 
 
-def _changes(candidates: Candidates, choice: Choice) -> tuning.Tuning:
-    changes: tuning.Tuning = {}
+def _chosen(program: Design, candidates: Candidates, choice: Choice, task_instructions: str) -> Design:
+    design = program
     for name, index in choice.items():
+        if index == 0:  # the program has this one already
+            continue
         site, _, kind = name.partition(" ")
-        changes.setdefault(site, {})[kind] = candidates[name][index]
-    return changes
+        value = candidates[name][index]
+        if kind in ("prompt", "instruction"):
+            design = instructions.replaced(design, site, value, kind == "prompt", task_instructions)
+        else:
+            design = tuning.tuned(design, {site: {kind: value}})
+    return design

@@ -8,18 +8,23 @@ from itertools import chain, combinations, zip_longest
 from random import Random
 from statistics import fmean
 
-from metasearch.design import Design
+from metasearch.design import Design, DesignError
 from metasearch.runtime.text import clipped
 from metasearch.space import Space
+from metasearch.space.prompt import prompt_of, with_prompt
 from metasearch.store import Episode, Trial
-from metasearch.strategies import tuning
+from metasearch.strategies import instructions, tuning
 from metasearch.strategies.history import History, Proposal
 from metasearch.strategies.meta_agent import Declined, MetaAgent
 
 MINIBATCH = 3
 MERGES = 5
 MERGE_ROWS = 5
+PROMPT = "prompt"  # the name of the rewritten prompt among a design's texts
 REQUEST = """\
+Write a better instruction for this step. Use what the examples and their outcomes teach: rules, facts of the domain, \
+mistakes to avoid. It must hold for other inputs too."""
+ADVICE_REQUEST = """\
 Write better advice for this step. Use what the examples and their outcomes teach: rules, facts of the domain, \
 mistakes to avoid. It must hold for other inputs too. Reply with the advice alone."""
 
@@ -43,16 +48,16 @@ def front_weights(scores: Scores) -> dict[int, int]:
 
 
 def merged(better: Mapping[str, str], other: Mapping[str, str], ancestor: Mapping[str, str]) -> dict[str, str] | None:
-    """For each function, the advice of the parent that changed it, or of the better parent if both did.
+    """Each text as the parent that changed it has it, or as the better parent does if both changed it.
 
-    Returns None unless some function's advice was changed by one parent alone.
+    Returns None unless some text was changed by one parent alone.
     """
-    sites = {*better, *other}
-    changed_by_better = {site for site in sites if better.get(site, "") != ancestor.get(site, "")}
-    changed_by_other = {site for site in sites if other.get(site, "") != ancestor.get(site, "")}
+    names = {*better, *other}
+    changed_by_better = {name for name in names if better.get(name, "") != ancestor.get(name, "")}
+    changed_by_other = {name for name in names if other.get(name, "") != ancestor.get(name, "")}
     if changed_by_better == changed_by_other:
         return None
-    return {site: better.get(site, "") if site in changed_by_better else other.get(site, "") for site in sites}
+    return {name: better.get(name, "") if name in changed_by_better else other.get(name, "") for name in names}
 
 
 class Gepa:
@@ -62,7 +67,7 @@ class Gepa:
         self._evaluator = meta.evaluator
 
     def ask(self, history: History, rng: Random) -> Proposal:
-        if proposal := tuning.seed(self._space, history, self._evaluator.task.metric):
+        if proposal := tuning.seed(self._space, history, self._evaluator.task):
             return proposal
         root = tuning.program(history)
         descendants = [trial for trial in history.by("reflect", "merge") if trial.status != "over"]
@@ -81,7 +86,7 @@ class Gepa:
         return self._meta.attempt(lambda: self._reflected(parent, history), "reflect", history, parent)
 
     def _reflected(self, parent: Trial, history: History) -> tuple[Design, str]:
-        """Rewrite one function's advice from a fresh minibatch. The functions take turns."""
+        """Rewrite one function's instruction from a fresh minibatch. The functions take turns."""
         design = Design(parent.source)
         reflections = history.by("reflect")
         first_row = MINIBATCH * len(reflections)
@@ -93,20 +98,36 @@ class Gepa:
         siblings = [trial for trial in reflections if trial.parents == [parent.design_id]]
         turn = len(_lineage(parent, history)) + len(siblings)
         site = sites[turn % len(sites)]
-        texts = {
-            "Task": clipped(self._evaluator.task.instructions, 2000),
-            f"The advice that the step `{site}` has now": tuning.advice_of(design).get(site) or "None.",
-            "The step on some examples": "\n\n".join(self._example_text(episode, site) for episode in before),
-            "Your turn": REQUEST,
-        }
-        advice = self._meta.write(texts, history)
-        child = tuning.advised(design, {site: advice})
+        quoted = [episode for episode in before if episode.status != "refused"]
+        evidence = {"The step on some examples": "\n\n".join(self._example_text(episode, site) for episode in quoted)}
+        if self._meta.endpoint.embedded:
+            child, rationale = self._with_new_advice(design, site, evidence, history)
+        else:
+            task_instructions = self._evaluator.task.instructions
+            episodes = self._evaluator.known_episodes(parent.design_id)
+            instruction = instructions.current(design, site, sites, episodes, task_instructions)
+            rationale, text = instructions.rewritten(self._meta, instruction, evidence, REQUEST, history)
+            child = instructions.replaced(design, site, text, instruction.is_prompt, task_instructions)
+        self._meta.checked(child)
         after = self._evaluator.on_training([(child, row) for row in rows])
         old = tuning.total(before)
         new = tuning.total(after)
         if new <= old:
-            raise Declined(f"new advice for {site} scored {new:g} on the minibatch, and the parent {old:g}")
-        return child, f"{site}: {advice}"
+            raise Declined(f"the new text for {site} scored {new:g} on the minibatch, and the parent {old:g}")
+        return child, f"{site}: {rationale or 'a new instruction'}"
+
+    def _with_new_advice(
+        self, design: Design, site: str, evidence: Mapping[str, str], history: History
+    ) -> tuple[Design, str]:
+        """The embedded model cannot write a whole instruction, so its sentence or two follow the one that there is."""
+        texts = {
+            "Task": clipped(self._evaluator.task.instructions, 2000),
+            f"The advice that the step `{site}` has now": tuning.advice_of(design).get(site) or "None.",
+            **evidence,
+            "Your turn": ADVICE_REQUEST,
+        }
+        advice = self._meta.write(texts, history)
+        return tuning.advised(design, {site: advice}), advice
 
     def _example_text(self, episode: Episode, site: str) -> str:
         outcome = tuning.outcome_text(episode, self._evaluator.task)
@@ -124,10 +145,13 @@ class Gepa:
                 continue
             for step in sorted(better_lineage & other_lineage, reverse=True):
                 ancestor = history.trials[step]
-                advice = merged(_advice(better), _advice(other), _advice(ancestor))
-                if not advice:
+                texts = merged(_texts(better), _texts(other), _texts(ancestor))
+                if not texts:
                     continue
-                child = tuning.advised(Design(better.source), advice)
+                try:
+                    child = _with_texts(Design(better.source), texts, self._evaluator.task.instructions)
+                except DesignError:  # the two parents' texts are too long for one design
+                    continue
                 if child.id not in tried and (ancestor.score or 0) <= (other.score or 0):
                     yield child, better, other
 
@@ -140,7 +164,7 @@ class Gepa:
         score = sum(self._evaluator.validation_scores(child, rows))
         if score < best - 1e-9:
             raise Declined(f"the merge scored {score:g} on {len(rows)} rows, and the better parent {best:g}")
-        return child, "each step's changed advice, from two lines"
+        return child, "each step's changed instruction, from two lines"
 
 
 def _lineage(trial: Trial, history: History) -> set[int]:
@@ -155,8 +179,23 @@ def _lineage(trial: Trial, history: History) -> set[int]:
     return steps
 
 
-def _advice(trial: Trial) -> dict[str, str]:
-    return tuning.advice_of(Design(trial.source))
+def _texts(trial: Trial) -> dict[str, str]:
+    """What a merge chooses among: the rewritten prompt, and each "FUNCTION instruction" and "FUNCTION advice"."""
+    design = Design(trial.source)
+    texts = {PROMPT: prompt_of(design, "")}
+    for site, settings in tuning.tuning_of(design).items():
+        texts |= {f"{site} {kind}": str(settings[kind]) for kind in ("instruction", "advice") if kind in settings}
+    return texts
+
+
+def _with_texts(design: Design, texts: Mapping[str, str], task_instructions: str) -> Design:
+    for name, text in texts.items():
+        if name != PROMPT:
+            site, _, kind = name.partition(" ")
+            design = tuning.tuned(design, {site: {kind: text}})
+        elif text != prompt_of(design, ""):
+            design = with_prompt(design, text, task_instructions)
+    return design
 
 
 def _merge_rows(first: Mapping[int, float], second: Mapping[int, float], rng: Random) -> list[int]:

@@ -24,10 +24,12 @@ class InContextModel(ValueModel):
 
     shortlist = 8
 
-    def __init__(self, space: Space, history: History, meta: MetaAgent) -> None:
+    def __init__(self, space: Space, history: History, meta: MetaAgent, shows_all_code: bool = False) -> None:
+        """Unless it `shows_all_code`, a candidate that is made of known modules is shown by their names alone."""
         super().__init__(space, history.scored, history.priors)
         self._history = history
         self._meta = meta
+        self._shows_all_code = shows_all_code
         self._scores: dict[str, float | None] = {}
 
     def screen(self, designs: Sequence[Design]) -> list[Prediction]:
@@ -47,8 +49,10 @@ class InContextModel(ValueModel):
             "Scored agents": "\n".join(f"- {prompts.record(trial)}" for trial in self._history.scored[-EXAMPLES:]),
         }
         for number, design in enumerate(designs, 1):
-            name = self._space.describe(self._space.factors(design))
-            code = f"\n```python\n{design.source}```" if "new-" in name or "guidance" in name else ""
+            factors = self._space.factors(design)
+            name = self._space.describe(factors)
+            is_written = "new-" in name or any(text in factors for text in ("prompt", "guidance", "tuning"))
+            code = f"\n```python\n{design.source}```" if is_written or self._shows_all_code else ""
             texts[f"Candidate {number}"] = name + code
         messages = [{"role": "user", "content": prompts.sections(texts | {"Your turn": REQUEST})}]
         try:

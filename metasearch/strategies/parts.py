@@ -6,10 +6,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from metasearch.design import Design, DesignError, check
-from metasearch.design.source import definitions
+from metasearch.design.source import definitions, reachable, render
+from metasearch.runtime.text import clipped
 from metasearch.space import NONE, SLOTS, Space
+from metasearch.space.frames import frame_source
 from metasearch.space.space import GUIDANCE
 from metasearch.store import Trial
+
+MODULE_CHARACTERS = 6000
 
 Pools = dict[str, dict[str, str]]  # slot, then a part's name, then a source that holds it
 Swap = tuple[str, str]  # a slot and a part's name
@@ -27,11 +31,24 @@ def pools(space: Space, proven: Iterable[Trial]) -> Pools:
     return sources
 
 
-def catalogue(parts: Pools, slots: Iterable[str] = SLOTS) -> str:
+def catalogue(parts: Pools) -> str:
     lines = []
-    for slot in slots:
+    for slot in SLOTS:
         lines += [f"- {slot}: {name} ({summary(slot, source)})" for name, source in parts[slot].items()]
     return "\n".join(lines)
+
+
+def code_listing(parts: Pools, slot: str) -> str:
+    """The code of each part for a slot, under its name."""
+    return "\n\n".join(f"## {name}\n```python\n{_code(slot, source)}\n```" for name, source in parts[slot].items())
+
+
+def _code(slot: str, source: str) -> str:
+    """The slot's function and its own helpers, without those that every design has."""
+    pool = definitions(source)
+    shared = {name for part in definitions(frame_source(False)) if not part.is_import for name in part.binds}
+    own = reachable(pool, [part for part in pool if slot in part.binds], stop={*SLOTS, *shared})
+    return clipped(render(own).strip(), MODULE_CHARACTERS)
 
 
 def summary(slot: str, source: str) -> str:

@@ -15,7 +15,7 @@ from metasearch.errors import InputError
 from metasearch.models.retries import RequestRefused
 from metasearch.runtime.tools import run_file
 from metasearch.space import Space
-from metasearch.strategies import STRATEGIES, Entry, plain
+from metasearch.strategies import FORMER_NAMES, STRATEGIES, Entry, plain
 from metasearch.strategies.history import Exhausted, History, Proposal
 from metasearch.strategies.meta_agent import Declined, MetaAgent
 from metasearch.tasks.user_code import code_digest, reporting
@@ -28,7 +28,21 @@ def catalogue() -> dict[str, str]:
     """Each strategy's name and summary, found without loading any plug-in."""
     installed = {point.name: f"A plug-in: {point.value}" for point in entry_points(group=GROUP)}
     shipped = {name: entry.summary for name, entry in STRATEGIES.items()}
-    return shipped | {name: summary for name, summary in installed.items() if name not in shipped}
+    return shipped | {name: summary for name, summary in installed.items() if current_name(name) not in shipped}
+
+
+def listing() -> list[dict[str, str]]:
+    """The catalogue as JSON. A former name is an entry too, since a script may look for it."""
+    entries = []
+    for name, summary in catalogue().items():
+        entries.append({"name": name, "summary": summary})
+        aliases = (former for former, current in FORMER_NAMES.items() if current == name)
+        entries += [{"name": alias, "summary": f"A former name of {name}.", "alias_of": name} for alias in aliases]
+    return entries
+
+
+def current_name(name: str) -> str:
+    return FORMER_NAMES.get(name, name)
 
 
 def anchored_name(name: str) -> str:
@@ -40,14 +54,16 @@ def anchored_name(name: str) -> str:
 
 
 def code_of(name: str) -> str:
-    """Text that changes when a strategy's own file does."""
+    """Text that changes when a strategy's own file does. Comparisons store it, so a new name does not change it."""
     path, class_name = _in_file(name)
-    return f"{code_digest(path)} {class_name}" if path else name
+    if path:
+        return f"{code_digest(path)} {class_name}"
+    return next((former for former, current in FORMER_NAMES.items() if current == name), name)
 
 
 def strategy_named(name: str) -> Entry:
-    if name in STRATEGIES:
-        return STRATEGIES[name]
+    if current_name(name) in STRATEGIES:
+        return STRATEGIES[current_name(name)]
     path, class_name = _in_file(name)
     exists = path.is_file() if path else name in catalogue()
     if not exists:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from random import Random
 
-from metasearch.design import Design, DesignError, check
+from metasearch.design import Design, DesignError
 from metasearch.runtime.text import clipped
 from metasearch.space import Space
 from metasearch.store import Episode, Trial
@@ -19,7 +19,9 @@ MAX_NODES = 6  # only an episode's last calls get gradients
 LOSS = "Criticise this outcome in a few sentences: what is wrong with it, and what would a good one have?"
 GRADIENT = "Say in a few sentences what this step should do differently, and what it needs from the step before it."
 PROMPT = "Write new advice for this step that meets the criticism and holds for other inputs. Reply with it alone."
-PIPELINE = "If the criticism calls for another step, tool or order of steps, write that. If not, reply KEEP."
+PIPELINE = f"""\
+If the criticism calls for no other step, tool or order of steps, reply KEEP. Otherwise write that change. \
+{prompts.ASK_FOR_CODE}"""
 
 
 class Symbolic:
@@ -29,7 +31,7 @@ class Symbolic:
         self._evaluator = meta.evaluator
 
     def ask(self, history: History, rng: Random) -> Proposal:
-        if proposal := tuning.seed(self._space, history, self._evaluator.task.metric):
+        if proposal := tuning.seed(self._space, history, self._evaluator.task):
             return proposal
         kept = [trial for trial in history.by("symbolic") if trial.source and trial.status not in ("failed", "over")]
         agent = kept[-1] if kept else tuning.program(history)
@@ -52,7 +54,7 @@ class Symbolic:
         if tuning.calls(worst):
             for site, gradient in gradients.items():
                 updates[f"advice for {site}"] = partial(self._update_prompt, site, gradient, history)
-        if not self._meta.endpoint.embedded:
+        if not (self._meta.endpoint.embedded or self._space.prompts_only):
             updates["the code"] = partial(self._update_pipeline, gradients, history)
         changed = []
         for name, update in updates.items():
@@ -108,9 +110,7 @@ class Symbolic:
         }
         reply = self._meta.ask(prompts.conversation(prompts.sections(texts)), history)
         _, blocks = read_reply(reply.text)
-        child = self._space.edit(design, *blocks)
-        check(child.source)
-        return child
+        return self._meta.checked(self._space.edit(design, *blocks))
 
 
 def _is_no_worse(after: list[Episode], before: list[Episode]) -> bool:

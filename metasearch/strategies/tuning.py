@@ -1,6 +1,6 @@
-"""Prompt tuning. A design's structure is fixed, and each function that calls a model gets advice or demonstrations.
+"""Prompt tuning. A design's structure is fixed, and only what its functions send to a model changes.
 
-Such a function is called a site here, as it is in an episode's trace.
+A function that calls a model is called a site here, as it is in an episode's trace.
 """
 
 from collections.abc import Sequence
@@ -16,16 +16,17 @@ from metasearch.space.space import assigned, constant
 from metasearch.store import Episode, Trial
 from metasearch.strategies.history import Exhausted, History, Proposal
 
-Tuning = dict[str, dict[str, Any]]  # by function: its "advice" and its "demos"
+Tuning = dict[str, dict[str, Any]]  # by function: its "instruction", its "advice" and its "demos"
 
 
-def seed(space: Space, history: History, metric: str) -> Proposal | None:
+def seed(space: Space, history: History, task: TaskInfo) -> Proposal | None:
     """Propose chain of thought as the program to tune, once.
 
-    It is not needed if the user gave a design, or for labels, where the direct prompt is tuned.
+    It is not needed if the user gave a design or a prompt, or for labels, where the direct prompt is tuned.
     """
     design = space.compose({"workflow": "chain_of_thought"})
-    if space.prompts_only or metric == "label" or history.start.operator == "start" or design.id in history.seen:
+    is_given = task.own_prompt or history.start.operator == "start"
+    if is_given or space.prompts_only or task.metric == "label" or design.id in history.seen:
         return None
     return Proposal(design, "seed", (str(history.start.design_id),), "the program to tune")
 

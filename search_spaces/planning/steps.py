@@ -18,6 +18,6 @@ def planning(
     most: Literal[2, 3, 5] = 3,
     wording: Literal["steps", "hops", "timed", "goals", "todo", "fewest"] = "steps",
 ) -> str:
-    """One call lists the steps to take, without taking them."""
+    """One call lists the steps, and the workflow reads the list as its plan. No subtask is run apart."""
     request = f"{WORDINGS[wording].format(most)} Do not carry them out."
     return str(ctx.llm(f"{ctx.task}\n\n{request}", system=ctx.instructions, temperature=0))
