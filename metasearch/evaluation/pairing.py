@@ -61,7 +61,7 @@ def with_training(seen: Evidence, design: Candidate, base: Candidate, base_score
     for more rows, and a fix stays as rare as it was found to be.
     """
     more, miss_share = _training_evidence(design, base)
-    missed = max(more.missed * (1 - base_score) / miss_share, more.fixed)
+    missed = more.missed * max((1 - base_score) / miss_share, 1)
     return Evidence(
         seen.missed + missed, seen.fixed + more.fixed, seen.held + more.held, seen.broken + more.broken, seen.unit
     )

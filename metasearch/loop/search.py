@@ -12,8 +12,7 @@ from metasearch.design import Design
 from metasearch.errors import Limit, LimitReached
 from metasearch.evaluation.candidates import Batch
 from metasearch.evaluation.training import TaskInfo, TrainingEvaluator, TrainingLog
-from metasearch.loop import learning, sizing, solutions, stopping
-from metasearch.loop.admission import admitted
+from metasearch.loop import admission, learning, sizing, solutions, stopping
 from metasearch.loop.observer import Observer
 from metasearch.loop.races import Races
 from metasearch.loop.reserves import Reserves
@@ -23,11 +22,12 @@ from metasearch.loop.stopping import StopCause, StopReason
 from metasearch.models.budget import Usage
 from metasearch.space import Space
 from metasearch.store import Trial
-from metasearch.strategies import Exhausted, History, MetaAgent, Options, Proposal, Strategy
+from metasearch.strategies import STRATEGIES, Exhausted, History, MetaAgent, Options, Proposal, Strategy
 from metasearch.strategies.copying import held_rows
 from metasearch.strategies.plugins import strategy_named
 from metasearch.strategies.transfer import from_rows
 from metasearch.strategies.warmup import MAX_WARMUP_SHARE
+from metasearch.wording import baseline_name
 
 BASELINE_ROWS = 8
 GIVEN = ("baseline", "start", "archive")  # the operators of the designs that come before any proposal
@@ -152,7 +152,10 @@ class Search:
         if proposal is None:
             return stopping.SPACE_EXHAUSTED
         proposal = learning.trained(proposal, history, self._training)
-        self.record(admitted(proposal, self.meta, self.trials, self.session.validation))
+        proposal = admission.checked(proposal, self.meta)
+        if self._build_strategy or self.settings.strategy in STRATEGIES:  # a plug-in's valid designs are all scored
+            proposal = admission.unless_twin(proposal, self._space, self.trials, self.session.validation)
+        self.record(proposal)
         return None
 
     def choose_races(self) -> bool:
@@ -238,7 +241,7 @@ class Search:
         if self.session.run.validation_rows is not None:
             return
         if not self.trials:
-            self.record(Proposal(self._space.baseline, "baseline", rationale="the direct prompt"))
+            self.record(Proposal(self._space.baseline, "baseline", rationale=baseline_name(self.session.task.own_prompt)))
         baseline = self.trials[0]
         self._observer.working("Measuring the baseline")
         self.reserves.keep_half()

@@ -21,7 +21,7 @@ PRIORS = {
 PAIRED_PRIORS = PRIORS | {
     "rewrite": (3, 1),
     "meta": (0.6, 2),
-    "swap": (0.6, 2),
+    "swap": (1, 1.5),
     "knob": (0.4, 2),
     "crossover": (0.4, 2),
     "merge": (0.4, 2),

@@ -11,17 +11,16 @@ from metasearch.errors import Limit, LimitReached
 from metasearch.evaluation.training import TrainingEvaluator
 from metasearch.runtime.text import clipped
 from metasearch.store import Episode, Trial
+from metasearch.strategies import mining
 from metasearch.strategies.history import History
 from metasearch.tasks.scorers import wrong_fields
 
 MIN_FAILURES = 6
-MAX_FAILURES = 24
-EPISODES_PER_FAILURE = 150  # a brief shows one failure for so many of the episodes that the limits pay for
-MINING_SHARE = 0.06  # of those episodes, that one brief may spend
+MAX_FAILURES = 30
+EPISODES_PER_FAILURE = 60  # a brief shows one failure for so many of the episodes that the limits pay for
+MINING_SHARE = 0.08  # of those episodes, that one brief may spend
 MIN_MINED_ROWS = 24
-SUCCESSES = 12
-PER_FAILURE = 1
-NEIGHBOURS = 20
+CONTRASTS = 10
 
 
 class Findings(NamedTuple):
@@ -36,26 +35,21 @@ class Findings(NamedTuple):
 def mine(evaluator: TrainingEvaluator, parent: Trial, history: History) -> Findings:
     """Run the parent on training rows until it has failed on enough that no author has seen, or the money says stop."""
     wanted = min(max(history.affordable // EPISODES_PER_FAILURE, MIN_FAILURES), MAX_FAILURES)
-    queue = _rows_to_try(evaluator, parent, history)[: max(round(history.affordable * MINING_SHARE), MIN_MINED_ROWS)]
-    while queue:
-        episodes = known(evaluator, parent)
-        fresh = sum(episode.score < 1 and not history.times_shown[episode.position] for episode in episodes)
-        if fresh >= wanted:
-            break
-        size = max(wanted - fresh, len(episodes) // 4, MIN_FAILURES)
-        try:
-            evaluator.scan(Design(parent.source), queue[:size])
-        except LimitReached as reached:
-            if reached.limit is Limit.TIME or not episodes:
-                raise
-            break
-        queue = queue[size:]
-    episodes = known(evaluator, parent)
-    failed = [episode for episode in episodes if episode.score < 1]
     metric = evaluator.task.metric
-    failures = _spread(failed, history.times_shown, metric)[:wanted]
-    kinds = Counter(kind for episode in failed for kind in kinds_of(episode, metric))
-    return Findings(episodes, kinds, failures, _contrasts(evaluator, parent, failures))
+    design = Design(parent.source)
+    try:
+        _find_failures(evaluator, parent, history, wanted)
+        evaluator.scan(design, _rows_like_lone_failures(evaluator, parent, history))
+    except LimitReached as reached:
+        if reached.limit is Limit.TIME or not known(evaluator, parent):
+            raise
+    recurring, lone = _by_recurrence(known(evaluator, parent), metric)
+    shown = _spread(recurring, history.times_shown, metric)[:wanted]
+    shown += _spread(lone, history.times_shown, metric)[: max(MIN_FAILURES - len(shown), 0)]
+    successes = _contrasts(evaluator, design, shown)
+    episodes = known(evaluator, parent)
+    kinds = Counter(kind for episode in episodes if episode.score < 1 for kind in kinds_of(episode, metric))
+    return Findings(episodes, kinds, shown, successes)
 
 
 def known(evaluator: TrainingEvaluator, trial: Trial) -> list[Episode]:
@@ -71,7 +65,7 @@ def kinds_of(episode: Episode, metric: str) -> list[str]:
         return ["the reply was cut off"]
     if not episode.answer:
         return ["no answer could be read from the reply"]
-    if metric in ("label", "choice"):
+    if metric in mining.CLASS_METRICS:
         return [f"answered {clipped(episode.answer, 60)} where the target is {clipped(episode.target, 60)}"]
     if metric == "json":
         paths = wrong_fields(json.loads(episode.answer), json.loads(episode.target))
@@ -79,18 +73,39 @@ def kinds_of(episode: Episode, metric: str) -> list[str]:
     return ["partly right" if episode.score else "wrong"]
 
 
-def _rows_to_try(evaluator: TrainingEvaluator, parent: Trial, history: History) -> list[int]:
-    """Rows that other designs missed and no author has seen come first, and then those that no design has tried."""
-    tried: set[int] = set()
-    missed: set[int] = set()
-    for trial in history.scored:
-        for episode in evaluator.known_episodes(trial.design_id):
-            tried.add(episode.position)
-            if episode.score < 1 and trial.status == "led":
-                missed.add(episode.position)
-    answered = {episode.position for episode in evaluator.known_episodes(parent.design_id)}
-    rows = [row for row in range(len(evaluator.training_rows)) if row not in answered]
-    return sorted(rows, key=lambda row: (history.times_shown[row] > 0, row not in missed, row in tried))
+def _find_failures(evaluator: TrainingEvaluator, parent: Trial, history: History, wanted: int) -> None:
+    allowance = max(round(history.affordable * MINING_SHARE), MIN_MINED_ROWS)
+    while allowance > 0:
+        episodes = known(evaluator, parent)
+        recurring, _ = _by_recurrence(episodes, evaluator.task.metric)
+        missing = wanted - sum(not history.times_shown[episode.position] for episode in recurring)
+        count = min(max(missing, len(episodes) // 4, MIN_FAILURES), allowance)
+        rows = mining.next_rows(evaluator, parent, history, count) if missing > 0 else []
+        if not rows:
+            return
+        evaluator.scan(Design(parent.source), rows)
+        allowance -= len(rows)
+
+
+def _by_recurrence(episodes: Sequence[Episode], metric: str) -> tuple[list[Episode], list[Episode]]:
+    """The failures of kinds that recur, and the lone ones. A lone failure is often a wrong target."""
+    failed = [episode for episode in episodes if episode.score < 1]
+    counts = Counter(kind for episode in failed for kind in kinds_of(episode, metric))
+    recurring: list[Episode] = []
+    lone: list[Episode] = []
+    for episode in failed:
+        recurs = episode.failed or any(counts[kind] > 1 for kind in kinds_of(episode, metric))
+        (recurring if recurs else lone).append(episode)
+    return recurring, lone
+
+
+def _rows_like_lone_failures(evaluator: TrainingEvaluator, parent: Trial, history: History) -> list[int]:
+    """If a similar row with the same target fails too, the failure is of a kind."""
+    episodes = known(evaluator, parent)
+    _, lone = _by_recurrence(episodes, evaluator.task.metric)
+    unseen = [episode for episode in lone if not history.times_shown[episode.position]][:MIN_FAILURES]
+    rows = (mining.nearest_row(evaluator, episode, set(), same_target=True) for episode in unseen)
+    return [row for row in rows if row is not None]
 
 
 def _spread(failed: Sequence[Episode], times_shown: Counter[int], metric: str) -> list[Episode]:
@@ -113,20 +128,19 @@ def _in_pairs(episodes: list[Episode]) -> list[list[Episode]]:
     return [episodes[start : start + 2] for start in range(0, len(episodes), 2)]
 
 
-def _contrasts(evaluator: TrainingEvaluator, parent: Trial, failures: Sequence[Episode]) -> list[Episode]:
-    """For each failure, the parent's episode on the most similar row with another target.
+def _contrasts(evaluator: TrainingEvaluator, design: Design, failures: Sequence[Episode]) -> list[Episode]:
+    """For some of the failures, a success on the most similar row with another target.
 
     A rule must tell the two apart. If nothing does, the failure's target is probably a mistake.
     """
-    rows = evaluator.training_rows
     taken = {failure.position for failure in failures}
     chosen = []
-    for failure in failures[:SUCCESSES]:
-        similar = [row for row in evaluator.similar_rows(failure.input)[:NEIGHBOURS] if row not in taken]
-        for row in [row for row in similar if rows[row].target != failure.target or not failure.target][:PER_FAILURE]:
+    for failure in [*failures[::2], *failures[1::2]][: min(CONTRASTS, (len(failures) + 1) * 2 // 3)]:
+        row = mining.nearest_row(evaluator, failure, taken, same_target=False)
+        if row is not None:
             taken.add(row)
             chosen.append(row)
     try:
-        return [episode for episode in evaluator.scan(Design(parent.source), chosen) if episode.score == 1]
+        return [episode for episode in evaluator.scan(design, chosen) if episode.score == 1]
     except LimitReached:  # the meta-model's call reaches the limit too, if it matters
         return []
