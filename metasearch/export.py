@@ -23,7 +23,7 @@ from metasearch.runtime.model_config import ModelConfig, header_variable
 from metasearch.runtime.recall import Example, Memory
 from metasearch.runtime.standalone import Embeddings, ScoredModel, StandaloneAgent
 from metasearch.store import Run, Store, Trial
-from metasearch.wording import cost_in_use, count, percent
+from metasearch.wording import baseline_name, cost_in_use, count, percent
 
 MARK = "# Exported by metasearch"
 # The runtime's modules, each after those that it imports. They share one namespace in an export.
@@ -230,7 +230,7 @@ def _header(run: Run, trial: Trial, agent: StandaloneAgent, imported: str | None
         score = f"It was not scored on the test rows. It has {validation}, which chose it and so flatter it."
     else:
         direct = run.result["baseline"]["test_score"]
-        score = f"Test score {tested:.2f} on {run.result['test_rows']} rows; the direct prompt's {direct:.2f}."
+        score = f"Test score {tested:.2f} on {run.result['test_rows']} rows; {baseline_name(run.task.get('own_prompt'))}'s {direct:.2f}."
     lines = [
         "",  # Python would take "coding=" on the second line for an encoding
         f"Design {trial.design_id}: {trial.description!r}, by {origin}.",

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from benchmarks.strong.ablations import AlwaysTheBest, DrawnParents, NoValueModel
 from benchmarks.strong.ours import Metasearch
 from benchmarks.strong.peer import Gepa
 from benchmarks.strong.shipped import Shipped
@@ -17,6 +18,9 @@ TOOLS: dict[str, Tool] = {
     "gepa": Gepa(),
     "gepa-tuned": TUNED_GEPA,
     "no-racing": Metasearch(flags={"racing": False}),
+    "no-value-model": Metasearch(NoValueModel),
+    "no-tree-best": Metasearch(AlwaysTheBest),
+    "no-tree-drawn": Metasearch(DrawnParents),
 }
 DEFAULT_TOOLS = ("metasearch", "gepa", "gepa-tuned")
 

@@ -1,10 +1,21 @@
 """What racing knows of a design, and what it asks the loop to run."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 from metasearch.evaluation.difficulty import Forecast, RowScores
+
+
+class Aims(NamedTuple):
+    """How a design did against its parent, on the training rows that its author was shown."""
+
+    unanswered: tuple[int, ...] = ()
+    missed: float = 0  # the score that the parent lost on the others
+    fixed: float = 0
+    broken: float = 0
+    searched: int = 0  # the training rows among which those were found
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,9 +28,13 @@ class Candidate:
     # Only paired races read the rest.
     base: int | None = None  # the candidate that it is paired with
     expected_gain: float = 0  # over that one, before any row
-    training: Mapping[int, float] = field(default_factory=dict)  # its scores on training rows
-    aimed_at: frozenset[int] = frozenset()  # the training rows that the authors of its changes were shown
+    aims: Aims = Aims()
     racing: bool = False
+
+    @cached_property
+    def first_rows(self) -> int:
+        """How many rows it has answered with no gap. They are a fair sample, and its other rows may not be."""
+        return next(row for row in count() if row not in self.scores)
 
 
 class Batch(NamedTuple):

@@ -11,7 +11,8 @@ from metasearch.evaluation.candidates import Batch, Candidate
 PROVEN = 0.85
 CERTAIN = 0.98  # no more rows are needed
 HOPELESS = 0.3
-GAIN_SCALE = 0.1  # many edits may lie between the two designs
+GAIN_SCALE = 0.06  # many edits may lie between the two designs
+TRUSTED_SHARE = 0.5  # of the gap between their estimates, on which the prior is centred
 MIN_SAVING = 0.05  # the least that makes a design cheaper, as cost varies with the rows
 TIES = 8  # of the best cheaper designs, that may be tried
 
@@ -27,7 +28,7 @@ def decide(
     """`ranked` holds the candidates that may win, the best first. `scores` are estimates for all of them."""
     best = ranked[0]
     if best != incumbent and incumbent in ranked:
-        decision = _against_incumbent(candidates, best, incumbent, scores[incumbent], sample)
+        decision = _against_incumbent(candidates, best, incumbent, scores, sample)
         if decision.batch:
             return decision
         best = decision.winner
@@ -35,17 +36,19 @@ def decide(
 
 
 def _against_incumbent(
-    candidates: Sequence[Candidate], best: int, incumbent: int, incumbent_score: float, sample: int
+    candidates: Sequence[Candidate], best: int, incumbent: int, scores: Sequence[float], sample: int
 ) -> Decision:
     design = candidates[best]
     base = candidates[incumbent]
-    seen = pairing.evidence(design, base)
-    chance = pairing.gain(seen, incumbent_score, scale=GAIN_SCALE).chance
+    seen = pairing.evidence(design, base, sample)
+    chance = pairing.gain(
+        seen, scores[incumbent], TRUSTED_SHARE * (scores[best] - scores[incumbent]), GAIN_SCALE
+    ).chance
     winner = best if chance >= PROVEN else incumbent
-    misses = pairing.batch(best, design, pairing.open_misses(design, base))
+    misses = pairing.batch(best, design, pairing.open_misses(design, base, sample))
     if chance >= CERTAIN or (chance <= HOPELESS and not misses):
         return Decision(winner, None)
-    successes = pairing.batch(best, design, pairing.open_successes(design, base))
+    successes = pairing.batch(best, design, pairing.open_successes(design, base, sample))
     return Decision(winner, misses or successes or pairing.further_rows(incumbent, base, sample))
 
 

@@ -16,8 +16,13 @@ from metasearch.evaluation.candidates import Batch, Candidate
 from metasearch.evaluation.pairing import Gain
 from metasearch.evaluation.statistics import expected_improvement
 
+# The scale of the prior for a gain: with training rows to go by, with nothing, and the bounds on a forecast's own.
+AIMED_SCALE = 0.018
+BLIND_SCALE = 0.035
+FORECAST_SCALES = (0.012, 0.06)
 RACE_SHARE = 0.8  # of the validation sample; the rest stays fresh for the finals
-MARGIN = 0.25  # standard deviations taken off each gain, so that a line does not drift on luck
+MARGIN = 0.1  # standard deviations taken off each gain, so that a line does not drift on luck
+COSTLY_MARGIN = 0.6  # more for each doubling of cost, up to two
 WANTED_MISSES = 8  # a base answers validation rows until it has missed so many
 BASE_SHARE = 0.04  # or until it has used this share of the episodes that the limits pay for
 MIN_BASE_ROWS = 24
@@ -63,16 +68,15 @@ class PairedStandings:
         if design.base is None:
             return None
         base = self._candidates[design.base]
-        aimed = [row for row in sorted(design.aimed_at) if base.training.get(row, 1) < 1]
-        if unanswered := [row for row in aimed if row not in design.training]:
-            return Batch(challenger, unanswered, training=True)
+        if design.aims.unanswered:
+            return Batch(challenger, list(design.aims.unanswered), training=True)
         if more_base_rows := self._batch_to_find_misses(design.base):
             return more_base_rows
         if not design.scores:
             return self._next_rows(challenger, self._race_rows)
         rival = self.leader(besides=challenger)
         lead = self._cautious_estimate(challenger) - self._cautious_estimate(design.base if rival is None else rival)
-        if pairing.open_misses(design, base):
+        if pairing.open_misses(design, base, base.first_rows):
             goes_on = lead + 1.5 * self.gain(challenger).deviation > 0
         else:
             must_be_checked = lead > 0 and not self._is_checked(challenger)
@@ -100,19 +104,30 @@ class PairedStandings:
         design = self._candidates[candidate]
         assert design.base is not None
         base = self._candidates[design.base]
-        base_score = round(self._score(design.base), 2)
-        seen = pairing.with_training(pairing.evidence(design, base), design, base, base_score)
-        return pairing.gain(seen, base_score, design.expected_gain)
+        base_score = self._score(design.base)
+        expected = design.expected_gain + pairing.aimed_gain(design.aims, base_score)
+        return pairing.gain(pairing.evidence(design, base, base.first_rows), base_score, expected, _prior_scale(design))
 
     def _line_of(self, candidate: int) -> tuple[int, ...]:
         """The candidate and its bases in turn, but for the first, which has no gain."""
         base = self._candidates[candidate].base
         return () if base is None else (candidate, *self._line(base))
 
+    def estimate(self, candidate: int) -> float:
+        """Its gain over the first base."""
+        return sum(self.gain(each).mean for each in self._line(candidate))
+
     def _cautious_estimate(self, candidate: int) -> float:
         if self._candidates[candidate].base is None and not self._candidates[candidate].scores:
             return -math.inf  # a proposal that yielded no design
-        return sum(self.gain(each).mean - MARGIN * self.gain(each).deviation for each in self._line(candidate))
+        return self.estimate(candidate) - sum(map(self._margin, self._line(candidate)))
+
+    def _margin(self, candidate: int) -> float:
+        """A gain within this of zero is a tie, which the base wins. It shrinks to nothing as rows are added."""
+        design = self._candidates[candidate]
+        base_cost = self._candidates[design.base or 0].cost
+        doublings = math.log2(max(design.cost / base_cost, 1)) if base_cost else 0
+        return (MARGIN + COSTLY_MARGIN * min(doublings, 2)) * self.gain(candidate).deviation
 
     def _score(self, candidate: int) -> float:
         return float(self._expected_scores(candidate).mean())
@@ -136,16 +151,17 @@ class PairedStandings:
         design = self._candidates[candidate]
         if design.base is None:
             return True
-        successes = [row for row, score in self._candidates[design.base].scores.items() if score == 1]
+        base = self._candidates[design.base]
+        successes = [row for row in range(base.first_rows) if base.scores[row] == 1]
         return sum(row in design.scores for row in successes) >= min(MIN_SUCCESSES, len(successes) // 2)
 
     def _batch_to_find_misses(self, candidate: int) -> Batch | None:
         """Only a row that the base misses can show a fix."""
-        scores = self._candidates[candidate].scores
-        misses = sum(score < 1 for score in scores.values())
-        if misses >= WANTED_MISSES or len(scores) >= max(MIN_BASE_ROWS, BASE_SHARE * self._affordable):
+        base = self._candidates[candidate]
+        misses = sum(base.scores[row] < 1 for row in range(base.first_rows))
+        if misses >= WANTED_MISSES or base.first_rows >= max(MIN_BASE_ROWS, BASE_SHARE * self._affordable):
             return None
-        return pairing.further_rows(candidate, self._candidates[candidate], self._race_rows)
+        return pairing.further_rows(candidate, base, self._race_rows)
 
     def _next_rows(self, candidate: int, sample: int) -> Batch | None:
         """Rows that the base has answered come first, since they cost one episode each and not two."""
@@ -153,9 +169,8 @@ class PairedStandings:
         assert design.base is not None
         base = self._candidates[design.base]
         return (
-            pairing.batch(candidate, design, pairing.open_misses(design, base))
-            or pairing.batch(candidate, design, pairing.open_successes(design, base))
-            or pairing.batch(candidate, design, _open_training_rows(design, base), training=True)
+            pairing.batch(candidate, design, pairing.open_misses(design, base, base.first_rows))
+            or pairing.batch(candidate, design, pairing.open_successes(design, base, base.first_rows))
             or pairing.further_rows(design.base, base, sample)
         )
 
@@ -167,9 +182,9 @@ class PairedStandings:
         design = self._candidates[candidate]
         assert design.base is not None
         base = self._candidates[design.base]
-        answered_by_base = len(base.scores.keys() - design.scores.keys()) + len(_open_training_rows(design, base))
-        available = answered_by_base + max(sample - len(base.scores), 0)
-        rows = min(max(LEAST_LOOKAHEAD, len(design.scores) + len(design.training)), available)
+        answered_by_base = sum(row not in design.scores for row in range(base.first_rows))
+        available = answered_by_base + max(sample - base.first_rows, 0)
+        rows = min(max(LEAST_LOOKAHEAD, len(design.scores)), available)
         if not rows:
             return 0
         gain = self.gain(candidate)
@@ -180,7 +195,7 @@ class PairedStandings:
         return expected_improvement(-abs(lead), math.sqrt(variance_to_remove)) * self._affordable / episodes
 
 
-def _open_training_rows(design: Candidate, base: Candidate) -> list[int]:
-    """The base's misses come first."""
-    rows = base.training.keys() - design.training.keys()
-    return sorted(rows, key=lambda row: (base.training[row] == 1, row))
+def _prior_scale(design: Candidate) -> float:
+    if design.forecast:
+        return round(float(np.clip(design.forecast[1], *FORECAST_SCALES)), 3)
+    return AIMED_SCALE if design.aims.missed else BLIND_SCALE

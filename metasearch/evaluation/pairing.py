@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metasearch.evaluation.candidates import Batch, Candidate
+from metasearch.evaluation.candidates import Aims, Batch, Candidate
 
-GAIN_SCALE = 0.03  # of the prior for a gain: Student's t with three degrees of freedom, so large ones stay possible
+FREEDOM = 6  # a gain's prior is Student's t, so that a very large gain or loss stays possible
 LEAST_CHURN = 0.004  # the share of rows that flip both ways has a log-uniform prior, which flattens out below this
-# A row that the author was shown is weak evidence, and a fix on it may not carry over to other rows.
-AIMED_WEIGHT = 0.4
 AIMED_CREDIT = 0.7
+LUCKY_FIXES = 2  # that any edit makes among the shown failures, by chance or by learning a wrong target
+EDIT_LOSS = 0.003  # an edit that mends nothing is a little likelier to harm than to help
 MIN_BATCH_ROWS = 8
 
 _STEPS = (np.arange(56) + 0.5) / 56
@@ -47,56 +47,32 @@ class Gain(NamedTuple):
 
 
 @lru_cache(maxsize=2**12)
-def evidence(design: Candidate, base: Candidate) -> Evidence:
-    """On validation rows."""
-    return _summed(
-        [(base.scores[row], score, 1, 1) for row, score in design.scores.items() if row in base.scores], base
-    )
-
-
-def with_training(seen: Evidence, design: Candidate, base: Candidate, base_score: float) -> Evidence:
-    """The evidence of training rows is added.
-
-    Rows are not mined at random, so the base's misses may be rarer among them than elsewhere. Each miss then stands
-    for more rows, and a fix stays as rare as it was found to be.
-    """
-    more, miss_share = _training_evidence(design, base)
-    missed = more.missed * max((1 - base_score) / miss_share, 1)
-    return Evidence(
-        seen.missed + missed, seen.fixed + more.fixed, seen.held + more.held, seen.broken + more.broken, seen.unit
-    )
-
-
-@lru_cache(maxsize=2**12)
-def _training_evidence(design: Candidate, base: Candidate) -> tuple[Evidence, float]:
-    rows = [
-        (
-            base.training[row],
-            design.training[row],
-            *((AIMED_WEIGHT, AIMED_CREDIT) if row in design.aimed_at else (1, 1)),
-        )
-        for row in design.training.keys() & base.training.keys()
-    ]
-    miss_share = (sum(1 - score for score in base.training.values()) + 0.1) / (len(base.training) + 1)
-    return _summed(rows, base), miss_share
-
-
-def _summed(rows: list[tuple[float, float, float, float]], base: Candidate) -> Evidence:
-    """Each row is the base's score, the other's, the row's weight, and the credit for a fix on it."""
-    before, after, weight, credit = np.array(sorted(rows), dtype=float).reshape(-1, 4).T
-    changes = after - before
+def evidence(design: Candidate, base: Candidate, sample: int) -> Evidence:
+    """On those of the first `sample` rows that both have answered."""
+    rows = sorted(row for row in design.scores.keys() & base.scores.keys() if row < sample)
+    before = np.array([base.scores[row] for row in rows], dtype=float)
+    changes = np.array([design.scores[row] for row in rows], dtype=float) - before
     losses = [1 - score for score in base.scores.values() if score < 1]
     usual_loss = float(np.dot(losses, losses) / sum(losses)) if losses else 1.0
     return Evidence(
-        missed=float(weight @ (1 - before)),
-        fixed=float(weight * credit @ changes.clip(min=0)),
-        held=float(weight @ before),
-        broken=float(weight @ -changes.clip(max=0)),
+        missed=float((1 - before).sum()),
+        fixed=float(changes.clip(min=0).sum()),
+        held=float(before.sum()),
+        broken=float(-changes.clip(max=0).sum()),
         unit=float((changes @ changes + usual_loss**2) / (abs(changes).sum() + usual_loss)),
     )
 
 
-def gain(seen: Evidence, base_score: float, expected: float = 0, scale: float = GAIN_SCALE) -> Gain:
+def aimed_gain(aims: Aims, base_score: float) -> float:
+    """What to expect on other rows, from those that the author was shown. Not every fix on these carries over."""
+    if not aims.searched:
+        return 0
+    fixed = max(aims.fixed - LUCKY_FIXES * min(aims.missed / 6, 1), 0)
+    most = (1 - base_score) * fixed / aims.missed if aims.missed else 0
+    return AIMED_CREDIT * min(fixed / aims.searched, most) - aims.broken / aims.searched - EDIT_LOSS
+
+
+def gain(seen: Evidence, base_score: float, expected: float, scale: float) -> Gain:
     """The prior is centred on `expected`."""
     return _gain(seen, round(min(max(base_score, 0.02), 0.98), 2), round(expected, 3), scale)
 
@@ -107,7 +83,8 @@ def _gain(seen: Evidence, base_score: float, expected: float, scale: float) -> G
     fixed = (1 - base_score) * _RATES[:, None]
     broken = base_score * _RATES[None, :]
     gains = fixed - broken
-    prior = (1 + ((gains - expected) / scale) ** 2 / 3) ** -2 / (np.minimum(fixed, broken) + LEAST_CHURN)
+    prior = (1 + ((gains - expected) / scale) ** 2 / FREEDOM) ** (-(FREEDOM + 1) / 2)
+    prior /= np.minimum(fixed, broken) + LEAST_CHURN
     fixes = _likelihood(seen.fixed / seen.unit, seen.missed / seen.unit)
     breaks = _likelihood(seen.broken / seen.unit, seen.held / seen.unit)
     weights = prior * fixes[:, None] * breaks[None, :]
@@ -130,19 +107,23 @@ def _likelihood(hits: float, tries: float) -> np.ndarray:
     return np.asarray(np.exp(logs - logs.max()) * _WIDTHS)
 
 
-def open_misses(design: Candidate, base: Candidate) -> list[int]:
-    """The validation rows that the base missed, and the design has yet to answer."""
-    return [row for row, score in sorted(base.scores.items()) if score < 1 and row not in design.scores]
+def open_misses(design: Candidate, base: Candidate, sample: int) -> list[int]:
+    """Those of the first `sample` rows that the base missed, and the design has yet to answer."""
+    return [row for row in _open_rows(design, base, sample) if base.scores[row] < 1]
 
 
-def open_successes(design: Candidate, base: Candidate) -> list[int]:
-    return [row for row, score in sorted(base.scores.items()) if score == 1 and row not in design.scores]
+def open_successes(design: Candidate, base: Candidate, sample: int) -> list[int]:
+    return [row for row in _open_rows(design, base, sample) if base.scores[row] == 1]
 
 
-def batch(index: int, candidate: Candidate, rows: list[int], training: bool = False) -> Batch | None:
+def _open_rows(design: Candidate, base: Candidate, sample: int) -> list[int]:
+    return sorted(row for row in base.scores.keys() - design.scores.keys() if row < sample)
+
+
+def batch(index: int, candidate: Candidate, rows: list[int]) -> Batch | None:
     """The first of `rows`: a third as many as the candidate has answered. None if there are no rows."""
     size = max(MIN_BATCH_ROWS, len(candidate.scores) // 3)
-    return Batch(index, rows[:size], training) if rows else None
+    return Batch(index, rows[:size]) if rows else None
 
 
 def further_rows(index: int, candidate: Candidate, sample: int) -> Batch | None:

@@ -1,5 +1,6 @@
 """All that a strategy may know of a task, and do with it: `meta.evaluator`."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from metasearch.runtime.pipe import Outcome
 from metasearch.runtime.protocol import Job
 from metasearch.store import Episode, Trial
 from metasearch.tasks import Row, Task
+
+NEAREST_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -86,9 +89,6 @@ class TrainingLog:
     def note_shown(self, positions: Iterable[int]) -> None:
         self._shown.update(positions)
 
-    def count(self, design_id: str | None) -> int:
-        return len(self._positions[str(design_id)])
-
     def episodes(self, design_id: str | None) -> list[Episode]:
         return self._train.stored(design_id, sorted(self._positions[str(design_id)]))
 
@@ -112,6 +112,7 @@ class TrainingEvaluator:
         self._validation = validation
         self._dispatcher = dispatcher
         self._log = log
+        self._nearest: dict[str, list[int]] = {}
 
     @property
     def training_rows(self) -> Sequence[Row]:
@@ -146,10 +147,13 @@ class TrainingEvaluator:
         """The design's episodes on training rows so far. Nothing is run."""
         return self._log.episodes(design_id)
 
-    def similar_rows(self, text: str) -> list[int]:
-        """The training rows' positions, the one whose words are most like `text` first."""
-        similarity = self._dispatcher.memory.similarity(text)
-        return sorted(range(len(similarity)), key=lambda row: -similarity[row])
+    def rows_like(self, text: str) -> list[int]:
+        """The positions of the training rows whose words are most like the text's, the nearest first."""
+        if text not in self._nearest:
+            similarity = self._dispatcher.memory.similarity(text)
+            related = (row for row, value in enumerate(similarity) if value > 0)
+            self._nearest[text] = heapq.nlargest(NEAREST_ROWS, related, key=similarity.__getitem__)
+        return self._nearest[text]
 
     def validation_scores(self, design: Design, positions: Sequence[int]) -> list[float]:
         return [episode.score for episode in self._validation.run([(design, position) for position in positions])]

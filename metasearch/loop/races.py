@@ -9,7 +9,7 @@ from metasearch import store
 from metasearch.design import Design
 from metasearch.errors import LimitReached
 from metasearch.evaluation import confirmation
-from metasearch.evaluation.candidates import Batch, Candidate
+from metasearch.evaluation.candidates import Aims, Batch, Candidate
 from metasearch.evaluation.paired_racing import PairedStandings
 from metasearch.evaluation.racing import FullEvaluation, Standings
 from metasearch.evaluation.training import TrainingLog
@@ -23,6 +23,7 @@ STRONG_SCORE = 0.6
 STRONG_ROWS = 24
 WEAK_SCORE = 0.4  # below this, it needs no more rows to tell
 MAX_EXPECTED_GAIN = 0.1
+MAX_AIMED_ROWS = 60
 
 
 class Races:
@@ -66,12 +67,15 @@ class Races:
         if not self._session.run.paired:
             return
         self.rescore()
-        best = self.standings().leader()
+        standings = self.standings()
+        assert isinstance(standings, PairedStandings)
+        best = standings.leader()
         base = store.leader(self._trials) if best is None else self._trials[best]
-        parents = (trial for trial in self._trials if [trial.design_id] == challenger.parents[:1] and trial.rows)
-        expected = challenger.predicted if challenger.forecast else next(parents, base).score
         challenger.base = base.step
-        challenger.expected_gain = min((expected or 0) - (base.score or 0), MAX_EXPECTED_GAIN)
+        if challenger.forecast:
+            challenger.expected_gain = min((challenger.predicted or 0) - (base.score or 0), MAX_EXPECTED_GAIN)
+        elif parent := self._parent(challenger):
+            challenger.expected_gain = standings.estimate(parent.step) - standings.estimate(base.step)
 
     def run_round(self) -> list[Trial]:
         """Give each challenger its next batch. If some need none, end their races instead, and return them."""
@@ -171,6 +175,8 @@ class Races:
     def _run_training_rows(self, trial: Trial, rows: Sequence[int]) -> None:
         self._log.run([(Design(trial.source), row) for row in rows])
         self._log.credit_to(trial)
+        own = {*trial.traced.get(str(trial.design_id), ()), *rows}  # an earlier step may have tried it as a draft
+        trial.traced = trial.traced | {str(trial.design_id): sorted(own)}
         self._standings = None
         self._session.archive.save(trial)
 
@@ -223,23 +229,32 @@ class Races:
         self._standings = None
         self._session.archive.save(*trials.values())
 
-    def _aimed_at(self, trial: Trial) -> frozenset[int]:
-        """The rows shown for the trial, and for those of its ancestors that its base does not descend from."""
-        inherited = self._ancestry(self._trials[trial.base]) if trial.base is not None else set()
-        return frozenset(row for step in self._ancestry(trial) - inherited for row in self._trials[step].shown)
+    def _parent(self, trial: Trial) -> Trial | None:
+        return next((each for each in self._trials if [each.design_id] == trial.parents[:1] and each.rows), None)
 
-    def _ancestry(self, trial: Trial) -> set[int]:
-        steps = {trial.step}
-        wanted = set(trial.parents)
-        for earlier in reversed(self._trials[: trial.step]):
-            if earlier.design_id in wanted:
-                steps.add(earlier.step)
-                wanted.update(earlier.parents)
-        return steps
+    def _aims(self, trial: Trial) -> Aims:
+        """Only the parent's rows at the time of the proposal count, so later mining changes no estimate."""
+        parent = self._parent(trial)
+        if trial.base is None or parent is None or not trial.shown:
+            return Aims()
+        so_far = self._trials[: trial.step + 1]
+        known = {row for each in so_far for row in each.traced.get(str(parent.design_id), ())}
+        rows = sorted(known.intersection(trial.shown))[:MAX_AIMED_ROWS]
+        answered = [row for row in rows if row in trial.traced.get(str(trial.design_id), ())]
+        before = self._session.train.stored(parent.design_id, answered)
+        after = self._session.train.stored(trial.design_id, answered)
+        changes = [new.score - old.score for old, new in zip(before, after, strict=True)]
+        return Aims(
+            unanswered=tuple(row for row in rows if row not in answered) if trial.status == "racing" else (),
+            missed=sum(1 - episode.score for episode in before),
+            fixed=sum(change for change in changes if change > 0),
+            broken=sum(-change for change in changes if change < 0),
+            searched=len({row for each in so_far for traced in each.traced.values() for row in traced}),
+        )
 
     def _candidate(self, trial: Trial) -> Candidate:
         racing = trial.status == "racing"
-        made_from = (trial.rows, self._log.count(trial.design_id), racing, trial.base)
+        made_from = (trial.rows, len(trial.traced.get(str(trial.design_id), ())), racing, trial.base)
         if trial.step not in self._candidates or self._candidates[trial.step][0] != made_from:
             candidate = Candidate(
                 scores={episode.position: episode.score for episode in self._session.validation_episodes(trial)},
@@ -247,8 +262,7 @@ class Races:
                 forecast=trial.forecast,
                 base=trial.base,
                 expected_gain=trial.expected_gain,
-                training={episode.position: episode.score for episode in self._log.episodes(trial.design_id)},
-                aimed_at=self._aimed_at(trial),
+                aims=self._aims(trial),
                 racing=racing,
             )
             self._candidates[trial.step] = (made_from, candidate)

@@ -78,6 +78,7 @@ class Search:
             roles=list(self.session.roles.endpoints),
             paired=self.session.run.paired,
             affordable=self.session.run.affordable_episodes or 0,
+            remaining=self.reserves.episode_usage(self.trials[0]).count_fitting_in(self._budget.left),
             efforts=list(map(self._effort, self.trials)),
             instructions=self.session.task.instructions,
         )
@@ -241,7 +242,9 @@ class Search:
         if self.session.run.validation_rows is not None:
             return
         if not self.trials:
-            self.record(Proposal(self._space.baseline, "baseline", rationale=baseline_name(self.session.task.own_prompt)))
+            self.record(
+                Proposal(self._space.baseline, "baseline", rationale=baseline_name(self.session.task.own_prompt))
+            )
         baseline = self.trials[0]
         self._observer.working("Measuring the baseline")
         self.reserves.keep_half()

@@ -50,7 +50,7 @@ def brief(
     agent = prompts.record(parent)
     if form == "code":
         agent += f"\n\n{fenced(parent.source, 'python')}"
-    failures = _fitting(findings.failures, history, whole_first=form == "code")
+    failures = _fitting(findings.failures, history.line(parent), whole_first=form == "code")
     evaluator.note_shown([*findings.failures[: len(failures)], *findings.successes])
     total = sum(episode.score for episode in findings.episodes)
     counts = [f"- {count}: {kind}" for kind, count in findings.kinds.most_common(KINDS)]
@@ -77,10 +77,11 @@ def fenced(text: str, language: str) -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def _fitting(failures: Sequence[Episode], history: History, whole_first: bool) -> list[str]:
+def _fitting(failures: Sequence[Episode], line: Sequence[Trial], whole_first: bool) -> list[str]:
+    aimed_at = {row for trial in line for row in trial.shown}
     texts: list[str] = []
     for episode in failures:
-        remark = ", which an earlier edit did not mend" if history.times_shown[episode.position] else ""
+        remark = ", which was shown for an earlier edit too" if episode.position in aimed_at else ""
         text = row_text(episode, whole_first and not texts, remark)
         if texts and sum(map(len, texts)) + len(text) > FAILURE_CHARACTERS:
             break

@@ -19,8 +19,9 @@ MIN_FAILURES = 6
 MAX_FAILURES = 30
 EPISODES_PER_FAILURE = 60  # a brief shows one failure for so many of the episodes that the limits pay for
 MINING_SHARE = 0.08  # of those episodes, that one brief may spend
+REMAINING_SHARE = 0.3  # and of those that are left, so that the call and the race still fit
 MIN_MINED_ROWS = 24
-CONTRASTS = 10
+CONTRASTS = 18
 
 
 class Findings(NamedTuple):
@@ -43,9 +44,10 @@ def mine(evaluator: TrainingEvaluator, parent: Trial, history: History) -> Findi
     except LimitReached as reached:
         if reached.limit is Limit.TIME or not known(evaluator, parent):
             raise
-    recurring, lone = _by_recurrence(known(evaluator, parent), metric)
-    shown = _spread(recurring, history.times_shown, metric)[:wanted]
-    shown += _spread(lone, history.times_shown, metric)[: max(MIN_FAILURES - len(shown), 0)]
+    recurring, lone = _by_recurrence(evaluator, parent, history)
+    times_shown = history.times_shown(parent)
+    shown = _spread(recurring, times_shown, metric)[:wanted]
+    shown += _spread(lone, times_shown, metric)[: max(MIN_FAILURES - len(shown), 0)]
     successes = _contrasts(evaluator, design, shown)
     episodes = known(evaluator, parent)
     kinds = Counter(kind for episode in episodes if episode.score < 1 for kind in kinds_of(episode, metric))
@@ -74,11 +76,17 @@ def kinds_of(episode: Episode, metric: str) -> list[str]:
 
 
 def _find_failures(evaluator: TrainingEvaluator, parent: Trial, history: History, wanted: int) -> None:
-    allowance = max(round(history.affordable * MINING_SHARE), MIN_MINED_ROWS)
+    baseline_episodes = min(history.affordable * MINING_SHARE, history.remaining * REMAINING_SHARE)
+    relative_cost = max(parent.cost / history.trials[0].cost, 1) if history.trials[0].cost else 1
+    allowance = max(round(baseline_episodes / relative_cost), MIN_MINED_ROWS)
+    times_shown = history.times_shown(parent)
+    at_risk = list(dict.fromkeys(chain(*mining.rows_near_new_sentences(evaluator, parent, history))))[: allowance // 2]
+    evaluator.scan(Design(parent.source), at_risk)
+    allowance -= len(at_risk)
     while allowance > 0:
         episodes = known(evaluator, parent)
-        recurring, _ = _by_recurrence(episodes, evaluator.task.metric)
-        missing = wanted - sum(not history.times_shown[episode.position] for episode in recurring)
+        recurring, _ = _by_recurrence(evaluator, parent, history)
+        missing = wanted - sum(not times_shown[episode.position] for episode in recurring)
         count = min(max(missing, len(episodes) // 4, MIN_FAILURES), allowance)
         rows = mining.next_rows(evaluator, parent, history, count) if missing > 0 else []
         if not rows:
@@ -87,24 +95,41 @@ def _find_failures(evaluator: TrainingEvaluator, parent: Trial, history: History
         allowance -= len(rows)
 
 
-def _by_recurrence(episodes: Sequence[Episode], metric: str) -> tuple[list[Episode], list[Episode]]:
-    """The failures of kinds that recur, and the lone ones. A lone failure is often a wrong target."""
-    failed = [episode for episode in episodes if episode.score < 1]
-    counts = Counter(kind for episode in failed for kind in kinds_of(episode, metric))
-    recurring: list[Episode] = []
-    lone: list[Episode] = []
-    for episode in failed:
-        recurs = episode.failed or any(counts[kind] > 1 for kind in kinds_of(episode, metric))
-        (recurring if recurs else lone).append(episode)
-    return recurring, lone
+def _by_recurrence(
+    evaluator: TrainingEvaluator, parent: Trial, history: History
+) -> tuple[list[Episode], list[Episode]]:
+    """The failures that recur, and the lone ones.
+
+    Among classes, a failure recurs if a similar row went wrong in the same way, or if two rows near one of the
+    prompt's new sentences got the same wrong answer. A lone one is often a wrong target,
+    and a rule that mends it does harm. Other answers have no such test, so their failures all count.
+    """
+    metric = evaluator.task.metric
+    failed = [episode for episode in known(evaluator, parent) if episode.score < 1]
+    if metric not in mining.CLASS_METRICS:
+        return failed, []
+    kinds = {episode.position: kinds_of(episode, metric) for episode in failed}
+    recurring = {episode.position for episode in failed if episode.failed or not episode.answer}
+    for failure in failed:
+        alike = {row for row in evaluator.rows_like(failure.input) if kinds.get(row) == kinds[failure.position]}
+        if alike - {failure.position}:
+            recurring |= {failure.position, *alike}
+    answers = {episode.position: episode.answer for episode in failed}
+    for rows in mining.rows_near_new_sentences(evaluator, parent, history):
+        counts = Counter(answers[row] for row in rows if row in answers)
+        recurring |= {row for row in rows if row in answers and counts[answers[row]] > 1}
+    return (
+        [episode for episode in failed if episode.position in recurring],
+        [episode for episode in failed if episode.position not in recurring],
+    )
 
 
 def _rows_like_lone_failures(evaluator: TrainingEvaluator, parent: Trial, history: History) -> list[int]:
     """If a similar row with the same target fails too, the failure is of a kind."""
-    episodes = known(evaluator, parent)
-    _, lone = _by_recurrence(episodes, evaluator.task.metric)
-    unseen = [episode for episode in lone if not history.times_shown[episode.position]][:MIN_FAILURES]
-    rows = (mining.nearest_row(evaluator, episode, set(), same_target=True) for episode in unseen)
+    _, lone = _by_recurrence(evaluator, parent, history)
+    times_shown = history.times_shown(parent)
+    unseen = [episode for episode in lone if not times_shown[episode.position]][:MIN_FAILURES]
+    rows = (mining.row_with_same_target(evaluator, episode) for episode in unseen)
     return [row for row in rows if row is not None]
 
 
@@ -129,17 +154,18 @@ def _in_pairs(episodes: list[Episode]) -> list[list[Episode]]:
 
 
 def _contrasts(evaluator: TrainingEvaluator, design: Design, failures: Sequence[Episode]) -> list[Episode]:
-    """For some of the failures, a success on the most similar row with another target.
+    """Successes on rows that are like the failures, and have other targets.
 
     A rule must tell the two apart. If nothing does, the failure's target is probably a mistake.
     """
+    groups: dict[tuple[str, ...], list[Episode]] = defaultdict(list)
+    for failure in failures:
+        groups[(*kinds_of(failure, evaluator.task.metric), failure.target)].append(failure)
     taken = {failure.position for failure in failures}
-    chosen = []
-    for failure in [*failures[::2], *failures[1::2]][: min(CONTRASTS, (len(failures) + 1) * 2 // 3)]:
-        row = mining.nearest_row(evaluator, failure, taken, same_target=False)
-        if row is not None:
-            taken.add(row)
-            chosen.append(row)
+    chosen: list[int] = []
+    for group in sorted(groups.values(), key=len, reverse=True):
+        chosen += mining.contrasting_rows(evaluator, group, {*taken, *chosen})
+    chosen = chosen[:CONTRASTS]
     try:
         return [episode for episode in evaluator.scan(design, chosen) if episode.score == 1]
     except LimitReached:  # the meta-model's call reaches the limit too, if it matters

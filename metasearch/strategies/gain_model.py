@@ -33,6 +33,7 @@ PRIOR_SPREAD = 0.02  # the score that one standard deviation of an earlier run's
 MAX_LABELS = 150
 # A model's edit is expected to do as its operator's latest did, and at first to mend this share of the misses.
 FIRST_MENDED_SHARE = 0.15
+EXPLORED_SHARE = 0.1
 RECENCY = 0.6
 EDIT_DEVIATION = 0.025
 
@@ -68,7 +69,7 @@ class GainModel:
     def estimates(self) -> dict[str | None, Prediction]:
         """Each scored design's estimate is its base's plus its gain."""
         return {
-            trial.design_id: Prediction(self._estimate(trial), trial.gain_error or OWN, self._cost(trial))
+            trial.design_id: Prediction(self._estimate(trial), self._promise(trial), self._cost(trial))
             for trial in self._scored
         }
 
@@ -108,6 +109,10 @@ class GainModel:
             gains += trial.gain or 0
             trial = self._by_step[trial.base]
         return (trial.score or 0) + gains
+
+    def _promise(self, trial: Trial) -> float:
+        """The scale on which the tree explores: what one edit of the design might gain."""
+        return EXPLORED_SHARE * max(1 - self._estimate(trial), 0.05)
 
     def _cost(self, trial: Trial) -> float:
         unit = self._scored[0].cost

@@ -1,5 +1,6 @@
 """What a strategy is given, and what it gives back."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -66,6 +67,7 @@ class History:
     roles: Sequence[str] = (EXECUTOR,)  # the run's models, the cheapest first
     paired: bool = False  # whether races are paired, as they are if the incumbent is mostly right
     affordable: int = 0  # how many episodes of the baseline the limits pay for
+    remaining: float = math.inf  # how many of those the search itself can still pay for
     efforts: Sequence[float] = ()  # the share of the tightest limit that each step took
     instructions: str = ""  # the task's: the prompt of a design that has no rewritten one
 
@@ -85,11 +87,6 @@ class History:
     def seen_factors(self) -> set[frozenset[tuple[str, str]]]:
         seen = [trial.factors for trial in self.trials] + [twin["factors"] for twin in self._twins]
         return {frozenset(factors.items()) for factors in seen}
-
-    @cached_property
-    def times_shown(self) -> Counter[int]:
-        """How many designs' authors have seen each training row."""
-        return Counter(row for trial in self.trials if trial.design_id for row in trial.shown)
 
     @property
     def _twins(self) -> list[dict[str, Any]]:
@@ -118,7 +115,19 @@ class History:
         return next((trial.notes[key] for trial in reversed(self.trials) if key in trial.notes), default)
 
     def parent_of(self, child: Trial) -> Trial | None:
-        return next((trial for trial in self.scored if child.parents[:1] == [trial.design_id]), None)
+        return next(
+            (trial for trial in self.scored if child.parents[:1] == [trial.design_id] and trial.step < child.step), None
+        )
+
+    def line(self, trial: Trial) -> list[Trial]:
+        """The trial, and then each of its ancestors by first parents."""
+        parent = self.parent_of(trial)
+        return [trial, *self.line(parent)] if parent else [trial]
+
+    def times_shown(self, parent: Trial) -> Counter[int]:
+        """How often each training row has been shown for the designs of the parent's line, and for its children."""
+        trials = [*self.line(parent), *self.children(parent)]
+        return Counter(row for trial in trials if trial.design_id or trial.declined for row in trial.shown)
 
     def children(self, parent: Trial) -> list[Trial]:
         return [trial for trial in self.trials if trial.parents[:1] == [parent.design_id]]

@@ -56,6 +56,8 @@ class Mcts:
         parent = next((trial for trial in history.scored if trial.design_id in proposal.parents[:1]), history.trials[0])
         author = None if proposal.operator in ("warmup", *operators.OPERATORS) else proposal.operator
         prediction = model.forecast(proposal.design, parent, author)
+        if author and history.paired:  # its race starts from its parent, and from how it does on the rows it aimed at
+            return replace(proposal, predicted=prediction.score)
         return replace(proposal, predicted=prediction.score, doubt=prediction.uncertainty)
 
     def operator_weights(self, history: History, parent: Trial, rng: Random) -> dict[str, float]:

@@ -78,25 +78,17 @@ def crossover(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
 def merge(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
     """The changes that another line of designs made to the prompt, since it parted from the parent's."""
     design = Design(parent.source)
-    line = {trial.step for trial in _line(parent, history)}
+    line = {trial.step for trial in history.line(parent)}
     prompt = prompt_of(design, history.instructions)
     mates = [trial for trial in history.eligible if trial.step not in line and "prompt" in trial.factors]
     for mate in mates[:MATES] if reads_prompt(design) else ():
-        ancestor = next((trial for trial in _line(mate, history) if trial.step in line), history.trials[0])
+        ancestor = next((trial for trial in history.line(mate) if trial.step in line), history.trials[0])
         old, new = (prompt_of(Design(trial.source), history.instructions) for trial in (ancestor, mate))
         merged = applied(prompt, changes(old, new))
         if stripped(merged) != stripped(prompt):
             write = partial(with_prompt, design, merged, history.instructions)
             rationale = f"the prompt's changes from {mate.design_id}"
             yield Edit("merge", (parent, mate), rationale, space.factors(write()), write)
-
-
-def _line(trial: Trial, history: History) -> Iterator[Trial]:
-    """The trial, and then each of its ancestors."""
-    current: Trial | None = trial
-    while current:
-        yield current
-        current = history.parent_of(current)
 
 
 OPERATORS: dict[str, Callable[[Space, Trial, History], Iterator[Edit]]] = {
