@@ -85,7 +85,7 @@ def _run_group(cases: Sequence[Case], tools: Mapping[str, Tool]) -> Results:
 
 def _version(tool: Tool) -> str:
     """A hash of the code that a tool's results depend on."""
-    paths = [path for path in HERE.glob("*.py") if path.stem not in _REPORTING]
+    paths = [path for path in HERE.rglob("*.py") if path.stem not in _REPORTING]
     digest = hashlib.sha256()
     if isinstance(tool, Gepa):
         digest.update(repr(tool).encode())

@@ -1,4 +1,4 @@
-"""Five simulated worlds in which a strong executor routes support tickets."""
+"""The simulated worlds by name, and the five in which a strong executor routes support tickets."""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
@@ -7,6 +7,7 @@ from statistics import fmean
 from benchmarks.strong.executor import Executor, Temperament
 from benchmarks.strong.language import QUEUES
 from benchmarks.strong.meta_model import meta_reply
+from benchmarks.strong.records.world import RecordsWorld
 from benchmarks.strong.rules import write_rule
 from benchmarks.strong.tickets import Desk, Kind, Ticket
 from benchmarks.strong.world import Ceilings, Messages, World
@@ -133,6 +134,7 @@ WORLDS: dict[str, Callable[[int], World]] = {
     "rules": partial(TicketWorld, _RULES, Temperament()),
     "together": partial(TicketWorld, _TOGETHER, Temperament()),
     "trap": partial(TicketWorld, _TRAP, Temperament(blanket_rules_win=True)),
+    "records": RecordsWorld,
     "flat": partial(
         TicketWorld, _NOTHING_TO_LEARN, Temperament(reasoning_gain=0, sampling_noise=0, examples_help=False)
     ),
