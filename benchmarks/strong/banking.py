@@ -3,13 +3,11 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import metasearch
-from benchmarks import peers
 from benchmarks.strong import ours
 from benchmarks.strong.peer import Gepa, Model, Purse
 from benchmarks.strong.world import EXECUTOR, META, Messages
@@ -21,7 +19,7 @@ from metasearch.models.options import ModelOptions
 from metasearch.runtime.chat_call import ChatCall
 from metasearch.runtime.messages import Request, read_messages
 from metasearch.store import Store
-from metasearch.tasks import Row, Task, read_task, split
+from metasearch.tasks import Row, Task, TaskOptions, read_task, split
 
 TOKENS = 120_000
 HELD_OUT_ROWS = 80
@@ -37,8 +35,7 @@ class Data(NamedTuple):
 
 
 def read(folder: Path) -> Data:
-    options = peers.TASKS["banking20"]
-    task = read_task(replace(options, data=str(folder / options.data)))
+    task = read_task(TaskOptions(str(folder / "banking77" / "banking20.csv")))
     splits = split(task)
     return Data(task, splits.train, splits.validation, splits.test[HELD_OUT_ROWS:], splits.test[:HELD_OUT_ROWS])
 
