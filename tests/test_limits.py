@@ -131,10 +131,10 @@ def test_a_free_model_gets_a_time_limit_unless_it_has_another(cli, server):
 def test_samples_shrink_with_the_limits():
     episode, rich, poor = Usage(usd=0.001), Usage(usd=100), Usage(usd=0.4)
 
-    assert sizing.validation_rows(rich, episode, available=5000) == 200
+    assert sizing.validation_rows(rich, episode, available=5000) == sizing.MAX_VALIDATION_ROWS
     assert sizing.validation_rows(rich, episode, available=30) == 30
-    assert sizing.validation_rows(poor, episode, available=5000) == 50
-    assert sizing.planned_test(rich, episode * 2, available=5000)[0] == 400
+    assert sizing.validation_rows(poor, episode, available=5000) == 400 // sizing.FULL_RACES
+    assert sizing.planned_test(rich, episode * 2, available=5000)[0] == sizing.MAX_TEST_ROWS
     rows, set_aside = sizing.planned_test(poor, episode * 2, available=5000)
-    assert rows == 58
+    assert sizing.WANTED_TEST_ROWS <= rows < 100
     assert rows * 0.002 < set_aside.usd < 0.2

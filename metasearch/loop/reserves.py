@@ -5,12 +5,15 @@ Only this object changes what the budget sets aside.
 
 import math
 from dataclasses import astuple
+from functools import cached_property
 
 from metasearch import store
 from metasearch.evaluation.totals import mean_usage
 from metasearch.loop import sizing, voting
 from metasearch.loop.session import Session
 from metasearch.models.budget import Usage
+from metasearch.models.calls import input_bound
+from metasearch.runtime.messages import TokenCounts
 from metasearch.store import Trial
 
 UNOPPOSED_SHARE = 0.5  # of the planned test, that a late challenger can count on
@@ -39,17 +42,17 @@ class Reserves:
         if leader is self._trials[0]:
             self.keep_for_short_test(leader)
         else:
-            self._budget.set_aside = self._for_verdict(leader) + self._for_finals(leader)
+            self._keep(self._for_verdict(leader) + self._for_finals(leader))
 
     def keep_for_short_test(self, leader: Trial) -> None:
         """For as long as it is unclear whether anything beats the incumbent, and so whether a full test is needed."""
-        self._budget.set_aside = self._for_verdict(leader) * UNOPPOSED_SHARE
+        self._keep(self._for_verdict(leader) * UNOPPOSED_SHARE)
 
     def keep_for_verdict(self, leader: Trial) -> None:
-        self._budget.set_aside = self._for_verdict(leader)
+        self._keep(self._for_verdict(leader))
 
     def keep_for_test(self, winner: Trial) -> None:
-        self._budget.set_aside = self.planned_test(winner).usage
+        self._keep(self.planned_test(winner).usage)
 
     def release(self) -> None:
         self._budget.set_aside = Usage()
@@ -84,6 +87,16 @@ class Reserves:
         leader = store.leader(self._trials)
         leaders_rows = min(self.planned_test(leader).rows, self._planned_row_usage(leader).count_fitting_in(left))
         return rows >= leaders_rows * UNOPPOSED_SHARE
+
+    def _keep(self, usage: Usage) -> None:
+        """The test's last call is admitted only if its worst case fits, so that much more must be left."""
+        self._budget.set_aside = usage + self._worst_test_call
+
+    @cached_property
+    def _worst_test_call(self) -> Usage:
+        executor = self._session.roles.executor
+        bound = max(input_bound([self._session.task.instructions, row.input]) for row in self._session.test.rows)
+        return executor.worst(TokenCounts(bound, executor.config.planned_limit()))
 
     def _planned_row_usage(self, leader: Trial) -> Usage:
         """While the baseline leads, room is left for a rival that costs as much."""
