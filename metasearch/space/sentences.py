@@ -6,13 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _BOUNDARY = re.compile(r"(?<=\n)(?=[^\n])|(?<=[^\d\s][.!?] )(?=\S)|(?<=[。！？])(?=\S)")
+_ENDINGS = tuple(".!?。！？")
 
 
 class Change(NamedTuple):
     """Sentences keep the white space that follows them."""
 
-    after: str  # the sentence before the change, or empty at the start
-    at_end: bool
+    place: int  # how many of the old text's sentences come before it
     removed: tuple[str, ...]
     added: tuple[str, ...]
 
@@ -29,39 +29,44 @@ def stripped(text: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def changes(old: str, new: str) -> tuple[Change, ...]:
-    """Each added or removed sentence is a change of its own. A rewording stays whole."""
-    before = sentences(old)
-    after = sentences(new)
-    matcher = SequenceMatcher(None, [each.strip() for each in before], [each.strip() for each in after], autojunk=False)
-    found = []
-    for kind, start, end, new_start, new_end in matcher.get_opcodes():
-        anchor = before[start - 1] if start else ""
-        at_end = end == len(before)
-        if kind == "replace":
-            found.append(Change(anchor, at_end, before[start:end], after[new_start:new_end]))
-        elif kind == "delete":
-            found += [Change(anchor, at_end, (sentence,), ()) for sentence in before[start:end]]
-        elif kind == "insert":
-            for place in range(new_start, new_end):
-                found.append(Change(after[place - 1] if place else "", at_end, (), (after[place],)))
-    return tuple(found)
+    """Each run of sentences that was added, removed or reworded."""
+    return tuple(
+        Change(start, sentences(old)[start:end], sentences(new)[new_start:new_end])
+        for kind, start, end, new_start, new_end in _matcher(old, new).get_opcodes()
+        if kind != "equal"
+    )
 
 
-def applied(text: str, edits: tuple[Change, ...]) -> str:
-    """`text` with changes that were made to a relative of it. Where both reworded a passage, `text` keeps its own."""
-    result = list(sentences(text))
-    for change in edits:
-        present = [sentence.strip() for sentence in result]
-        removed = [sentence.strip() for sentence in change.removed]
-        if not all(sentence in present for sentence in removed):
+def merged(ancestor: str, ours: str, theirs: str) -> str:
+    """`ours`, with the changes that `theirs` made to `ancestor`. Where both reworded a passage, ours stays.
+
+    Sentences are matched by their places, since a line such as a fence may occur many times.
+    """
+    ancestor, ours, theirs = (f"{text.strip()}\n" for text in (ancestor, ours, theirs))
+    blocks = _matcher(ancestor, ours).get_matching_blocks()
+    places = {old + offset: new + offset for old, new, size in blocks for offset in range(size)}  # in ours
+    our_additions = {sentence.strip() for change in changes(ancestor, ours) for sentence in change.added}
+    result = ["", *sentences(ours)]  # each entry is followed by what is added after it
+    added_after = [""] * len(result)
+    for change in changes(ancestor, theirs):
+        removed = [places.get(change.place + offset) for offset in range(len(change.removed))]
+        if change.added and None in removed:
             continue
-        if removed:
-            place = present.index(removed[0])
-        elif change.after.strip() in present:
-            place = present.index(change.after.strip()) + 1
-        else:
-            place = len(result) if change.after or change.at_end else 0
-        added = [sentence for sentence in change.added if sentence.strip() not in set(present) - set(removed)]
-        rest = [sentence for sentence in result[place:] if sentence.strip() not in removed]
-        result = [*result[:place], *added, *rest]
-    return "".join(sentence if sentence[-1].isspace() else f"{sentence}\n" for sentence in result).strip()
+        for place in removed:
+            if place is not None:
+                result[place + 1] = ""
+        earlier = (places[old] + 1 for old in range(change.place + len(removed)) if old in places)
+        added_after[max(earlier, default=0)] += _unless_present(change.added, our_additions)
+    return "".join(sentence + added for sentence, added in zip(result, added_after, strict=True)).strip()
+
+
+def _unless_present(added: tuple[str, ...], present: set[str]) -> str:
+    """A fence or a heading is repeated if anything new comes with it."""
+    if all(sentence.strip() in present for sentence in added):
+        return ""
+    return "".join(each for each in added if not (each.strip() in present and each.strip().endswith(_ENDINGS)))
+
+
+def _matcher(old: str, new: str) -> "SequenceMatcher[str]":
+    before, after = ([sentence.strip() for sentence in sentences(text)] for text in (old, new))
+    return SequenceMatcher(None, before, after, autojunk=False)

@@ -8,7 +8,7 @@ from functools import partial
 from metasearch.design import Design, DesignError, check, knobs, set_knob
 from metasearch.space import NONE, Factors, Space
 from metasearch.space.prompt import prompt_of, reads_prompt, with_prompt
-from metasearch.space.sentences import applied, changes, stripped
+from metasearch.space.sentences import merged, stripped
 from metasearch.space.space import GUIDANCE, SLOTS
 from metasearch.store import Trial
 from metasearch.strategies.history import History, Proposal
@@ -84,9 +84,9 @@ def merge(space: Space, parent: Trial, history: History) -> Iterator[Edit]:
     for mate in mates[:MATES] if reads_prompt(design) else ():
         ancestor = next((trial for trial in history.line(mate) if trial.step in line), history.trials[0])
         old, new = (prompt_of(Design(trial.source), history.instructions) for trial in (ancestor, mate))
-        merged = applied(prompt, changes(old, new))
-        if stripped(merged) != stripped(prompt):
-            write = partial(with_prompt, design, merged, history.instructions)
+        joined = merged(old, prompt, new)
+        if stripped(joined) != stripped(prompt):
+            write = partial(with_prompt, design, joined, history.instructions)
             rationale = f"the prompt's changes from {mate.design_id}"
             yield Edit("merge", (parent, mate), rationale, space.factors(write()), write)
 

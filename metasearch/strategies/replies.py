@@ -34,17 +34,22 @@ def read_prompt(reply: str, asked_for: bool) -> NewPrompt | None:
     tagged = [match for match in openings if match[2]]
     if not (tagged or asked_for) or (not (tagged and asked_for) and read_code(reply)):
         return None
-    blocks = [(match, _block_end(reply, match)) for match in tagged or openings[:1]]
-    whole = [(match, end) for match, end in blocks if end is not None]
-    if not whole:
+    blocks: list[tuple[re.Match[str], int]] = []
+    for match in tagged or openings[:1]:
+        if blocks and match.start() < blocks[-1][1]:
+            continue  # an example within the prompt
+        if (end := _block_end(reply, match)) is None:
+            return None  # the reply was cut off, so a whole block in it is only a quotation or an example
+        blocks.append((match, end))
+    if not blocks:
         return None
-    opening, end = max(whole, key=lambda block: block[1] - block[0].start())
+    opening, end = max(blocks, key=lambda block: block[1] - block[0].start())
     outside = reply[: opening.start()] + reply[end:].partition("\n")[2]
     return NewPrompt(" ".join(outside.split())[:2000], reply[opening.end() : end].strip())
 
 
 def _block_end(reply: str, opening: re.Match[str]) -> int | None:
-    """Where the block's last fence starts. Another block of text after a closing fence is not part of it."""
+    """Where the block's last fence starts, if it is closed. Another block of text after a closing fence is not part of it."""
     fence = re.compile(rf"^{opening[1]}+[ \t]*(\S*)[ \t]*$", re.M)
     end = None
     is_open = True
@@ -52,7 +57,7 @@ def _block_end(reply: str, opening: re.Match[str]) -> int | None:
         if match[1] and not is_open:
             break
         is_open = bool(match[1]) or count % 2 == 0
-        end = end if is_open else match.start()
+        end = None if is_open else match.start()
     return end
 
 
