@@ -43,6 +43,12 @@ def forms(meta: MetaAgent, parent: Trial, history: History) -> list[Form]:
     return ["prompt", "code"] if history.paired else ["code", "prompt"]
 
 
+def has_only_failed(history: History) -> bool:
+    """Whether the meta-model has been asked for a design, and has never written one in either form."""
+    attempts = history.by(*FORMS)
+    return bool(attempts) and not any(trial.design_id for trial in attempts)
+
+
 def propose(operator: str, meta: MetaAgent, parent: Trial, history: History, rng: Random) -> Proposal:
     if operator == "guidance":
         write = partial(_write_guidance, meta, parent, history, rng)
@@ -85,9 +91,7 @@ def with_new_prompt(meta: MetaAgent, design: Design, prompt: str) -> Design:
 def _write(operator: str, meta: MetaAgent, parent: Trial, history: History) -> tuple[Design, str]:
     """Ask for a child, and send back what is wrong with it. A model that has never written one gets no repairs."""
     form = FORMS[operator]
-    attempts = history.by(*FORMS)
-    has_only_failed = bool(attempts) and not any(trial.design_id for trial in attempts)
-    repairs = 0 if has_only_failed else REPAIRS
+    repairs = 0 if has_only_failed(history) else REPAIRS
     has_tools = meta.endpoint.config.native_tools
     system = f"{briefs.SYSTEMS[form]}\n\n{TOOLS_NOTE}" if has_tools else briefs.SYSTEMS[form]
     request = brief(form, meta, parent, history)
@@ -108,6 +112,8 @@ def _write(operator: str, meta: MetaAgent, parent: Trial, history: History) -> t
             messages += _tool_results(reply, turns, investigation, meta, parent, form)
             continue
         try:
+            if reply.truncated and form == "prompt":  # the fence that seems to end it may open an example
+                raise DesignError("the prompt may not be whole")
             design, rationale = child_of(meta, parent, reply.text, form)
             first_rationale = first_rationale or rationale
             return meta.tried(design, history), first_rationale

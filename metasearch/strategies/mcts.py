@@ -65,6 +65,8 @@ class Mcts:
         written = authors.operators(self._meta, parent, history)
         if written and not history.by(*written):
             return {written[0]: 1}
+        if authors.has_only_failed(history) and _is_backing_off(history.by(*written), history):
+            written = []
         available = [operator for operator in written if not _is_backing_off(history.by(operator), history)]
         return bandit.draws([*operators.OPERATORS, *available], history, rng)
 
