@@ -16,6 +16,8 @@ from metasearch.loop.ownership import owned_run
 from metasearch.loop.records import stored_settings
 from metasearch.loop.result import search_result
 from metasearch.loop.search import Search
+from metasearch.space.prompt import prompt_of, without_tags
+from metasearch.space.sentences import stripped
 from metasearch.store import Run, Trial, total_usd
 from metasearch.strategies import Options, Proposal, authors, briefs
 from metasearch.strategies.briefs import Form
@@ -189,10 +191,19 @@ def _parent(loop: Search, id_prefix: str | None) -> Trial:
     return found[0]
 
 
+def _is_bare_prompt(text: str, parents_prompt: str) -> bool:
+    """A text with a block is a reply, unless most of the parent's prompt is outside it. Then that is an example."""
+    new_prompt = read_prompt(text, asked_for=False)
+    blocks = [new_prompt.text] if new_prompt else read_code(text)
+    whole, inside = without_tags(text), without_tags("\n".join(blocks))
+    sentences = stripped(parents_prompt)
+    return not blocks or sum(each in whole and each not in inside for each in sentences) > len(sentences) / 2
+
+
 def _child(loop: Search, parent: Trial, path: Path, text: str) -> tuple[Design, str]:
     """A file that is a design by itself is scored as it is. Anything else is an edit of the parent."""
     suffix = path.suffix.lower()
-    if suffix == ".txt" and not read_code(text) and not read_prompt(text, asked_for=False):
+    if suffix == ".txt" and _is_bare_prompt(text, prompt_of(Design(parent.source), loop.session.task.instructions)):
         return authors.with_new_prompt(loop.meta, Design(parent.source), text), f"the prompt in {path.name}"
     if suffix != ".py":
         return authors.child_of(loop.meta, parent, text, "prompt" if loop.meta.space.prompts_only else "code")
