@@ -23,6 +23,7 @@ pytestmark = pytest.mark.end_to_end
 def test_the_wheel_has_one_package_and_searches_without_the_checkout(server, worker, tmp_path):
     with zipfile.ZipFile(next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path)))) as wheel:
         assert {name.split("/")[0] for name in wheel.namelist() if ".dist-info" not in name} == {"metasearch"}
+        assert "metasearch/skill/SKILL.md" in wheel.namelist()
         wheel.extractall("site")
     server.script = lambda request: "Answer: 1"
     # -S skips the editable install's path file.

@@ -117,12 +117,13 @@ def test_rows_that_an_outage_hits_are_not_zeros(cli, server, judged, notes, fail
 def test_a_design_is_unranked_until_its_judge_is_back_and_judging_is_not_its_cost(cli, server, judged):  # F6
     rows = [{"prompt": f"Thank customer {n}.", "rubric": f"It names {n}."} for n in range(40)]
     down = True
+    answers_left = iter([True])  # for the row that tells whether the design is a twin
 
     def script(request):
         if request["model"] == "worker":
             assert "It names" not in text_of(request)
             return "Thanks." + text_of(request) * ("Work this out" in text_of(request))
-        if down and "Work this out" in text_of(request):
+        if down and "Work this out" in text_of(request) and not next(answers_left, False):
             return Failure(503, "overloaded")
         return verdict(request, requirement(request)[9:] in evidence(request)["answer"])
 

@@ -344,7 +344,7 @@ def test_a_strategys_own_code_does_not_run_in_the_prompt_space(cli, worker, tick
 
     result = cli("search", tickets, *worker, "--space", "prompt", "--strategy", "mine.py", "--max-designs", 2, "--json")
 
-    assert trials_of(result.json)[1].status == "failed" and not Path("ran").exists()
+    assert trials_of(result.json)[1].status == "rejected" and not Path("ran").exists()
 
 
 def test_what_does_not_fit_the_prompt_space_is_refused_before_any_call(cli, server, models, worker, tickets):

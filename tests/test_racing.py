@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import matrices
+from metasearch.evaluation import confirmation
 from metasearch.evaluation.racing import FIRST_ROWS, Candidate, FullEvaluation, Standings
 
 
@@ -28,7 +29,17 @@ def race(table, costs=None, rules=Standings):
     heats = list(map(set, met))
     while batches := standings().finals_batches():
         run(batches[0])
-    return standings().winner(), heats, list(map(set, met))
+    winner = standings().leader()
+    while rules is Standings and (decision := decided(standings(), list(map(Candidate, met, costs)))):
+        winner = decision.winner
+        if not decision.batch:
+            break
+        run(decision.batch)
+    return winner, heats, list(map(set, met))
+
+
+def decided(standings, candidates):
+    return confirmation.decide(candidates, standings.ranking(), 0, standings.scores(), standings.sample)
 
 
 def test_clear_losers_stop_early_and_clear_winners_win():
@@ -79,14 +90,15 @@ def test_of_two_designs_with_the_same_answers_the_cheaper_wins(rules, rate):
     assert [race(table, [1, 4, cost], rules)[0] for cost in (3, 5)] == [2, 1]
 
 
-def test_a_lead_within_the_noise_does_not_pay_for_four_times_the_cost_but_a_real_one_does():
+def test_a_lead_within_the_noise_does_not_unseat_the_incumbent_and_a_real_one_does_at_any_cost():
     cheap = [1.0, 0.0] * 50
     noisy, better = [1 - x for x in cheap[:40]] + [1.0] * 8 + cheap[48:], [1.0] * 40 + cheap[40:]
 
     def winner(scores, cost):
-        return Standings([Candidate(dict(enumerate(cheap))), Candidate(dict(enumerate(scores)), cost)], 100).winner()
+        candidates = [Candidate(dict(enumerate(cheap))), Candidate(dict(enumerate(scores)), cost)]
+        return decided(Standings(candidates, 100), candidates).winner
 
-    assert (winner(noisy, 1), winner(noisy, 4), winner(better, 4)) == (1, 0, 1)
+    assert (winner(noisy, 1), winner(noisy, 4), winner(better, 4)) == (0, 0, 1)
 
 
 def test_a_forecast_is_where_a_race_starts_and_rows_overrule_it():

@@ -50,6 +50,10 @@ def test_an_archive_of_the_first_schema_is_upgraded_with_its_rows(database, monk
 
     with Store() as archive:
         assert [(t.score, t.notes, t.positions) for t in archive.trials("r")] == [(0.5, {}, [0, 1, 2, 3])]
+        run, (trial,) = archive.find("r")[0], archive.trials("r")
+        assert (run.paired, run.affordable_episodes) == (False, None)
+        assert (trial.base, trial.gain, trial.gain_error, trial.expected_gain) == (None, None, None, 0)
+        assert (trial.traced, trial.shown, trial.proposal_usage) == ({}, [], {})
 
 
 def test_an_archive_from_a_later_release_is_refused(database):

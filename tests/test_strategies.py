@@ -18,7 +18,11 @@ from metasearch.strategies.value_model import Prediction, ValueModel
 from metasearch.strategies.warmup import pairs, warm_up
 
 SPACE = load_space(metric="number")
-USELESS_META = SimpleNamespace(operator="meta", propose=lambda parent, *_: Proposal(None, "meta", (parent.design_id,)))
+USELESS_META = SimpleNamespace(
+    endpoint=SimpleNamespace(embedded=False),
+    space=SPACE,
+    attempt=lambda write, operator, history, parent: Proposal(None, operator, (parent.design_id,)),
+)
 
 
 def trial(design, score, rows=40, operator="swap", parents=(), step=0, status="dropped"):
