@@ -160,6 +160,7 @@ def _reopened(name: str | None, home: Home, observer: Observer) -> Iterator[Sear
         loop = stack.enter_context(open_search(run, stored_settings(run), home, observer, None, proposing=False))
         if run.validation_rows is None:  # a limit ended it before its baseline was measured
             raise _no_room(run, run.stop_reason)
+        loop.reserves.keep_for_verdict(loop.leader)
         try:
             yield loop
         except LimitReached as reached:

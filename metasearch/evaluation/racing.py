@@ -23,6 +23,7 @@ FINALS_THRESHOLD = 0.0007
 COST_UNIT_ROWS = 10  # that cost is counted in units of this many rows of an ordinary design
 BETTER_ABILITY_WEIGHT = 0.7  # rows are chosen for an ability between a pair's, and this near to the better one's
 FINALISTS = 8
+PERFECT_PATIENCE = 7  # later designs
 LOWER_BOUND_STDS = 0.5  # standard deviations taken off an ability, so that a few lucky rows do not lead
 COST_RANGE = (1 / 4, 64)  # multiples of the first design's cost, to which a race's cost is confined
 PAIRED_ROW_BONUS = 1.2  # a row that the rival has answered tells this much more
@@ -62,10 +63,11 @@ class Standings:
             return None
         if self._value_of_racing(challenger, rival, rows) >= RACE_THRESHOLD:
             return self._batch_for_pair(challenger, rival, rows)
-        # Only rows that the leader misses can show a better design, so a perfect leader answers more.
+        # Only rows that the leader misses can show a better design, so one that stays perfect answers more.
         leader = self.leader() or 0
         is_perfect = min(self._candidates[leader].scores.values()) == 1
-        return self._batch(leader, leader, rows) if is_perfect else None
+        is_unbeaten = challenger - leader >= PERFECT_PATIENCE
+        return self._batch(leader, leader, rows) if is_perfect and is_unbeaten else None
 
     def finals_batches(self) -> list[Batch]:
         """The next batches for the leader and its rivals, the most useful first. Empty once the winner is settled."""
@@ -83,8 +85,9 @@ class Standings:
 
     def _ranked(self, deviations: float, besides: int | None = None) -> Iterator[int]:
         """Those that may lead, the best first, with so many standard deviations added to each ability."""
+        fewest_rows = max(min(FIRST_ROWS, self.sample, self.fit.row_counts.max()), 1)
         for each in self._order(deviations):
-            if each != besides and self.fit.row_counts[each] and self._eligible(each):
+            if each != besides and self.fit.row_counts[each] >= fewest_rows and self._eligible(each):
                 yield each
 
     def _order(self, deviations: float) -> Iterable[int]:

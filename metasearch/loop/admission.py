@@ -7,50 +7,65 @@ from typing import Any
 
 from metasearch.design import Design, DesignError
 from metasearch.errors import LimitReached
-from metasearch.evaluation.evaluator import Evaluator
+from metasearch.evaluation.training import TrainingLog
+from metasearch.loop.session import Session
 from metasearch.space import Space
-from metasearch.store import Episode, Trial
-from metasearch.strategies import MetaAgent, Proposal
-from metasearch.strategies.history import TWIN
+from metasearch.store import Episode, Trial, leader
+from metasearch.strategies import History, MetaAgent, Proposal
+from metasearch.strategies.history import TURNED_AWAY
 
-PROBE_ROW = 0
+# Their children say or do something new by construction, so no episode is spent on looking for a twin.
+_ALWAYS_NEW = ("warmup", "guidance", "rewrite", "merge")
 _INCIDENTAL = ("site", "order", "latency")  # of a trace's entry: they change no request
 
 
-def checked(proposal: Proposal, meta: MetaAgent) -> Proposal:
-    """The proposal, or the reason why its design may not race."""
-    try:
-        return replace(proposal, design=meta.checked(proposal.design)) if proposal.design else proposal
-    except DesignError as error:
-        return replace(proposal, design=None, rationale=str(error))
-
-
-def unless_twin(proposal: Proposal, space: Space, trials: Sequence[Trial], validation: Evaluator) -> Proposal:
-    """Designs that send the same requests are one design, so the later one is declined."""
+def checked(proposal: Proposal, meta: MetaAgent, history: History) -> Proposal:
+    """The proposal, or the reason why its design may not race. Only its requests show that it sends a kept passage."""
     if proposal.design is None:
         return proposal
-    with contextlib.suppress(LimitReached):  # the race reaches the limit too, and records that
-        if original := _original(proposal.design, trials, validation):
-            twin = {"id": proposal.design.id, "factors": space.factors(proposal.design)}
-            reason = f"it sends the same requests as design {original.design_id}"
-            return replace(proposal, design=None, rationale=reason, notes={**proposal.notes, TWIN: twin}, declined=True)
+    try:
+        if meta.evaluator.task.kept:
+            meta.tried(proposal.design, history)
+        else:
+            meta.checked(proposal.design)
+    except DesignError as error:
+        return _turned_away(proposal, meta.space, str(error))
     return proposal
 
 
-def _original(design: Design, trials: Sequence[Trial], validation: Evaluator) -> Trial | None:
-    """The earlier design that this one behaves like on every row that it has answered.
+def unless_twin(proposal: Proposal, space: Space, trials: list[Trial], session: Session, log: TrainingLog) -> Proposal:
+    """Designs that send the same requests are one design, so the later one is declined."""
+    if proposal.design is None or proposal.operator in _ALWAYS_NEW:
+        return proposal
+    raced = [trial for trial in trials if trial.rows]
+    parent = next((trial for trial in raced if trial.design_id in proposal.parents[:1]), leader(trials))
+    with contextlib.suppress(LimitReached):  # the race reaches the limit too, and records that
+        for row in parent.positions[:1]:
+            for trial in sorted((trial for trial in raced if row in trial.positions), key=lambda trial: -trial.rows):
+                if _are_twins(proposal.design, trial, row, session, log):
+                    reason = f"it sends the same requests as design {trial.design_id}"
+                    return replace(_turned_away(proposal, space, reason), declined=True)
+    return proposal
 
-    Only the first row costs anything, since the calls of a true twin are all cached.
+
+def _turned_away(proposal: Proposal, space: Space, reason: str) -> Proposal:
+    """The design is remembered, so that it is not proposed again."""
+    assert proposal.design
+    note = {"id": proposal.design.id, "factors": space.factors(proposal.design)}
+    return replace(proposal, design=None, rationale=reason, notes={**proposal.notes, TURNED_AWAY: note})
+
+
+def _are_twins(design: Design, trial: Trial, first_row: int, session: Session, log: TrainingLog) -> bool:
+    """Whether the design behaves like the trial's on every row that this has answered, training rows included.
+
+    Only a row on which they differ costs anything, since the calls of a true twin are all cached.
     """
-    [probe] = validation.run([(design, PROBE_ROW)])
+    [probe] = session.validation.run([(design, first_row)])
     if not probe.trace or probe.failed:
-        return None
-    raced = [trial for trial in trials if trial.rows and validation.has(trial.design_id, PROBE_ROW)]
-    for trial in sorted(raced, key=lambda trial: -trial.rows):
-        rows = [PROBE_ROW, *trial.positions]
-        if all(_is_same(validation.run([(design, row), (Design(trial.source), row)])) for row in rows):
-            return trial
-    return None
+        return False
+    rows = [(session.validation, row) for row in [first_row, *trial.positions]]
+    rows += [(session.train, episode.position) for episode in log.episodes(trial.design_id)]
+    return all(_is_same(split.run([(design, row), (Design(trial.source), row)])) for split, row in rows)
 
 
 def _is_same(pair: Sequence[Episode]) -> bool:

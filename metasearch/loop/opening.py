@@ -16,6 +16,7 @@ from metasearch.loop.warm_start import warm_start
 from metasearch.space import Space, load_space
 from metasearch.space.frames import reframed
 from metasearch.space.loading import PROMPT_SPACE
+from metasearch.space.prompt import missing_passages, prompt_of
 from metasearch.store import Run, Store
 from metasearch.strategies import Entry
 from metasearch.strategies.copying import check_no_held_out_rows
@@ -108,6 +109,11 @@ def open_problem(
         space = _space(settings, task)
         if settings.start and not run:
             _check_in_space(_for_task(Design(settings.start), task), space, "--start")
+            if missing := missing_passages(prompt_of(Design(settings.start), task.instructions), task.kept):
+                raise InputError(
+                    f"--start cannot be used: its prompt lacks the kept passage {missing[0][:200]!r}. "
+                    "Add the passage to the design, or take its <keep> tags out of the --prompt file."
+                )
             try:
                 check_no_held_out_rows(Design(settings.start), rows)
             except DesignError as error:

@@ -84,7 +84,9 @@ class Races:
         if ended:
             self.end(ended)
         else:
-            self.run([batch for batch in batches.values() if batch])
+            # Training rows get a round of their own, so that a kill cannot leave one race a round ahead.
+            wanted = [batch for batch in batches.values() if batch]
+            self.run([batch for batch in wanted if batch.training] or wanted)
         return ended
 
     def end(self, challengers: Sequence[Trial], unfinished: bool = False) -> None:

@@ -11,6 +11,7 @@ from metasearch import store
 from metasearch.design import Design
 from metasearch.errors import Limit, LimitReached
 from metasearch.evaluation.candidates import Batch
+from metasearch.evaluation.totals import total_usage
 from metasearch.evaluation.training import TaskInfo, TrainingEvaluator, TrainingLog
 from metasearch.loop import admission, learning, sizing, solutions, stopping
 from metasearch.loop.observer import Observer
@@ -22,7 +23,7 @@ from metasearch.loop.stopping import StopCause, StopReason
 from metasearch.models.budget import Usage
 from metasearch.space import Space
 from metasearch.store import Trial
-from metasearch.strategies import STRATEGIES, Exhausted, History, MetaAgent, Options, Proposal, Strategy
+from metasearch.strategies import Exhausted, History, MetaAgent, Options, Proposal, Strategy
 from metasearch.strategies.copying import held_rows
 from metasearch.strategies.plugins import strategy_named
 from metasearch.strategies.transfer import from_rows
@@ -61,6 +62,7 @@ class Search:
         self._observer = observer
         self._build_strategy = build_strategy
         self._budget = session.budget
+        self._traced_usage: dict[tuple[int, int], Usage] = {}
         priors_id = session.run.priors_id
         self._priors = from_rows(session.archive.snapshot(priors_id)) if priors_id else ()
 
@@ -71,6 +73,8 @@ class Search:
     @property
     def history(self) -> History:
         self.races.rescore()
+        steps = list(map(self._step_usage, self.trials))
+        unspent = self._budget.usable - self._budget.set_aside - sum(steps, Usage())
         return History(
             trials=list(self.trials),
             used=self._share_used(),
@@ -78,8 +82,8 @@ class Search:
             roles=list(self.session.roles.endpoints),
             paired=self.session.run.paired,
             affordable=self.session.run.affordable_episodes or 0,
-            remaining=self.reserves.episode_usage(self.trials[0]).count_fitting_in(self._budget.left),
-            efforts=list(map(self._effort, self.trials)),
+            remaining=self.reserves.episode_usage(self.trials[0]).count_fitting_in(unspent),
+            efforts=list(map(self._effort, steps)),
             instructions=self.session.task.instructions,
         )
 
@@ -141,7 +145,7 @@ class Search:
         """Record one more design, or say why there is none."""
         history = self.history
         if given := self._given_design(history):
-            self.record(given)
+            self.record(admission.checked(given, self.meta, history) if given.operator == "archive" else given)
             return None
         if self.choose_races():
             history = self.history
@@ -153,9 +157,9 @@ class Search:
         if proposal is None:
             return stopping.SPACE_EXHAUSTED
         proposal = learning.trained(proposal, history, self._training)
-        proposal = admission.checked(proposal, self.meta)
-        if self._build_strategy or self.settings.strategy in STRATEGIES:  # a plug-in's valid designs are all scored
-            proposal = admission.unless_twin(proposal, self._space, self.trials, self.session.validation)
+        proposal = admission.checked(proposal, self.meta, history)
+        if self._build_strategy or not self.settings.uses_plugin:  # a plug-in's valid designs are all scored
+            proposal = admission.unless_twin(proposal, self._space, self.trials, self.session, self.training_log)
         self.record(proposal)
         return None
 
@@ -304,11 +308,19 @@ class Search:
             return max(share, (designs + 1) / most_designs)
         return share
 
-    def _effort(self, trial: Trial) -> float:
-        """The share of the tightest limit that a step took: its proposal, its training rows and its race."""
-        episodes = trial.rows + sum(map(len, trial.traced.values()))
-        usage = Usage(**trial.proposal_usage) + self.reserves.episode_usage(trial) * episodes
-        share = 1 / max(usage.count_fitting_in(self._budget.total), 1)
+    def _step_usage(self, trial: Trial) -> Usage:
+        """What a step took with nothing cached: its proposal, its training rows and its race."""
+        key = (trial.step, sum(map(len, trial.traced.values())))
+        if key not in self._traced_usage:
+            traced = [
+                each for design_id, rows in trial.traced.items() for each in self.session.train.stored(design_id, rows)
+            ]
+            self._traced_usage[key] = total_usage(traced)
+        return Usage(**trial.proposal_usage) + self._traced_usage[key] + self.reserves.episode_usage(trial) * trial.rows
+
+    def _effort(self, step: Usage) -> float:
+        """The share of the tightest limit that a step took."""
+        share = 1 / max(step.count_fitting_in(self._budget.total), 1)
         return max(share, 1 / (self._budget.limits.designs or math.inf))
 
     def _size_samples(self) -> None:

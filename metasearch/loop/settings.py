@@ -13,9 +13,10 @@ from metasearch.models.options import ModelOptions
 from metasearch.space.loading import named_spaces
 from metasearch.strategies import STRATEGIES, Entry
 from metasearch.strategies.options import VALUE_MODELS, Options
-from metasearch.strategies.plugins import anchored_name, strategy_named
+from metasearch.strategies.plugins import anchored_name, current_name, strategy_named
 from metasearch.tasks import TaskOptions
 
+GOALS = ("quality",)
 HOSTED_CONCURRENCY = 8
 MAX_CONCURRENCY = 256
 _SCHEDULER = r"((tcp|tls)://)?([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}"
@@ -47,10 +48,13 @@ class Settings:
     roles: tuple[tuple[str, ModelOptions], ...] = ()  # further executors
     comparison: str | None = None  # names the comparison that the run is part of
     cluster: str | None = None  # a Dask scheduler's address, local, or none
+    goal: str = "quality"
 
     def __post_init__(self) -> None:
         if self.options.value_model not in VALUE_MODELS or (self.options.warmup or 0) < 0:
             raise InputError(f"--value-model is {' or '.join(VALUE_MODELS)}, and --warmup is zero or more.")
+        if self.goal not in GOALS:
+            raise InputError(f"There is no goal {self.goal!r}. Pass --goal {' or '.join(GOALS)}, or leave it out.")
         if self.cluster not in (None, "local", "none") and not re.fullmatch(_SCHEDULER, self.cluster):
             raise InputError("--cluster is a scheduler's address such as tls://10.0.0.5:8786, or local, or none.")
         if self.start and self.limits.designs == 1:
@@ -83,10 +87,14 @@ class Settings:
         return self.concurrency or (SLOTS if self.model.embedded else HOSTED_CONCURRENCY)
 
     @property
+    def uses_plugin(self) -> bool:
+        return current_name(self.strategy) not in STRATEGIES
+
+    @property
     def races_at_once(self) -> int:
         if self.challengers:
             return self.challengers
-        waits_for_scores = self.strategy not in STRATEGIES or STRATEGIES[self.strategy].waits
+        waits_for_scores = self.uses_plugin or STRATEGIES[current_name(self.strategy)].waits
         if waits_for_scores or not self.racing or self.calls_in_flight < PARALLEL_RACES_FROM:
             return 1
         return self.calls_in_flight // CALLS_PER_RACE

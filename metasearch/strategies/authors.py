@@ -72,7 +72,7 @@ def brief(form: Form, meta: MetaAgent, parent: Trial, history: History) -> str:
 def child_of(meta: MetaAgent, parent: Trial, reply: str, form: Form) -> tuple[Design, str]:
     """The design in a reply, and its rationale. A block of the other form is taken too, if the space allows it."""
     design = Design(parent.source)
-    if prompt := read_prompt(reply, asked_for=form == "prompt"):
+    if prompt := read_prompt(reply, form == "prompt", old=prompt_of(design, meta.evaluator.task.instructions)):
         return with_new_prompt(meta, design, prompt.text), prompt.rationale
     if form == "prompt" and not read_code(reply):
         raise DesignError("the reply has no whole block that opens with ```text")

@@ -18,7 +18,7 @@ from metasearch.strategies.value_model import Prior
 
 # Keys of a trial's notes that the loop writes.
 UNTRAINED = "untrained"
-TWIN = "same_requests"  # the id and the factors of a design that sent the same requests as an earlier one
+TURNED_AWAY = "turned_away"  # the id and the factors of a design that was not allowed to race
 
 
 @dataclass(frozen=True)
@@ -80,17 +80,17 @@ class History:
         """The ids that have been tried. A design that learns has two: as it was proposed, and once it is trained."""
         ids = [trial.design_id for trial in self.trials]
         ids += [trial.notes.get(UNTRAINED) for trial in self.trials]
-        ids += [twin["id"] for twin in self._twins]
+        ids += [design["id"] for design in self._turned_away]
         return set(filter(None, ids))
 
     @cached_property
     def seen_factors(self) -> set[frozenset[tuple[str, str]]]:
-        seen = [trial.factors for trial in self.trials] + [twin["factors"] for twin in self._twins]
+        seen = [trial.factors for trial in self.trials] + [design["factors"] for design in self._turned_away]
         return {frozenset(factors.items()) for factors in seen}
 
     @property
-    def _twins(self) -> list[dict[str, Any]]:
-        return [trial.notes[TWIN] for trial in self.trials if trial.declined and TWIN in trial.notes]
+    def _turned_away(self) -> list[dict[str, Any]]:
+        return [trial.notes[TURNED_AWAY] for trial in self.trials if TURNED_AWAY in trial.notes]
 
     @cached_property
     def eligible(self) -> list[Trial]:

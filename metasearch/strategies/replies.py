@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from metasearch.design import DesignError
 from metasearch.design.source import definitions
+from metasearch.space.prompt import without_tags
 
 MAX_CHARACTERS = 150_000
 PROSE_CHARACTERS = 6000
@@ -24,10 +25,11 @@ class NewPrompt(NamedTuple):
     text: str
 
 
-def read_prompt(reply: str, asked_for: bool) -> NewPrompt | None:
+def read_prompt(reply: str, asked_for: bool, old: str = "") -> NewPrompt | None:
     """The prompt in a reply's `text` block, or None if it has none.
 
     If a prompt was not `asked_for`, a reply that has code is code. A prompt may hold fenced examples of its own.
+    Of several blocks the longest is taken, unless it only quotes the `old` prompt.
     """
     reply = _bounded(reply)
     openings = list(_TEXT_OPENING.finditer(reply))
@@ -43,13 +45,18 @@ def read_prompt(reply: str, asked_for: bool) -> NewPrompt | None:
         blocks.append((match, end))
     if not blocks:
         return None
-    opening, end = max(blocks, key=lambda block: block[1] - block[0].start())
+
+    def preference(block: tuple[re.Match[str], int]) -> tuple[bool, int]:
+        text = without_tags(reply[block[0].end() : block[1]]).strip()
+        return text != old, len(text)
+
+    opening, end = max(blocks, key=preference)
     outside = reply[: opening.start()] + reply[end:].partition("\n")[2]
     return NewPrompt(" ".join(outside.split())[:2000], reply[opening.end() : end].strip())
 
 
 def _block_end(reply: str, opening: re.Match[str]) -> int | None:
-    """Where the block's last fence starts, if it is closed. Another block of text after a closing fence is not part of it."""
+    """Where the block's last fence starts, if it is closed. A tagged fence after a closing one opens another block."""
     fence = re.compile(rf"^{opening[1]}+[ \t]*(\S*)[ \t]*$", re.M)
     end = None
     is_open = True

@@ -32,7 +32,7 @@ def headline(result: dict[str, Any]) -> str:
         return "No clear gain: the limits ran out before a test row was scored. Raise them and search again."
     incumbent = incumbent_name(result)
     if result["winner"]["id"] == result["incumbent"]:
-        return f"No clear gain: on validation, no design beat {incumbent} by enough to pay for its cost."
+        return f"No clear gain: on validation, no design was clearly better than {incumbent}."
     mean, low, high = points(result["gain_over_incumbent"])
     relation = "against" if result["recommended"] == result["incumbent"] else "over"
     difference = f"{mean} points {relation} {incumbent} on {count(result['test_rows'], 'test row')}"
