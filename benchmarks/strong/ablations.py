@@ -24,7 +24,7 @@ class DrawnParents(Mcts):
     def parents(self, history: History, model: Model) -> list[Trial]:
         pool = history.eligible
         odds = selection_probabilities([trial.score or 0 for trial in pool], list(map(uncertainty, pool)))
-        return Random(len(history.trials)).choices(pool, odds, k=PARENTS)
+        return Random(repr([trial.source for trial in history.trials])).choices(pool, odds, k=PARENTS)
 
 
 class _Blind(GainModel):

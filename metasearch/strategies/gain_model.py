@@ -33,7 +33,7 @@ PRIOR_SPREAD = 0.02  # the score that one standard deviation of an earlier run's
 MAX_LABELS = 150
 # A model's edit is expected to do as its operator's latest did, and at first to mend this share of the misses.
 FIRST_MENDED_SHARE = 0.15
-EXPLORED_SHARE = 0.1
+EXPLORED_SHARE = 0.05  # of what a design misses: the scale on which the tree explores
 RECENCY = 0.6
 EDIT_DEVIATION = 0.025
 
