@@ -230,7 +230,8 @@ def _header(run: Run, trial: Trial, agent: StandaloneAgent, imported: str | None
         score = f"It was not scored on the test rows. It has {validation}, which chose it and so flatter it."
     else:
         direct = run.result["baseline"]["test_score"]
-        score = f"Test score {tested:.2f} on {run.result['test_rows']} rows; {baseline_name(run.task.get('own_prompt'))}'s {direct:.2f}."
+        baseline = baseline_name(run.task.get("own_prompt"))
+        score = f"Test score {tested:.2f} on {run.result['test_rows']} rows; {baseline}'s {direct:.2f}."
     lines = [
         "",  # Python would take "coding=" on the second line for an encoding
         f"Design {trial.design_id}: {trial.description!r}, by {origin}.",

@@ -1,6 +1,6 @@
 """What racing knows of a design, and what it asks the loop to run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Candidate:
     # Only paired races read the rest.
     base: int | None = None  # the candidate that it is paired with
     expected_gain: float = 0  # over that one, before any row
-    aims: Aims = Aims()
+    aims: Aims = field(default_factory=Aims)
     racing: bool = False
 
     @cached_property

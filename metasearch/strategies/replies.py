@@ -49,7 +49,7 @@ def read_prompt(reply: str, asked_for: bool) -> NewPrompt | None:
 
 
 def _block_end(reply: str, opening: re.Match[str]) -> int | None:
-    """Where the block's last fence starts, if it is closed. Another block of text after a closing fence is not part of it."""
+    """Where the block's closing fence starts, if it has one. A later block of text is not part of it."""
     fence = re.compile(rf"^{opening[1]}+[ \t]*(\S*)[ \t]*$", re.M)
     end = None
     is_open = True
