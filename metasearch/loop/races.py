@@ -241,7 +241,8 @@ class Races:
             return Aims()
         so_far = self._trials[: trial.step + 1]
         known = {row for each in so_far for row in each.traced.get(str(parent.design_id), ())}
-        rows = sorted(known.intersection(trial.shown))[:MAX_AIMED_ROWS]
+        shown = self._session.train.stored(parent.design_id, sorted(known.intersection(trial.shown)))
+        rows = [episode.position for episode in sorted(shown, key=lambda episode: episode.score)[:MAX_AIMED_ROWS]]
         answered = [row for row in rows if row in trial.traced.get(str(trial.design_id), ())]
         before = self._session.train.stored(parent.design_id, answered)
         after = self._session.train.stored(trial.design_id, answered)

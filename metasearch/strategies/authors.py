@@ -107,7 +107,8 @@ def _write(operator: str, meta: MetaAgent, parent: Trial, history: History) -> t
         messages.append(_as_turn(reply))
         if reply.tool_calls and turns <= MAX_TOOL_TURNS:
             turns += 1
-            is_spent = turns > 1 and meta.share_of_this_proposal >= INVESTIGATION_SHARE
+            share = meta.share_of_this_proposal + investigation.drafted_rows / max(history.affordable, 1)
+            is_spent = turns > 1 and share >= INVESTIGATION_SHARE
             turns = max(turns, MAX_TOOL_TURNS) if is_spent else turns
             messages += _tool_results(reply, turns, investigation, meta, parent, form)
             continue

@@ -64,6 +64,7 @@ class Investigation:
     def __init__(self, evaluator: TrainingEvaluator, parent: Trial) -> None:
         self._evaluator = evaluator
         self._parent = parent
+        self.drafted_rows = 0
 
     def list_rows(self, outcome: str = "any", contains: str = "", offset: int = 0) -> str:
         """Nothing is run, so `wrong` and `right` cover only the rows that the parent has tried."""
@@ -90,6 +91,7 @@ class Investigation:
 
     def try_draft(self, draft: Design, rows: Sequence[int] = ()) -> Draft:
         positions = self._checked(rows) if rows else self._default_rows()
+        self.drafted_rows += len(positions)
         parent = Design(self._parent.source)
         before = self._evaluator.on_training([(parent, position) for position in positions])
         after = self._evaluator.on_training([(draft, position) for position in positions])
