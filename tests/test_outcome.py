@@ -191,7 +191,7 @@ def test_a_gain_over_the_baseline_is_no_gain_over_the_users_design_that_has_it_a
     finished = search(15, 0, "--start", "mine.py")
 
     assert (finished.json["verdict"], finished.json["outcome"]) == ("gain", "unclear")
-    assert "no design beat your own design" in finished.err
+    assert "no design was clearly better than your own design" in finished.err
     assert "Your own design against the direct prompt: +25 points" in finished.err
     assert "no clear gain +0" in cli("archive", "runs").out
 

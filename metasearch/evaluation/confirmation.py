@@ -14,6 +14,7 @@ HOPELESS = 0.3
 GAIN_SCALE = 0.06  # many edits may lie between the two designs
 TRUSTED_SHARE = 0.5  # of the gap between their estimates, on which the prior is centred
 MIN_SAVING = 0.05  # the least that makes a design cheaper, as cost varies with the rows
+TIE_SHARE = 0.75  # of the sample, on which a tie must have kept up if a limit cuts in
 TIES = 8  # of the best cheaper designs, that may be tried
 
 
@@ -63,7 +64,8 @@ def _cheapest_tie(candidates: Sequence[Candidate], best: int, ranked: Sequence[i
     design = candidates[tie]
     rows = sorted(holder.scores.keys() - design.scores.keys())
     batch = pairing.batch(tie, design, rows) or pairing.further_rows(best, holder, sample)
-    return Decision(best, batch) if batch else Decision(tie, None)
+    has_kept_up = len(design.scores.keys() & holder.scores.keys()) >= TIE_SHARE * sample
+    return Decision(tie if has_kept_up else best, batch)
 
 
 def _keeps_up(design: Candidate, holder: Candidate) -> bool:

@@ -23,6 +23,7 @@ FINALS_THRESHOLD = 0.0007
 COST_UNIT_ROWS = 10  # that cost is counted in units of this many rows of an ordinary design
 BETTER_ABILITY_WEIGHT = 0.7  # rows are chosen for an ability between a pair's, and this near to the better one's
 FINALISTS = 8
+PERFECT_ROWS = 7
 PERFECT_PATIENCE = 7  # later designs
 LOWER_BOUND_STDS = 0.5  # standard deviations taken off an ability, so that a few lucky rows do not lead
 COST_RANGE = (1 / 4, 64)  # multiples of the first design's cost, to which a race's cost is confined
@@ -61,7 +62,8 @@ class Standings:
             return self._batch(challenger, challenger if rival is None else rival, rows)
         if rival is None:
             return None
-        if self._value_of_racing(challenger, rival, rows) >= RACE_THRESHOLD:
+        is_at_ceiling = self._are_both_perfect(challenger, rival)
+        if not is_at_ceiling and self._value_of_racing(challenger, rival, rows) >= RACE_THRESHOLD:
             return self._batch_for_pair(challenger, rival, rows)
         # Only rows that the leader misses can show a better design, so one that stays perfect answers more.
         leader = self.leader() or 0
@@ -82,6 +84,11 @@ class Standings:
             if values[rival] >= FINALS_THRESHOLD and (batch := self._batch_for_pair(rival, leader, rows)):
                 batches.setdefault(batch.candidate, batch)
         return list(batches.values())
+
+    def _are_both_perfect(self, first: int, second: int) -> bool:
+        """Such a pair would take many rows to tell apart, so it is left for the finals."""
+        pair = (self._candidates[first].scores, self._candidates[second].scores)
+        return all(len(scores) >= PERFECT_ROWS and min(scores.values()) == 1 for scores in pair)
 
     def _ranked(self, deviations: float, besides: int | None = None) -> Iterator[int]:
         """Those that may lead, the best first, with so many standard deviations added to each ability."""

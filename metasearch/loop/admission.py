@@ -14,8 +14,6 @@ from metasearch.store import Episode, Trial, leader
 from metasearch.strategies import History, MetaAgent, Proposal
 from metasearch.strategies.history import TURNED_AWAY
 
-# Their children say or do something new by construction, so no episode is spent on looking for a twin.
-_ALWAYS_NEW = ("warmup", "guidance", "rewrite", "merge")
 _INCIDENTAL = ("site", "order", "latency")  # of a trace's entry: they change no request
 
 
@@ -35,10 +33,13 @@ def checked(proposal: Proposal, meta: MetaAgent, history: History) -> Proposal:
 
 def unless_twin(proposal: Proposal, space: Space, trials: list[Trial], session: Session, log: TrainingLog) -> Proposal:
     """Designs that send the same requests are one design, so the later one is declined."""
-    if proposal.design is None or proposal.operator in _ALWAYS_NEW:
+    if proposal.design is None or proposal.operator == "warmup":  # it has new modules by construction
         return proposal
     raced = [trial for trial in trials if trial.rows]
     parent = next((trial for trial in raced if trial.design_id in proposal.parents[:1]), leader(trials))
+    factors = space.factors(proposal.design)
+    if any(factors.get(text) != parent.factors.get(text) for text in ("prompt", "guidance")):
+        return proposal  # it says something new, so no episode is spent on looking for a twin
     with contextlib.suppress(LimitReached):  # the race reaches the limit too, and records that
         for row in parent.positions[:1]:
             for trial in sorted((trial for trial in raced if row in trial.positions), key=lambda trial: -trial.rows):
