@@ -32,6 +32,8 @@ Rules:
 - One input may take 128 model calls and 30 seconds of computation. Nothing is kept from one input to the next.
 - Return text that ends with "Answer: ..." or that is the bare answer.
 - Do not copy training rows or their answers into the code: the agent is scored on other rows.
+- If ctx.schema is not None, the reply must be JSON that follows it: pass schema=ctx.schema to the answering call. \
+A recalled row's .reply is its target in the form that a reply must have.
 - REWRITTEN_PROMPT = "..." takes the place of ctx.instructions. Each passage between <keep> and </keep> must still be \
 sent word for word.
 - The parent's helpers may call planning(ctx), memory(ctx, messages) and tools(ctx, messages, llm). Each does nothing \
