@@ -110,7 +110,7 @@ def add(
     out = console(stderr=json)
     outcomes = {"led": "took the lead", "cut": "was stopped to leave room for the test", "failed": "failed"}
     outcome = outcomes.get(result["status"], "was dropped")
-    score = f"{percent(result['score'])} on {count(result['rows'], 'validation row')}"
+    score = f"an estimated {percent(result['score'])}, from {count(result['rows'], 'validation row')}"
     spent = dollars(result["spent_usd"])
     out.print(text(f"\nDesign {result['id'][:8]} {outcome}: {score}. The run has spent {spent}."))
     show_next(out, [command(f"{step} {result['run']}", Home.of(runs_dir, db)) for step in ("brief", "finish")])

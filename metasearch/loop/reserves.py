@@ -95,6 +95,8 @@ class Reserves:
     @cached_property
     def _worst_test_call(self) -> Usage:
         executor = self._session.roles.executor
+        if not self._session.test.rows:
+            return Usage()
         bound = max(input_bound([self._session.task.instructions, row.input]) for row in self._session.test.rows)
         return executor.worst(TokenCounts(bound, executor.config.planned_limit()))
 

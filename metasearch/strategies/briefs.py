@@ -48,7 +48,8 @@ def brief(
     task = evaluator.task
     prompt = with_tags(prompt_of(Design(parent.source), task.instructions), task.kept)
     agent = prompts.record(parent)
-    if form == "code":
+    has_own_parts = "guidance" in parent.factors or any(name.startswith("new-") for name in parent.factors.values())
+    if form == "code" or has_own_parts:
         agent += f"\n\n{fenced(parent.source, 'python')}"
     failures = _fitting(findings.failures, history.line(parent), whole_first=form == "code")
     evaluator.note_shown([*findings.failures[: len(failures)], *findings.successes])

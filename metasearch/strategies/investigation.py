@@ -57,6 +57,8 @@ class Draft(NamedTuple):
         wrong = [episode for episode in self.episodes if episode.score < 1 and episode.status != "refused"]
         wrong.sort(key=lambda episode: episode.position not in self.broken)
         summary = f"On {len(self.episodes)} rows it fixed {self.fixed or 'none'} and broke {self.broken or 'none'}."
+        if wrong:
+            summary += f" It gets {len(wrong)} wrong, such as these."
         return "\n\n".join([summary, *map(briefs.row_text, wrong[:QUOTED_ROWS])])
 
 
@@ -78,7 +80,7 @@ class Investigation:
             is_refused = episode is not None and episode.status == "refused"
             has_words = all(word in row.input.casefold() for word in contains.casefold().split())
             if outcome in ("any", found) and has_words and not is_refused:
-                answer = f" | Answer: {_line(episode.answer, 100)}" if episode else ""
+                answer = f" | Answer: {_line(episode.answer or episode.reply, 100)} ({found})" if episode else ""
                 lines[position] = f"Row {position}: {_line(row.input, 300)}{answer} | Target: {_line(row.target, 200)}"
         page = list(lines)[offset : offset + PAGE]
         self._evaluator.note_shown_rows(page)

@@ -26,7 +26,8 @@ def headline(result: dict[str, Any]) -> str:
         return f"Paused: {result['stop_reason'].rstrip('.')}."
     if result["status"] == "open":
         leader = result["winner"]
-        score = f"{percent(leader['validation_score'])} on {count(leader['validation_rows'], 'validation row')}"
+        rows = count(leader["validation_rows"], "validation row")
+        score = f"an estimated {percent(leader['validation_score'])}, from {rows}"
         return f"The run is open, with no verdict yet. {leader['description']} leads with {score}."
     if not result["test_rows"]:
         return "No clear gain: the limits ran out before a test row was scored. Raise them and search again."
@@ -55,6 +56,8 @@ def advice(result: dict[str, Any]) -> str:
         why = "the search's winner is clearly worse on the test rows"
     elif result["recommended"] == result["incumbent"]:
         why = "the search's winner scored lower on the test rows, though that may be luck"
+    elif result["gain_over_incumbent"]["mean"] > 0:
+        why = "it scored higher on the test rows, though they are too few to rule out luck"
     else:
         why = "it scored no lower on the test rows, though a change may not be worth making"
     return f"{short_advice(result)}: {why}."
