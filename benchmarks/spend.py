@@ -87,14 +87,14 @@ def plot(curves: dict[str, Curves], path: Path) -> None:
     plt.rcParams.update(
         {"svg.fonttype": "none", "svg.hashsalt": "spend", "axes.spines.top": False, "axes.spines.right": False}
     )
-    figure, panels = plt.subplots(1, len(curves), figsize=(9, 3.8), layout="constrained")
-    for panel, (world, lines) in zip(panels, curves.items(), strict=True):
+    figure, panels = plt.subplots(1, len(curves), figsize=(9, 3.8), layout="constrained", squeeze=False)
+    for panel, (world, lines) in zip(panels[0], curves.items(), strict=True):
         for (name, points), marker in zip(lines.items(), "os^", strict=True):
             tokens = [runs.tokens.mean() for runs in points]
             scores = [runs.scores.mean() for runs in points]
             panel.errorbar(tokens, scores, [margin(runs.scores) for runs in points], marker=marker, label=name)
         panel.set(title=world, xscale="log", xlabel="Tokens of search", ylabel="The winner's test score (%)")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, metadata={"Date": None})
 
 

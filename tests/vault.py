@@ -31,4 +31,4 @@ def player(request):
     system, *turns = (message["content"] for message in request["messages"])
     knows = "sign" in turns[0] or "> knock\nClicks: 1.\n> turn dial\nClicks: 2.\n> pull" in system
     reached = int(["0", *re.findall(r"Clicks: (\d)", turns[-1])][-1])
-    return f"I think.\nAction: `{ORDER[reached * knows]}`\nClicks: 3."
+    return f"I think.\nAction: `{ORDER[reached * knows % len(ORDER)]}`\nClicks: 3."

@@ -34,9 +34,14 @@ class Standings:
     """Candidates are named by their index in the list. Only those that are `eligible` can lead."""
 
     def __init__(
-        self, candidates: Sequence[Candidate], sample: int, eligible: Callable[[int], bool] = lambda _: True
+        self,
+        candidates: Sequence[Candidate],
+        sample: int,
+        eligible: Callable[[int], bool] = lambda _: True,
+        thrifty: bool = True,
     ) -> None:
-        """`sample` is the number of validation rows."""
+        """`sample` is the number of validation rows. If `thrifty`, perfect designs get further rows only later."""
+        self._thrifty = thrifty
         self.sample = sample
         self.fit = RaschFit([each.scores for each in candidates], sample, [each.forecast for each in candidates])
         self._candidates = candidates
@@ -62,14 +67,14 @@ class Standings:
             return self._batch(challenger, challenger if rival is None else rival, rows)
         if rival is None:
             return None
-        is_at_ceiling = self._are_both_perfect(challenger, rival)
+        is_at_ceiling = self._thrifty and self._are_both_perfect(challenger, rival)
         if not is_at_ceiling and self._value_of_racing(challenger, rival, rows) >= RACE_THRESHOLD:
             return self._batch_for_pair(challenger, rival, rows)
         # Only rows that the leader misses can show a better design, so one that stays perfect answers more.
         leader = self.leader() or 0
         is_perfect = min(self._candidates[leader].scores.values()) == 1
-        is_unbeaten = challenger - leader >= PERFECT_PATIENCE
-        return self._batch(leader, leader, rows) if is_perfect and is_unbeaten else None
+        is_due = not self._thrifty or challenger - leader >= PERFECT_PATIENCE
+        return self._batch(leader, leader, rows) if is_perfect and is_due else None
 
     def finals_batches(self) -> list[Batch]:
         """The next batches for the leader and its rivals, the most useful first. Empty once the winner is settled."""

@@ -24,6 +24,7 @@ STRONG_ROWS = 24
 WEAK_SCORE = 0.4  # below this, it needs no more rows to tell
 MAX_EXPECTED_GAIN = 0.1
 MAX_AIMED_ROWS = 60
+AMPLE_SAMPLES = 20  # limits that pay for so many whole validation samples need no thrift
 
 
 class Races:
@@ -142,7 +143,8 @@ class Races:
                 self._standings = PairedStandings(candidates, sample, eligible, run.affordable_episodes or sample)
             else:
                 rules = Standings if self._settings.racing else FullEvaluation
-                self._standings = rules(candidates, sample, eligible)
+                thrifty = (run.affordable_episodes or 0) < AMPLE_SAMPLES * sample
+                self._standings = rules(candidates, sample, eligible, thrifty)
         return self._standings
 
     def rescore(self) -> None:
