@@ -315,6 +315,7 @@ def test_every_kind_of_run_shows_its_own_parts_and_fits_a_phone(database, page, 
         assert is_sound(page) and page.eval_on_selector_all(".scroll:has(table), .verdict, h1", scrolls) == []
 
     visit(f"/runs/{shop.program.run}")
+    expect(page.locator("#evidence .caveat code")).to_have_text("resume")
     expect(page.locator("#steps summary")).to_contain_text(["You triage support tickets", "Name the queue"])
     visit(f"/runs/{shop.program.run}/designs/{shop.program.winner.id}")
     expect(page.locator("#steps .step")).to_have_count(2)
@@ -327,6 +328,8 @@ def test_every_kind_of_run_shows_its_own_parts_and_fits_a_phone(database, page, 
     ]
     expect(page.locator("#models tbody tr")).to_have_text(lines)
     expect(page.locator("#evidence")).to_contain_text("Payback: it saves")
+    expect(page.locator("#evidence .headline")).to_contain_text("-11.4 to +9.0 points")
+    expect(page.locator("#models tbody tr").nth(1)).to_contain_text("0 (-11 to +9)")
     page.get_by_role("link", name="nano", exact=True).click()
     expect(page.locator(".facts")).to_contain_text("12 of 30 right")
 

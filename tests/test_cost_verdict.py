@@ -202,7 +202,7 @@ def test_one_table_sets_each_model_beside_the_winner_on_the_same_rows(search, se
     assert 0.1 <= seconds[27] <= models["nano"]["p95_seconds"] <= seconds[28]
 
     columns, lines = wording.score_table(result)
-    assert columns == ["test", "per 1,000 inputs", "median", "p95"]
+    assert columns == ["test", "per 1,000 inputs", "median time", "p95 time"]
     alone = ["nano", "mini", "flash"]
     assert [line.role for line in lines if line.role != "no model"] == ["winner", "baseline", *alone]
     assert "calls: mini 43%, flash 43%, pro 13%" in finished.err

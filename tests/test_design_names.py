@@ -85,7 +85,7 @@ def test_a_name_gives_the_designs_own_change_and_then_what_it_inherits():
     second = saying(f"{PROMPT} {RULE} Lawyers go to legal.")
     with_memory = saying(f"{PROMPT} {RULE}", SPACE.compose({"memory": "retrieved"}))
 
-    assert tree.add(second, parent=1) == 'adds "Lawyers go to legal", after 1 earlier edit'
+    assert tree.add(second, parent=1) == 'adds "Lawyers go to legal" and 1 more sentence'
     assert tree.add(with_memory, "swap", parent=1) == "shows 3 similar examples; keeps 1 edit of the prompt"
     assert tree.name(0) == "your prompt, unchanged"
 

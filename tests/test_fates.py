@@ -4,6 +4,7 @@ import pytest
 
 from metasearch.explain.designs import RunDesigns, score_of
 from metasearch.store import Run, Trial
+from metasearch.store.tables import LIMIT
 
 RIGHT = [1] * 8 + [0] * 2  # the baseline's rows
 
@@ -63,6 +64,11 @@ def test_a_ceiling_is_given_beside_the_figure_that_passed_it():
 
     assert costly == "Over a ceiling: it costs $0.123 per 1,000 inputs, and --max-cost is $0.040."
     assert slow == "Over a ceiling: it takes 3.50 s an input, and --max-latency is 2 s."
+
+
+@pytest.mark.parametrize(("notes", "outcome"), [({LIMIT: "budget"}, "Skipped"), ({}, "Invalid")])
+def test_a_proposal_that_the_limits_had_no_room_for_is_not_called_invalid(notes, outcome):
+    assert fate("rejected", [], notes=notes, rationale="why") == f"{outcome}: why."
 
 
 def test_rows_are_not_counted_under_f1():

@@ -121,6 +121,13 @@ def test_a_test_that_is_sized_anew_is_said_to_be_a_revision(cli, server, worker)
     assert f"the limits allow {revised} test rows, and not the {planned} that were planned" in flat(shown)
 
 
+def test_a_dry_run_says_how_long_it_takes_a_reply_to_be(cli, worker):
+    planned = cli("search", letters.write_csv("letters.csv", letters.rows(40)), *worker, "--dry-run")
+
+    assert re.search(r"Cost about \$.* if the baseline's replies have 150 tokens", flat(planned.out))
+    assert all(len(line) <= 80 for line in planned.out.splitlines())
+
+
 def test_help_starts_with_a_first_run_and_shows_no_type_for_a_switch(cli):
     shown = cli("search", "--help").out
 

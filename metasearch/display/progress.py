@@ -31,7 +31,8 @@ REASON_CHARACTERS = 300
 CHANGED_TEST = 0.2  # the share by which the test's rows may differ from the plan's and show about as much
 LEGEND = (
     "Each design answers only the validation rows that it takes to judge it, "
-    "so compare two designs on the rows that they share."
+    "so compare two designs on the rows that they share. "
+    '"Hard rows" are mostly those that the leader missed, so a good design may get few of them right.'
 )
 
 

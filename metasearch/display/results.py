@@ -53,6 +53,10 @@ SHOWN_MISSES = 5
 SHOWN_FRONT = 8
 SHOWN_CHANGES = 3  # of the rows that were fixed, and of those that were broken
 NAME_CHARACTERS = 50  # of a class or a field
+_ABOUT_THE_PLAN = (
+    "These are rough estimates, and --time may allow less. A search measures the real replies first: "
+    "shorter ones buy more designs and more test rows. Nothing was called or stored."
+)
 _HEADLINE_STYLES = {"better": "bold green", "cheaper": "bold green", "worse": "bold red"}
 
 
@@ -188,8 +192,9 @@ def show_plan(out: Console, plan: dict[str, Any]) -> None:
     guess = plan["estimate"]
     price = f"{dollars(guess['usd_per_input'] * 1000)} per 1,000 inputs, " if guess["usd_per_input"] else ""
     spend = f", for {dollars(guess['usd'])} in all" if guess["usd"] else ""
+    tokens = f"{count(round(guess['tokens_per_input']), 'token')} an input"
     fields = {
-        "Baseline": f"about {price}{count(round(guess['tokens_per_input']), 'token')} an input",
+        "Cost": f"about {price}{tokens}, if the baseline's replies have {guess['assumed_reply_tokens']:,} tokens",
         "Samples": f"up to {guess['validation_rows']} validation rows; about {guess['test_rows']} test rows",
         "Test": sensitivity(guess),
         "Buys": f"about {count(guess['designs'], 'design')}{spend}" if guess["designs"] else "as much as time allows",
@@ -197,9 +202,7 @@ def show_plan(out: Console, plan: dict[str, Any]) -> None:
         "Least": plan["least_usd"] and f"{dollars(plan['least_usd'])}, for one race and a small test",
     }
     show_fields(out, fields)
-    out.print(
-        "\nThese are rough estimates from the rows' lengths, and --time may allow less. Nothing was called or stored."
-    )
+    out.print(f"\n{_ABOUT_THE_PLAN}")
 
 
 def _planned_time(guess: dict[str, Any]) -> str:

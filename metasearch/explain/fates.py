@@ -13,7 +13,7 @@ from metasearch.evaluation import confirmation, goal
 from metasearch.evaluation.pareto import Ceilings
 from metasearch.explain.names import NOT_IN_THE_SEARCH
 from metasearch.store import Run, Trial
-from metasearch.store.tables import DECLINED
+from metasearch.store.tables import DECLINED, LIMIT
 from metasearch.wording import amount_of_points, baseline_name, count, dollars_alike, percent, tolerance_in_words
 from metasearch.wording.units import is_over_set
 
@@ -81,8 +81,9 @@ class Fates:
         if trial.operator in NOT_IN_THE_SEARCH:
             return Fate("scored", "it was in no race")
         if trial.status == "rejected":
-            is_declined = DECLINED in getattr(trial, "notes", ())  # a list's rows have no notes
-            return Fate("skipped" if is_declined else "invalid", trial.rationale or "it gave no design that could race")
+            notes = getattr(trial, "notes", ())  # a list's rows have none
+            is_sound = DECLINED in notes or LIMIT in notes
+            return Fate("skipped" if is_sound else "invalid", trial.rationale or "it gave no design that could race")
         if trial.status == "racing" and not self._is_held:
             return Fate("interrupted", f"its race stopped after {count(trial.rows, 'row')}")
         if trial.status == "racing":

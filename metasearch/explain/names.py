@@ -110,8 +110,7 @@ class Names:
             own = _own_knob_changes(before, trial.factors) or own
         inherited = [words for words in now.values() if words not in own]
         if _edits_text(parent.trial, trial):
-            edit = self._text_edit(parent.trial, trial)
-            own.append(f"{edit}, after {count(parent.text_edits, 'earlier edit')}" if parent.text_edits else edit)
+            own.append(self._text_edit(parent, trial))
         elif parent.text_edits:
             inherited.append(f"keeps {count(parent.text_edits, 'edit')} of the prompt")
         if trial.factors == before or not (own or inherited):
@@ -147,11 +146,15 @@ class Names:
             )
         return module_in_words(slot, trial.factors, trial.description)
 
-    def _text_edit(self, parent: Trial, trial: Trial) -> str:
-        old_source, new_source = (getattr(each, "source", "") for each in (parent, trial))  # a list's rows have none
-        can_quote = self._quotes and old_source and new_source
-        edit = text_edit(old_source, new_source, self._instructions) if can_quote else None
-        return edit or self._with_gist("edits the prompt", trial)
+    def _text_edit(self, parent: _Line, trial: Trial) -> str:
+        """All the edits since the root are counted, so that the name agrees with the diff that a result shows."""
+        sources = [getattr(each, "source", "") for each in (parent.root, parent.trial, trial)]  # a list has none
+        root_source, parent_source, source = sources
+        can_quote = self._quotes and all(sources)
+        if can_quote and (edit := text_edit(root_source, source, self._instructions, parent_source)):
+            return edit
+        edit = self._with_gist("edits the prompt", trial)
+        return f"{edit}, after {count(parent.text_edits, 'earlier edit')}" if parent.text_edits else edit
 
     def _with_gist(self, words: str, trial: Trial) -> str:
         """With the part of its author's rationale that says what was changed, or else with the rationale's start."""

@@ -31,18 +31,22 @@ class _Texts(NamedTuple):
     examples: dict[str, list[Any]]  # by step
 
 
-def text_edit(old_source: str, new_source: str, instructions: str | None) -> str | None:
-    """Such as `adds "Refunds abroad go to customs"`. None if that takes `instructions` and there are none."""
+def text_edit(old_source: str, new_source: str, instructions: str | None, parent_source: str = "") -> str | None:
+    """Such as `adds "Refunds abroad go to customs"`. None if that takes `instructions` and there are none.
+
+    If the new design is several edits from the old one, the quotation is taken from what it adds to its parent.
+    """
     old = _texts_of(old_source, instructions or "")
     new = _texts_of(new_source, instructions or "")
+    parent = _texts_of(parent_source or old_source, instructions or "")
     changed = [place for place in new.by_place | old.by_place if old.by_place.get(place) != new.by_place.get(place)]
     if instructions is None and PROMPT in changed and not all(map(_own_prompt, (old_source, new_source))):
         return None
     if changed:
-        place = changed[0]
-        before, after = (texts.by_place.get(place, texts.by_place[PROMPT]) for texts in (old, new))
+        place = next((each for each in changed if parent.by_place.get(each) != new.by_place.get(each)), changed[0])
+        before, after, latest = (texts.by_place.get(place, texts.by_place[PROMPT]) for texts in (old, new, parent))
         others = f", and edits {count(len(changed) - 1, 'other text')}" if changed[1:] else ""
-        return _edit_in_words(before, after, place) + others
+        return _edit_in_words(before, after, place, latest) + others
     for step in new.examples | old.examples:
         if (examples := new.examples.get(step, [])) != old.examples.get(step, []):
             return f"shows {count(len(examples), 'example')} in {step}"
@@ -70,7 +74,7 @@ def excerpt(sentence: str, known_words: frozenset[str] = frozenset(), most: int 
     return f"{'…' if start else ''}{stretch[:most].rstrip(',;:')}{'…' if is_cut else ''}"
 
 
-def _edit_in_words(before: str, after: str, place: str) -> str:
+def _edit_in_words(before: str, after: str, place: str, in_parent: str) -> str:
     if before and len(after) <= SHORTENED * len(before):
         return f"shortens {place} by {percent(1 - len(after) / len(before))}"
     added, removed = _changed_sentences(before, after)
@@ -80,10 +84,10 @@ def _edit_in_words(before: str, after: str, place: str) -> str:
             return f"rearranges {place}"
         return f"removes {_quoted(removed, after)}" + ("" if is_prompt else f" from {place}")
     if sum(map(len, removed)) > REWRITTEN * len(before):
-        return f"rewrites {place} to say {_quoted(added, before)}"
+        return f"rewrites {place} to say {_quoted(added, in_parent)}"
     if removed:
-        return f"edits {place} to say {_quoted(added, before)}"
-    return f"adds {_quoted(added, before)}" + ("" if is_prompt else f" to {place}")
+        return f"edits {place} to say {_quoted(added, in_parent)}"
+    return f"adds {_quoted(added, in_parent)}" + ("" if is_prompt else f" to {place}")
 
 
 def _changed_sentences(before: str, after: str) -> tuple[list[str], list[str]]:
@@ -98,7 +102,7 @@ def _changed_sentences(before: str, after: str) -> tuple[list[str], list[str]]:
 def _quoted(changed: Sequence[str], other_text: str) -> str:
     """The sentence that has most words which the other text lacks."""
     known = _words_of(other_text)
-    telling = max(changed, key=lambda sentence: len(_words_of(sentence) - known))
+    telling = max(changed, key=lambda sentence: (sentence not in other_text, len(_words_of(sentence) - known)))
     others = f" and {count(len(changed) - 1, 'more sentence')}" if changed[1:] else ""
     return f'"{excerpt(telling, known)}"{others}'
 

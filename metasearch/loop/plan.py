@@ -102,7 +102,8 @@ def estimate(
     total = Usage(math.inf if limits.usd is None else limits.usd, limits.tokens or math.inf, math.inf)
     for_cost = settings.goal == "cost"
     steps = task.max_steps or 1
-    inference = _call(task, rows["validation"], executor, _with_thinking(executor, USUAL_REPLY)) * steps
+    reply_tokens = _with_thinking(executor, USUAL_REPLY)
+    inference = _call(task, rows["validation"], executor, reply_tokens) * steps
     inference += executor.usage(TokenCounts(STEP_TOKENS * steps * (steps - 1) // 2, 0))
     episode = inference + _judging(task, rows["validation"], judge, USUAL_REPLY)
     challenger_episode = episode * (sizing.CHEAPER_RIVAL if for_cost else CHALLENGER_COST)
@@ -143,6 +144,7 @@ def estimate(
     return {
         "usd_per_input": inference.usd,
         "tokens_per_input": inference.tokens,
+        "assumed_reply_tokens": reply_tokens,
         "validation_rows": validation_rows,
         **power_of_test(test.rows, settings.tolerance_in_points),
         **_power_over_set(task, rows["test"], test.rows, for_cost),

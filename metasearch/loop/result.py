@@ -87,7 +87,7 @@ def search_result(
         result["self_consistency"] = _self_consistency(session, extra_baselines.vote, designs[0], opened_rows, names)
         if not session.task.set_metric:  # it is the price of a right answer, which such a metric does not count
             result["break_even"] = _break_even(session, spent, winner_test, incumbent_test)
-        result["models"] = _models(session, extra_baselines.models, incumbent_test, names)
+        result["models"] = _models(session, extra_baselines.models, incumbent_test, names, interval)
         if settings.allowed_loss is not None and winner_test:
             result["saving"] = _saving(session, winner_test, incumbent_test)
             lowest_gain = (result["start"] or result)["gain"]["low"]
@@ -149,7 +149,11 @@ def _saving(session: Session, ours: Sequence[Episode], theirs: Sequence[Episode]
 
 
 def _models(
-    session: Session, designs: Mapping[str, Design], incumbent_test: Sequence[Episode], names: Mapping[str, str]
+    session: Session,
+    designs: Mapping[str, Design],
+    incumbent_test: Sequence[Episode],
+    names: Mapping[str, str],
+    interval: PairedTest,
 ) -> list[dict[str, Any]]:
     """Each role's model alone, the cheapest first. `gain` is over the incumbent, on the rows that the model met."""
     aggregate = session.aggregates["test"]
@@ -160,7 +164,7 @@ def _models(
             theirs = []
         ours = session.test.stored(design.id, [episode.position for episode in theirs])
         about = {"role": role, "name": names[role], "id": design.id, "test_rows": len(ours)}
-        line = about | {"gain": _gain(ours, theirs, aggregate.interval)} | _test_figures(ours, names, aggregate)
+        line = about | {"gain": _gain(ours, theirs, interval)} | _test_figures(ours, names, aggregate)
         lines.append((session.cost(ours) if ours else math.inf, line))
     return [line for _, line in sorted(lines, key=lambda pair: pair[0])]
 

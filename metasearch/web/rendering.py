@@ -64,7 +64,7 @@ def _environment() -> Environment:
 
 def _with_code(sentence: str) -> Markup:
     """The terminal's sentences put commands between backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(sentence)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,7 @@ from metasearch.wording.units import costs_alike, count, gain_in_points, metric_
 from metasearch.wording.verdict import baseline_name, design_name, incumbent_figures, incumbent_name
 
 _ROLES = ("winner", "start", "baseline")
-_PERCENTILES = {"median": "median_seconds", "p95": "p95_seconds"}
+_PERCENTILES = {"median time": "median_seconds", "p95 time": "p95_seconds"}
 
 
 class Line(NamedTuple):
