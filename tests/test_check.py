@@ -293,6 +293,7 @@ def test_quoted_rows_are_counted_apart_unless_too_few_others_are_left(check, ser
     finished = check(save_request("agent.json", turns=turns(8)), "--fail-under", 0.3, status=1)
     agent = finished.json["models"][0]["agent"]
     assert (agent["score"], agent["rows"], agent["seen_score"]) == (0, 12, 1) and "8 seen" in finished.err
+    assert 'Of the 20 rows, 8 are "seen": they went into making the agent.' in finished.err
 
     finished = check(save_request("agent.json", turns=turns(15)), "--fail-under", 0.3)
     assert finished.json["models"][0]["agent"]["score"] == 0.75 and "Too few others are left" in finished.err

@@ -232,7 +232,7 @@ def test_too_few_rows_are_said_to_be_too_few_with_how_many_it_would_take(search)
 
     result = finished.json
     assert (result["tolerance"], result["outcome"], result["recommended"]) == (1, "unclear", result["winner"]["id"])
-    assert f"To narrow that to 1 point would take about {result['rows_needed']} test rows" in finished.err
+    assert f"about {result['rows_needed']} test rows would narrow that to 1 point" in finished.err
     assert result["rows_needed"] < 500
     assert verdict(gain_interval(*[[1] * result["rows_needed"]] * 2), tolerance=1)["outcome"] == "cheaper"
 

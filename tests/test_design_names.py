@@ -10,7 +10,7 @@ from metasearch.design.constants import assigned, constant
 from metasearch.design.knobs import set_knob
 from metasearch.explain import texts
 from metasearch.explain.designs import RunDesigns
-from metasearch.explain.modules import PHRASES
+from metasearch.explain.modules import PHRASES, module_in_words
 from metasearch.runtime.model_plan import Choice
 from metasearch.runtime.steps import ProgramStep
 from metasearch.space import load_space
@@ -86,7 +86,7 @@ def test_a_name_gives_the_designs_own_change_and_then_what_it_inherits():
     with_memory = saying(f"{PROMPT} {RULE}", SPACE.compose({"memory": "retrieved"}))
 
     assert tree.add(second, parent=1) == 'adds "Lawyers go to legal" and 1 more sentence'
-    assert tree.add(with_memory, "swap", parent=1) == "shows 3 similar examples; keeps 1 edit of the prompt"
+    assert tree.add(with_memory, "swap", parent=1) == "shows 3 similar examples; keeps 1 earlier prompt edit"
     assert tree.name(0) == "your prompt, unchanged"
 
 
@@ -98,6 +98,8 @@ def test_guidance_modules_knobs_and_models_are_put_in_words():
     assert tree.add(assigned(SPACE.baseline, "GUIDANCE", "Count twice.")) == 'adds "Count twice"'
     assert tree.add(tuned, "knob") == "shows 1 similar example (nearest=first)"
     assert tree.add(with_plan(SPACE.baseline, alone(Choice("mini"))), "models") == "uses mini"
+    both = module_in_words("retrieval", {"retrieval": "plain", "retrieval.k": "4"}, "plain retrieval(by=both)")
+    assert both == "retrieves 4 passages (by words and meaning)"
 
 
 def test_every_shipped_module_has_a_phrase():

@@ -147,7 +147,7 @@ def test_inspect_says_which_files_give_no_text(cli, task):
 
 
 def test_a_search_starts_from_plain_retrieval_and_finds_the_second_hop(cli, server, task):
-    finished = cli("search", *task, "--max-designs", 9, "--json")
+    finished = cli("search", *task, "--max-designs", 6, "--json")
     result = finished.json
 
     assert "The rea comes from Firm0." in "".join(map(text_of, server.requests))

@@ -59,6 +59,7 @@ def test_a_check_calls_a_gain_a_gain(difference, finding):
 
 def test_a_winner_that_never_pays_for_its_run_has_a_cost_and_no_payback():
     assert wording.payback_label({"break_even": None, "payback": {"inputs": None}}) == "Cost"
+    assert wording.payback_label({"break_even": 25_000, "payback": {"inputs": None}}) == "Cost"
     assert wording.payback_label({"break_even": None, "payback": {"inputs": 900}}) == "Payback"
 
 

@@ -113,7 +113,8 @@ def test_every_command_follows_the_test(cli, search, fixes, breaks, outcome, rol
     assert result["verdict"] == ("gain" if outcome == "better" else "no_clear_gain")
     assert result["gain"]["mean"] == pytest.approx((fixes - breaks) / TEST_ROWS)
     assert headline in finished.err and f"{advice}: " in finished.err
-    assert ("Payback" in finished.err) == (outcome == "better")
+    assert ("but less for each right answer" in finished.err) == (outcome == "better")
+    assert "Payback" not in finished.err  # the winner costs more
     assert json.loads(Path(result["export"]).with_name("result.json").read_text()) == result
 
     assert advice in cli("export").out

@@ -87,7 +87,7 @@ def test_a_finished_run_is_reopened_only_by_a_new_leader_and_its_next_verdict_is
 
     finished = cli("finish", "--json")
     assert (finished.json["test_openings"], finished.json["winner"]["test_score"]) == (2, 1)
-    assert "verdict is reused" in finished.err
+    assert "has opened its test rows 2 times" in finished.err
 
 
 def test_an_add_that_an_outage_paused_is_repeated(cli, server, held):

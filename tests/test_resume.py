@@ -148,7 +148,7 @@ def test_a_larger_budget_extends_a_finished_run_and_its_verdict_is_reused(cli, s
     assert extended.json["designs"] > first["designs"]
     assert extended.json["test_rows"] >= first["test_rows"]
     assert (extended.json["run"], extended.json["test_openings"]) == (first["run"], 2)
-    assert "verdict is reused" in extended.err
+    assert "has opened its test rows 2 times" in extended.err
 
 
 @pytest.mark.heavy

@@ -190,7 +190,7 @@ def test_labels_are_listed_to_the_baseline_and_a_no_model_baseline_is_shown(cli,
     assert "billing; delivery; login" in text_of(server.requests[0])
     assert finished.json["baseline"]["test_score"] == pytest.approx(1 / 3)
     assert finished.json["no_model"] == {"description": "nearest training row", "test_score": 1}
-    assert "did at least as well as the winner" in finished.err
+    assert "(nearest training row) did at least as well as the direct prompt" in finished.err
 
 
 @pytest.mark.end_to_end

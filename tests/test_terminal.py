@@ -79,7 +79,9 @@ def test_a_search_gives_advice_then_evidence_then_the_change_and_commands_for_an
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
     export, diff, _ = (shlex.split(line) for line in re.findall(r"metasearch (.*)", finished.err))
-    assert f"fixed {changed['fixed'][0]['input']}" in flat(cli(*diff).out)
+    compared = flat(cli(*diff).out)
+    assert f"fixed {changed['fixed'][0]['input']}" in compared and "+ Tickets that say" in compared
+    assert f"Among the test rows, it fixed {fixed} and broke 0." in compared and "REWRITTEN_PROMPT" not in compared
     apply = re.search("Apply it: +(.*)", cli(*export).out)[1]
     assert winner.name in Path("change.patch").read_text()
     subprocess.run(shlex.split(apply), check=True, cwd="/")
@@ -94,6 +96,16 @@ def test_a_design_over_the_ceiling_is_shown_with_both_figures_and_the_prompt_is_
     assert "Opening the test rows. Keep your prompt: " in said and "runs your prompt, with no change" in said
     assert not re.search(r"^winner ", finished.err, re.M)
     assert "metasearch export" not in said and finished.json["changed_rows"] is None
+
+
+def test_a_meta_model_that_wrote_nothing_is_named_as_the_cause_and_no_limit_is_blamed(cli, server, models):
+    desk.set_up(server, count=60, writer=lambda _: "No idea.")
+
+    finished = cli("search", *desk.FLAGS, *models, "--space", "prompt")
+
+    said = flat(finished.err)
+    assert finished.json["failed_proposals"] == said.count(" invalid ") > 0
+    assert "wrote nothing that could be scored. Try another --meta-model." in said and "can raise them" not in said
 
 
 def test_check_opens_with_its_verdict_and_turns_an_exports_warnings_into_a_note(cli, server, worker, recwarn):
@@ -125,6 +137,8 @@ def test_a_dry_run_says_how_long_it_takes_a_reply_to_be(cli, worker):
     planned = cli("search", letters.write_csv("letters.csv", letters.rows(40)), *worker, "--dry-run")
 
     assert re.search(r"Cost about \$.* if the baseline's replies have 150 tokens", flat(planned.out))
+    usual, short = re.findall(r"about \$([\d.]+) per 1,000 inputs", flat(planned.out))
+    assert float(usual) - float(short) == pytest.approx((150 - 16) * 2 / 1000, abs=0.01)
     assert all(len(line) <= 80 for line in planned.out.splitlines())
 
 
@@ -136,3 +150,4 @@ def test_help_starts_with_a_first_run_and_shows_no_type_for_a_switch(cli):
     for words in ([], ["archive"], ["archive", "list"], ["export"], ["try"]):
         shown += cli(*words, "--help").out
     assert "<bool>" not in shown
+    assert "metasearch export [OPTIONS] [RUN|DESIGN] " in shown

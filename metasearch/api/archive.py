@@ -21,14 +21,17 @@ from metasearch.api.results import (
     RunInfo,
     Tested,
 )
+from metasearch.design import Design
 from metasearch.errors import InputError
 from metasearch.evaluation import pareto
 from metasearch.evaluation.differences import row_differences, source_diff
+from metasearch.evaluation.prompt_change import prompt_change
 from metasearch.explain.designs import designs_of, rows_right
 from metasearch.explain.results import explained_result
 from metasearch.home import Home
 from metasearch.loop.outcome import advised, recommended
-from metasearch.loop.summary import ChangedRow
+from metasearch.loop.summary import ChangedRow, PromptChange
+from metasearch.space.prompt import differ_only_in_prompt
 from metasearch.store import queries
 from metasearch.store.copying import copy_archive
 from metasearch.store.live import spend_of
@@ -157,6 +160,7 @@ class Archive:
             old_run, old = _find(archive, first if second else new.parents[0], run)
             names = designs_of(archive, old_run).name(old), designs_of(archive, found).name(new)
             rows = row_differences(archive, found, str(old.design_id), str(new.design_id))
+        change = prompt_change(old, new, found.task["instructions"]) if old_run.id == found.id else None
         return Difference(
             run=found.id,
             first=str(old.design_id),
@@ -164,6 +168,8 @@ class Archive:
             first_name=names[0],
             second_name=names[1],
             diff=source_diff(old, new),
+            prompt_change=PromptChange(**change) if change else None,
+            only_prompt=bool(change) and differ_only_in_prompt(Design(old.source), Design(new.source)),
             shared_rows=rows.shared,
             fixed=[ChangedRow(**row._mapping) for row in rows.fixed],
             broken=[ChangedRow(**row._mapping) for row in rows.broken],

@@ -324,6 +324,8 @@ class Difference(summary.Record):
     first_name: str = ""
     second_name: str = ""
     diff: str
+    prompt_change: summary.PromptChange | None = None
+    only_prompt: bool = False  # whether nothing else differs
     shared_rows: int
     fixed: list[ChangedRow]
     broken: list[ChangedRow]

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,12 +67,14 @@ def dry_run(settings: Settings, home: Home, observer: Observer) -> dict[str, Any
     observer.started(settings, models, Budget(models.limits, time.monotonic()))
     for note in models.notes:
         observer.notice(note)
+    estimate = partial(plan.estimate, task, rows, models.executor, models.meta, models.judge, models.limits, settings)
     return {
         "status": "dry_run",
         "limits": asdict(models.limits),
         "splits": {name: len(part) for name, part in rows.items()},
         "least_usd": plan.least_usage(task, rows, models.executor, models.embedder, models.judge).usd,
-        "estimate": plan.estimate(task, rows, models.executor, models.meta, models.judge, models.limits, settings),
+        "estimate": estimate(),
+        "estimate_if_short": estimate(plan.SHORTEST_REPLY),
         "calls": 0,
         "spent_usd": 0.0,
     }

@@ -45,9 +45,10 @@ def junit(check: dict[str, Any]) -> str:
 
 def markdown(check: dict[str, Any]) -> str:
     columns, rows = words.table(check)
-    parts = [f"{_MARK}\n## {_as_text(words.headline(check))}", _as_text(words.scope(check)), _table(columns, rows, 2)]
+    parts = [f"{_MARK}\n## {_as_text(words.headline(check))}"]
     if sentences := [*words.findings(check), *words.caveats(check)]:
         parts.append("\n".join(f"- {_as_text(sentence)}" for sentence in sentences))
+    parts += [_as_text(words.scope(check)), _table(columns, rows, 2)]
     for model in (each for each in check["models"] if each["broken"]):
         columns, rows = words.broken_table(model, LISTED_ROWS)
         parts += [f"### {_as_text(words.broken_title(model, LISTED_ROWS))}", _table(columns, rows, len(columns))]

@@ -118,7 +118,7 @@ def diff(
     db: flags.Db = None,
     json: flags.Json = False,
 ) -> None:
-    """Show how two designs' code differs, and the rows that the second fixed and broke."""
+    """Show how two designs' prompts and code differ, and the rows that the second fixed and broke."""
     from metasearch.display import listings
 
     difference = _archive(runs_dir, db).diff(first, second, run).model_dump()

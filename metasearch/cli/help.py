@@ -12,6 +12,10 @@ class Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_types_on_switches(super().get_params(ctx))
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """An argument's name has its own brackets, to which typer would add more."""
+        return ["[OPTIONS]", *(str(each.metavar) for each in self.params if each.param_type_name == "argument")]
+
 
 class Group(TyperGroup):
     def get_params(self, ctx: Any) -> list[Any]:

@@ -26,6 +26,7 @@ class CheckProgress(Observer):
         self._out = console(stderr=True)
         self._status = Status("Starting", console=self._out)
         self._activity = ""
+        self._notices: set[str] = set()
         self._stack = ExitStack()
         self._warnings: list[warnings.WarningMessage] = []
 
@@ -43,7 +44,9 @@ class CheckProgress(Observer):
             self.notice(f"The agent warned {'once' if times == 1 else f'{times:,} times'}: {message}")
 
     def notice(self, message: str) -> None:
-        show_fields(self._out, {"Note": text(message, "yellow")})
+        if message not in self._notices:  # two agents may give rise to the same one
+            show_fields(self._out, {"Note": text(message, "yellow")})
+        self._notices.add(message)
 
     def working(self, activity: str) -> None:
         self._activity = activity
@@ -75,7 +78,7 @@ def _show_scores(out: Console, columns: list[str], rows: list[list[str]]) -> Non
         return _show(out, columns, rows)
     figures = [place for place in range(len(columns)) if place not in differences]
     _show(out, [columns[place] for place in figures], [[row[place] for place in figures] for row in rows])
-    out.print()
+    out.print("\nThe differences in points, with their 95% intervals:")
     named = [0, 1, *differences]
     compared = [[row[place] for place in named] for row in rows if any(row[place] for place in differences)]
     _show(out, [columns[place] for place in named], compared)

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.syntax import Syntax
 
 from metasearch.display.changed_rows import show_changed_rows
+from metasearch.display.prompt_change import show_diff_lines
 from metasearch.display.terminal import (
     new_table,
     one_line,
@@ -55,7 +56,9 @@ def show_runs(out: Console, runs: Sequence[Entry]) -> None:
         started = run["started"][:16].replace("T", " ")
         table.add_row(run["id"], started, text(status, style), spent, f"{run['tokens']:,}")
         task, model, method = (one_line(run[name], 40).plain for name in ("task", "model", "method"))
-        notes.append([f"{task} with {model}" + (f", by {method}" if method else ""), *filter(None, [_verdict(run)])])
+        notes.append(
+            [f"{task} with {model}" + (f", strategy {method}" if method else ""), *filter(None, [_verdict(run)])]
+        )
     show_with_notes(out, table, notes, "task and verdict")
 
 
@@ -107,7 +110,8 @@ def _legend(designs: Sequence[Entry]) -> str:
         sentences.append("The figures of an imported design are its sender's claims.")
     units = {"usd": "in dollars per 1,000 inputs", "tokens": "in tokens for one input"}
     used = [words for unit, words in units.items() if any(entry["cost_unit"] == unit for entry in designs)]
-    return " ".join([*sentences, f"Cost is {', or '.join(used)}. `archive show ID` says why one led or was dropped."])
+    sentences.append(f"Cost is {', or '.join(used)}, on the validation rows.")
+    return " ".join([*sentences, "`archive show ID` says why one led or was dropped."])
 
 
 def _tree(designs: Sequence[Entry]) -> list[tuple[str, Entry]]:
@@ -156,10 +160,19 @@ def show_difference(out: Console, difference: Entry) -> None:
     show_design_name(out, "From", first, difference["first_name"])
     show_design_name(out, "To", second, difference["second_name"])
     out.print()
-    _show_code(out, f"{difference['diff'] or 'Their code is the same.'}\n", "diff")
+    if change := difference["prompt_change"]:
+        out.print("The prompt:", style="bold")
+        show_diff_lines(out, change["diff"].splitlines())
+    if not difference["only_prompt"]:
+        out.print("\nThe code:" if change else "The code:", style="bold")
+        _show_code(out, f"{difference['diff'] or 'Their code is the same.'}\n", "diff")
     shared = count(difference["shared_rows"], "row")
     changes = f"{second} fixed {len(difference['fixed'])} and broke {len(difference['broken'])}"
     out.print(text(f"\nOf the {shared} that both answered in {difference['run']}, {changes}.", "bold"))
+    for split in ("test", "validation", "train"):
+        fixed, broken = (sum(row["split"] == split for row in difference[key]) for key in ("fixed", "broken"))
+        if fixed or broken:
+            out.print(f"Among the {split} rows, it fixed {fixed:,} and broke {broken:,}.")
     if not show_changed_rows(out, difference, SHOWN_ROWS, with_splits=True):
         out.print(f"These are the first {SHOWN_ROWS} of each kind. --json has them all.", style="dim")
 
@@ -219,7 +232,7 @@ def show_recommendation(out: Console, found: Entry, result: Entry, home: Home) -
     elif not best["recommended"]:
         usual = f"Without these limits, the run recommends {result['recommended'][:8]}."
         out.print(text(f"{usual} {advice(result)}", "yellow"))
-    out.print("\nWithin the limits, each of these is cheaper or quicker than those above it:", style="dim")
+    out.print("\nThe choices, each cheaper or quicker than those above it:", style="dim")
     table = new_table("id", ">score", f">{cost_column(priced)}", ">latency", "rows")
     figures = [entry["tested"] or entry for entry in found["pool"]]
     costs = costs_alike([each["cost"] for each in figures], priced)

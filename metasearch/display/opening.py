@@ -24,6 +24,7 @@ def show_settings(out: Console, settings: Settings, models: Models, limits: Limi
         "Model": _model(models.executor) + _for_program(settings),
         "Roles": "\n".join(_role(role, endpoint) for role, endpoint in models.roles.items()),
         "Meta": _meta_model(settings, models),
+        "Embeds": models.embedder and _model(models.embedder),
         "Judge": models.judge and _model(models.judge) + ("" if settings.judge_marks else UNCHECKED),
         "Cluster": settings.cluster != "none" and settings.cluster,
         "Limits": _limits(limits),

@@ -96,7 +96,9 @@ class Progress(Observer):
 
     def steps_found(self, steps: list[dict[str, Any]], rows: int) -> None:
         if self._introduce:
-            show_fields(self._out, {"Steps": f"{len(steps)}, found on {count(rows, 'row')}. Calls are for each input."})
+            show_fields(
+                self._out, {"Steps": f"{len(steps)}, found on {count(rows, 'row')}. Calls are counted per input."}
+            )
             show_steps(self._out, steps)
 
     def samples_sized(self, validation_rows: int, test_rows: int, set_aside: Usage) -> None:
@@ -112,7 +114,7 @@ class Progress(Observer):
         samples = f"up to {validation_rows} validation rows; about {test_rows} test rows"
         if reserved:
             samples += f", with {' and '.join(reserved)} set aside for them"
-        show_fields(self._out, {"Samples": samples, "Revised": self._revision(test_rows)})
+        show_fields(self._out, {"Revised": self._revision(test_rows), "Samples": samples})
 
     def working(self, activity: str) -> None:
         """The loop calls a design by its description, and the status line by its name."""

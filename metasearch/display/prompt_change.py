@@ -1,5 +1,6 @@
 """What the winner changes in the incumbent's prompt, cut to fit a screen."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from rich.console import Console
@@ -20,8 +21,7 @@ def show_prompt_change(out: Console, result: dict[str, Any]) -> None:
     lines = change["diff"].splitlines()
     lost = {"Removed": change["removed"], "Reworded": [each["before"] for each in change["reworded"]]}
     out.print("The winner's changes to the prompt:", style="bold")
-    for line in lines[:SHOWN_LINES]:
-        out.print(text(_shortened(line), _STYLES.get(line[0], "dim")), soft_wrap=True)
+    show_diff_lines(out, map(_shortened, lines[:SHOWN_LINES]))
     out.print(text(f"\n{lost_sentences(change, incumbent_name(result))}", "yellow" if any(lost.values()) else ""))
     for name, sentences in lost.items():
         for sentence in sentences[:SHOWN_SENTENCES]:
@@ -30,6 +30,11 @@ def show_prompt_change(out: Console, result: dict[str, Any]) -> None:
     if too_many or any(len(line) > LONGEST_LINE for line in lines):
         out.print("This is only a part. The run's page in `browse` has it all, and so has --json.", style="dim")
     out.print()
+
+
+def show_diff_lines(out: Console, lines: Iterable[str]) -> None:
+    for line in lines:
+        out.print(text(line, _STYLES.get(line[:1], "dim")), soft_wrap=True)
 
 
 def _shortened(line: str) -> str:

@@ -29,6 +29,7 @@ from metasearch.wording import (
     class_caveats,
     command,
     cost_column,
+    cost_in_use,
     costs_alike,
     count,
     design_name,
@@ -46,7 +47,6 @@ from metasearch.wording import (
     percent,
     score_table,
     sensitivity,
-    signed,
 )
 
 SHOWN_MISSES = 5
@@ -54,8 +54,8 @@ SHOWN_FRONT = 8
 SHOWN_CHANGES = 3  # of the rows that were fixed, and of those that were broken
 NAME_CHARACTERS = 50  # of a class or a field
 _ABOUT_THE_PLAN = (
-    "These are rough estimates, and --time may allow less. A search measures the real replies first: "
-    "shorter ones buy more designs and more test rows. Nothing was called or stored."
+    "These are rough estimates, and --time may allow less. A search sizes itself by the real replies. "
+    "Nothing was called or stored."
 )
 _HEADLINE_STYLES = {"better": "bold green", "cheaper": "bold green", "worse": "bold red"}
 
@@ -76,7 +76,6 @@ def show_search(out: Console, result: dict[str, Any], home: Home) -> None:
     fields = {
         "Run": f"{result['run']}: {work}, {dollars(result['spent_usd'])}, {duration(result['seconds'])}",
         payback_label(result): payback(result),
-        "Forecast": _forecast(result["value_model"]),
         "Patch": result.get("patch"),
         "Module": _module(result),
     }
@@ -128,13 +127,6 @@ def _next_steps(result: dict[str, Any]) -> list[str]:
     if result["winner"]["id"] != result["incumbent"]:
         steps.append(f"archive diff {result['incumbent'][:8]} {result['winner']['id'][:8]} --run {run}")
     return [*filter(None, steps), "browse"]
-
-
-def _forecast(forecast: dict[str, Any]) -> str:
-    if forecast["spearman"] is None:
-        return ""
-    predicted = f"the search predicted {count(forecast['predictions'], 'score')} before their races"
-    return f"{predicted}, with a rank correlation of {signed(forecast['spearman'], 2)} (+1 is perfect)"
 
 
 def _module(result: dict[str, Any]) -> str:
@@ -199,10 +191,19 @@ def show_plan(out: Console, plan: dict[str, Any]) -> None:
         "Test": sensitivity(guess),
         "Buys": f"about {count(guess['designs'], 'design')}{spend}" if guess["designs"] else "as much as time allows",
         "Time": _planned_time(guess),
+        "If short": _if_short(plan["estimate_if_short"]),
         "Least": plan["least_usd"] and f"{dollars(plan['least_usd'])}, for one race and a small test",
     }
     show_fields(out, fields)
     out.print(f"\n{_ABOUT_THE_PLAN}")
+
+
+def _if_short(guess: dict[str, Any]) -> str:
+    """A label is far shorter than the usual reply, and only a call can tell which the model will give."""
+    cost = cost_in_use(guess["usd_per_input"] or guess["tokens_per_input"], priced=bool(guess["usd_per_input"]))
+    bought = [count(guess["designs"], "design")] if guess["designs"] else []
+    bought.append(count(guess["test_rows"], "test row"))
+    return f"with replies of a few words, about {cost}, which buys about {' and '.join(bought)}"
 
 
 def _planned_time(guess: dict[str, Any]) -> str:

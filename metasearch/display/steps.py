@@ -29,7 +29,7 @@ def show_steps(out: Console, steps: Sequence[dict[str, Any]]) -> None:
 def show_inspected_program(out: Console, found: dict[str, Any]) -> None:
     """The same, and then each step's whole texts."""
     ran = f"{found['program']} was run on {count(found['rows_run'], 'row')}, for {dollars(found['spent_usd'])}."
-    out.print(text(f"\n{ran} Calls are for each input. A slot such as ⟦input⟧ is text that it fills in.\n", "bold"))
+    out.print(text(f"\n{ran} Calls are counted per input. A slot such as ⟦input⟧ is text that it fills in.\n", "bold"))
     show_steps(out, found["steps"])
     for step in found["steps"]:
         out.print(text(step["name"], "bold cyan"))

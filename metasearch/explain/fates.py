@@ -4,6 +4,7 @@ A race stores its outcome and not its reasoning. So a reason is the evidence tha
 designs share, their costs, and the run's ceilings.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +14,6 @@ from metasearch.evaluation import confirmation, goal
 from metasearch.evaluation.pareto import Ceilings
 from metasearch.explain.names import NOT_IN_THE_SEARCH
 from metasearch.store import Run, Trial
-from metasearch.store.tables import DECLINED, LIMIT
 from metasearch.wording import amount_of_points, baseline_name, count, dollars_alike, percent, tolerance_in_words
 from metasearch.wording.units import is_over_set
 
@@ -22,6 +22,7 @@ STARTING_POINT = "it is the starting point"
 
 RowScores = Mapping[int, float]  # on validation rows, by position. It is empty if they are not known.
 
+_LONG_ID = re.compile(r"(?<=design )([0-9a-f]{8})[0-9a-f]{4}\b")
 _TITLES = {"led": "Led for a time", "over": "Over a ceiling", "cut": "Cut short"}
 
 
@@ -81,9 +82,9 @@ class Fates:
         if trial.operator in NOT_IN_THE_SEARCH:
             return Fate("scored", "it was in no race")
         if trial.status == "rejected":
-            notes = getattr(trial, "notes", ())  # a list's rows have none
-            is_sound = DECLINED in notes or LIMIT in notes
-            return Fate("skipped" if is_sound else "invalid", trial.rationale or "it gave no design that could race")
+            is_skipped = getattr(trial, "is_skipped", False)  # a list's rows cannot tell
+            reason = _LONG_ID.sub(r"\1", trial.rationale) or "it gave no design that could race"
+            return Fate("skipped" if is_skipped else "invalid", reason)
         if trial.status == "racing" and not self._is_held:
             return Fate("interrupted", f"its race stopped after {count(trial.rows, 'row')}")
         if trial.status == "racing":

@@ -61,6 +61,7 @@ PHRASES = {
         "two_hops": "retrieves {k} passages, then searches again",
     },
 }
+_SETTINGS = {"by=both": "by words and meaning", "by=meaning": "by meaning", "by=words": "by words"}
 
 
 def module_in_words(slot: str, factors: Mapping[str, str], description: str) -> str:
@@ -77,4 +78,4 @@ def module_in_words(slot: str, factors: Mapping[str, str], description: str) -> 
     listed = re.search(rf"\b{re.escape(name)}(?: {slot})?\((.*?)\)", description)
     changed = [each for each in listed[1].split(", ") if each.partition("=")[0] not in named] if listed else []
     phrase = re.sub(r"\b1 ((?:\w+ )?(?:example|passage|tool))s", r"1 \1", phrase)
-    return f"{phrase} ({', '.join(changed)})" if changed else phrase
+    return f"{phrase} ({', '.join(_SETTINGS.get(each, each) for each in changed)})" if changed else phrase

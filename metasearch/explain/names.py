@@ -112,7 +112,7 @@ class Names:
         if _edits_text(parent.trial, trial):
             own.append(self._text_edit(parent, trial))
         elif parent.text_edits:
-            inherited.append(f"keeps {count(parent.text_edits, 'edit')} of the prompt")
+            inherited.append(f"keeps {count(parent.text_edits, 'earlier prompt edit')}")
         if trial.factors == before or not (own or inherited):
             own = [self._with_gist("changes the code", trial)]
         return list(dict.fromkeys([*own, *inherited]))

@@ -1,11 +1,14 @@
 """A search's result, with what is worked out when it is read: names, changed rows, and the judge's agreement."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from metasearch.explain.designs import designs_of, rows_right
 from metasearch.loop.outcome import full_result
 from metasearch.store import Run, Store, queries
+from metasearch.strategies.authors import FORMS
 
+_WRITING_OPERATORS = (*FORMS, "guidance")
 _ROW_FIELDS = ("split", "position", "input", "target", "first_answer", "second_answer")
 _AGREEMENT_FIELDS = ("rows", "agreed", "low", "high", "kappa")
 
@@ -14,7 +17,8 @@ def explained_result(archive: Store, run: Run, quotes: bool = True) -> dict[str,
     """As its JSON has it. Without `quotes`, no name holds words of a prompt."""
     result = full_result(archive, run)
     designs = designs_of(archive, run, quotes)
-    trials = {trial.design_id: trial for trial in reversed(queries.steps(archive, run.id))}
+    steps = queries.steps(archive, run.id)
+    trials = {trial.design_id: trial for trial in reversed(steps)}
 
     def named(entry: dict[str, Any]) -> dict[str, Any]:
         trial = trials.get(entry["id"])
@@ -25,7 +29,17 @@ def explained_result(archive: Store, run: Run, quotes: bool = True) -> dict[str,
         "front": list(map(named, result.get("front", ()))),
         "changed_rows": _changed_rows(archive, run, result),
         "judge_agreement": judge_agreement(run),
+        "failed_proposals": _failed_proposals(archive, run, steps),
     }
+
+
+def _failed_proposals(archive: Store, run: Run, steps: Sequence[Any]) -> int:
+    """How many replies of the meta-model gave no design, or zero if any of them was scored."""
+    written = [step for step in steps if step.operator in _WRITING_OPERATORS]
+    if not written or any(step.rows for step in written):
+        return 0
+    rejected = [trial for trial in archive.trials(run.id) if trial.status == "rejected" and not trial.is_skipped]
+    return sum(trial.operator in _WRITING_OPERATORS for trial in rejected)
 
 
 def judge_agreement(run: Run) -> dict[str, Any] | None:

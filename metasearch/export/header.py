@@ -26,7 +26,7 @@ def header(
     run: Run, trial: Trial, agent: StandaloneAgent, imported: str | None, rows_held: int, rows_file: Path | None = None
 ) -> str:
     tested = run.test_figures(trial.design_id)
-    origin = f"made from {' and '.join(trial.parents)}" if trial.parents else "made from no other design"
+    origin = f"made from {' and '.join(trial.parents)}" if trial.parents else "not derived from another design"
     if tested is None:
         score = "It was not scored on the test rows."
         if trial.rows:

@@ -94,18 +94,19 @@ def estimate(
     judge: Endpoint | None,
     limits: Limits,
     settings: Settings,
+    reply: int = USUAL_REPLY,
 ) -> dict[str, Any]:
     """Speed is only assumed, so a limit of time bounds nothing but the seconds.
 
-    An environment is taken to use all of its steps.
+    `reply` is the length of the executor's replies, in tokens. An environment is taken to use all of its steps.
     """
     total = Usage(math.inf if limits.usd is None else limits.usd, limits.tokens or math.inf, math.inf)
     for_cost = settings.goal == "cost"
     steps = task.max_steps or 1
-    reply_tokens = _with_thinking(executor, USUAL_REPLY)
+    reply_tokens = _with_thinking(executor, reply)
     inference = _call(task, rows["validation"], executor, reply_tokens) * steps
     inference += executor.usage(TokenCounts(STEP_TOKENS * steps * (steps - 1) // 2, 0))
-    episode = inference + _judging(task, rows["validation"], judge, USUAL_REPLY)
+    episode = inference + _judging(task, rows["validation"], judge, reply)
     challenger_episode = episode * (sizing.CHEAPER_RIVAL if for_cost else CHALLENGER_COST)
     validation_rows = sizing.validation_rows(total, episode, len(rows["validation"]), for_cost)
     test_row = episode + challenger_episode

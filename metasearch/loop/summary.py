@@ -203,6 +203,7 @@ class Advice(Record):
     prompt_change: PromptChange | None
     changed_rows: ChangedRows | None = None
     judge_agreement: JudgeAgreement | None = None
+    failed_proposals: int = 0  # of the meta-model, if none of its proposals could be scored
 
 
 class Summary(Record):

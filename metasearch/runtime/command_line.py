@@ -38,6 +38,8 @@ def command_line(
             options["environment"] = run_file(path).environment(task if is_row else {inputs[0]: text})
         answer = ask(task, **options)
         print(answer.text)
+        if not answer.text:
+            print("No answer could be read in the model's reply.", file=sys.stderr)
         if names_model and answer.model:
             print(f"Answered by {answer.model}.", file=sys.stderr)
     except Exception as error:

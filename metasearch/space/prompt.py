@@ -28,6 +28,10 @@ def with_prompt(design: Design, prompt: str, instructions: str) -> Design:
     return assigned(design, REWRITTEN_PROMPT, "" if text == instructions else text)
 
 
+def differ_only_in_prompt(first: Design, second: Design) -> bool:
+    return assigned(first, REWRITTEN_PROMPT, "").id == assigned(second, REWRITTEN_PROMPT, "").id
+
+
 def reads_prompt(design: Design) -> bool:
     """Whether a rewritten prompt could change what the design sends."""
     return ".instructions" in design.source

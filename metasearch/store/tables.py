@@ -163,6 +163,11 @@ class Trial(SQLModel, table=True):
         """Whether its strategy tried a sound idea on a few rows, and turned it down."""
         return DECLINED in self.notes
 
+    @property
+    def is_skipped(self) -> bool:
+        """Whether it was rejected through no fault of its author."""
+        return self.declined or LIMIT in self.notes
+
 
 def leader(trials: Sequence[Trial]) -> Trial:
     """The last of a run's trials to take the lead, or its baseline."""

@@ -80,9 +80,9 @@ class ModelChoice:
         for screened in takewhile(lambda each: self._merit(each) > self._to_beat, plans):
             if self._is_new(screened):
                 return self._proposal(screened, extent)
-        none = "no other plan" if self.is_surveyed else "no plan"
-        source = f"{len(plans):,} plans were worked out from the models' replies to {extent.rows:,} rows"
-        return self._declined(f"{source}, and {none} should take the lead", extent)
+        none = "no untried" if self.is_surveyed else "no"
+        source = f"going by the models' replies to {extent.rows:,} rows"
+        return self._declined(f"{source}, {none} model or mix of models should take the lead", extent)
 
     def singles(self) -> list[tuple[Screened, Proposal]]:
         """The untried designs with one model each, from a survey that has been made."""

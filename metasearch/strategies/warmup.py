@@ -12,6 +12,7 @@ from metasearch.strategies.history import SURVEY, History, Proposal
 from metasearch.strategies.value_model import ValueModel
 
 MAX_WARMUP_SHARE = 1 / 3
+MAX_RETRIEVAL_SHARE = 2 / 3  # no other module can make up for a passage that is missed
 BATCH = 4  # half of its picks seek good designs, and half bad ones
 KAPPA = 2.0  # standard deviations in a confidence bound
 CANDIDATES = 300
@@ -22,18 +23,19 @@ def warm_up(space: Space, history: History, rng: Random, designs: int) -> Propos
     """The next of up to `designs` warm-up designs, or None once warm-up is over."""
     proposed = [trial for trial in history.trials[1:] if trial.operator not in ("start", "archive", "models")]
     search_has_begun = any(trial.operator != "warmup" for trial in proposed)
-    if history.used > MAX_WARMUP_SHARE or len(proposed) >= designs or search_has_begun:
+    if history.used > MAX_RETRIEVAL_SHARE or len(proposed) >= designs or search_has_begun:
         return None
     base = history.base(space)
     parents = (str(base.design_id),)
-    is_surveyed = history.noted(SURVEY) is not None
-    for model, design in () if is_surveyed else _single_model_designs(space, base, history.roles):
+    has_room = history.used <= MAX_WARMUP_SHARE
+    tries_models = has_room and history.noted(SURVEY) is None
+    for model, design in _single_model_designs(space, base, history.roles) if tries_models else ():
         if design.id not in history.seen:
             return Proposal(design, "warmup", parents, f"the {model} model alone")
     for rationale, design in retrieval_designs(space, base):
         if design.id not in history.seen:
             return Proposal(design, "warmup", parents, rationale)
-    choices = _untried_choices(space, history, rng)
+    choices = _untried_choices(space, history, rng) if has_room else []
     if not choices:
         return None
     choice, rationale = _covering(space, history.trials, choices) or _balanced(space, history, choices[:CANDIDATES])
@@ -62,7 +64,7 @@ def _single_model_designs(space: Space, base: Trial, roles: Sequence[str]) -> It
 
 
 def retrieval_designs(space: Space, base: Trial) -> list[tuple[str, Design]]:
-    """Each other way to find passages, the cheapest first. No other module can make up for a passage that is missed."""
+    """Each other way to find passages, the cheapest first."""
     if base.factors.get(RETRIEVAL) not in space.modules.get(RETRIEVAL, ()):
         return []
     found = []

@@ -67,10 +67,10 @@ def caveats(check: Figures) -> list[str]:
     sentences = []
     rows = check["rows"]
     seen = 0 if check["status"] == "stopped" else check["seen_rows"]
-    who = "One of the agents" if check["models"][0]["against"] else "The agent"
-    held = f"{who} holds, or was chosen on, {seen:,} of the {count(rows, 'row')}."
+    who = "one or both of the agents" if check["models"][0]["against"] else "the agent"
+    held = f'Of the {count(rows, "row")}, {seen:,} are "seen": they went into making {who}.'
     if seen and check["judged_rows"] < rows:
-        sentences.append(f"{held} They are counted apart, and the verdict rests on the other {rows - seen:,}.")
+        sentences.append(f"{held} They are scored separately, and the verdict rests on the other {rows - seen:,}.")
     elif seen:
         others = "Too few others are left" if seen < rows else "No others are left"
         sentences.append(f"{held} {others}, so the verdict rests on all, and may flatter it. Check it on new rows.")
@@ -100,13 +100,15 @@ def table(check: Figures) -> Table:
             if agent["seen_score"] is not None and check["seen_rows"] < check["rows"]:
                 figures = [f"{agent['seen_rows']:,} seen", percent(agent["seen_score"], 1)]
                 rows.append(["", "", *figures, *[""] * len(gains), "", ""])
-    return ["model", "agent", ">rows", ">score", *differences, ">$/1,000", ">median"], rows
+    return ["model", "agent", ">rows", ">score", *differences, ">$/1,000", ">median time"], rows
 
 
 def broken_title(model: Figures, most: int) -> str:
     agent = model["agent"]
     rows = count(len(model["broken"]), "row")
     what = f"did worse than {model['against']['name']} on {rows}" if model["against"] else f"missed {rows}"
+    if seen := sum(row["seen"] for row in model["broken"]):
+        what += f", counting {seen:,} that {'was' if seen == 1 else 'were'} seen"
     shown = f" (the first {most} are shown)" if len(model["broken"]) > most else ""
     return f"On {agent['model']}, {agent['name']} {what}{shown}"
 
@@ -120,7 +122,7 @@ def broken_table(model: Figures, most: int) -> Table:
         "answer": [row["answer"] or "(none)" for row in broken],
         "other's answer": [row["against_answer"] or "" for row in broken],
         "why": [row["error"] or row["feedback"] for row in broken],
-        "seen": ["seen" if row["seen"] else "" for row in broken],
+        "seen": ["yes" if row["seen"] else "" for row in broken],
     }
     filled = {name: cells for name, cells in columns.items() if any(cells)}
     return list(filled), [list(row) for row in zip(*filled.values(), strict=True)]

@@ -19,11 +19,11 @@ def payback(result: dict[str, Any]) -> str:
         return ""
     name = incumbent_name(result)
     uses = result["break_even"]
-    repaid = f"which makes up for this search after {count(uses or 0, 'input')}"
     if not result["payback"]:
         if is_over_set(result.get("metric")):
             return ""
         relation = "fewer" if uses else "no fewer"
+        repaid = f"which makes up for this search after {count(uses or 0, 'input')}"
         return f"a right answer takes {relation} tokens than with {name}" + (f", {repaid}" if uses else "")
     saved = result["payback"]["usd_per_1000_inputs"]
     if inputs := result["payback"]["inputs"]:
@@ -31,12 +31,12 @@ def payback(result: dict[str, Any]) -> str:
     extra = f"it costs {dollars(-saved)} more for each 1,000 inputs than {name}"
     if round(saved, 4) == 0:
         extra = f"it costs the same as {name}"
-    return f"{extra}, but less for each right answer, {repaid}" if uses else extra
+    return f"{extra}, but less for each right answer" if uses else extra
 
 
 def payback_label(result: dict[str, Any]) -> str:
     """What `payback` is headed with. A winner that never pays for its run only has a cost."""
-    pays_back = result.get("break_even") or (result.get("payback") or {}).get("inputs")
+    pays_back = result["payback"]["inputs"] if result.get("payback") else result.get("break_even")
     return "Payback" if pays_back else "Cost"
 
 
@@ -89,7 +89,10 @@ def judge_agreement(agreement: dict[str, Any] | None) -> str:
 def caveats(result: dict[str, Any]) -> list[str]:
     found = missing_proof(result) + class_caveats(result)
     if result["no_model"] and result["no_model"]["test_score"] >= result["winner"]["test_score"]:
-        found.append(f"With no model, the {result['no_model']['description']} did at least as well as the winner.")
+        rule = f"A rule that calls no model ({result['no_model']['description']})"
+        found.append(
+            f"{rule} did at least as well as {_role_of_winner(result)}. Are the rows as varied as real inputs?"
+        )
     if result.get("goal") != "cost" and incumbent_figures(result)["test_score"] == 1:
         perfect = f"{incumbent_name(result).capitalize()} scored 100% on the test rows, so no gain could show."
         found.append(f"{perfect} Add rows that it gets wrong, or look for a saving with --goal cost.")
@@ -106,13 +109,12 @@ def caveats(result: dict[str, Any]) -> list[str]:
     by_design = {tested["id"]: (role, tested) for role, tested in roles.items() if tested}
     for role, tested in by_design.values():
         found += _lost_rows(role, tested, result["test_rows"])
-    was_cut_short = result.get("goal") != "cost" or reached_a_limit(result)
-    if result["outcome"] not in ("better", "cheaper") and result["designs"] < FEW_DESIGNS and was_cut_short:
-        found.append(f"The limits allowed only {count(result['designs'], 'design')}. `resume` can raise them.")
+    found += _why_it_found_little(result)
     if rows := result["winner"].get("copied_rows"):
         found.append(f"The winner's code holds {count(rows, 'training row')}. Read it before use.")
     if result["test_openings"] > 1:
-        found.append(f"This verdict is reused: the run has opened its test rows {result['test_openings']} times.")
+        opened = f"The run has opened its test rows {result['test_openings']} times"
+        found.append(f"{opened}, and each look gives luck another chance. Confirm this verdict on new rows.")
     if runs := result["other_runs_on_test"]:
         found.append(f"{count(runs, 'other run')} opened these test rows too. The best of several runs is partly luck.")
     if result["estimated_usd"]:
@@ -123,6 +125,19 @@ def caveats(result: dict[str, Any]) -> list[str]:
         found.append(
             f"{dollars(result['cached_usd'])} of the spend was not paid: `compare` charged cached calls as new."
         )
+    return found
+
+
+def _why_it_found_little(result: dict[str, Any]) -> list[str]:
+    found = []
+    if failed := result.get("failed_proposals"):
+        tries = f"The meta-model was asked {'once' if failed == 1 else f'{failed:,} times'}"
+        found.append(f"{tries}, and wrote nothing that could be scored. Try another --meta-model.")
+    is_short = result["designs"] < FEW_DESIGNS
+    is_unchanged = result["winner"]["id"] == result["incumbent"]
+    if reached_a_limit(result) and result["outcome"] not in ("better", "cheaper") and (is_short or is_unchanged):
+        designs = f"{'only ' if is_short else ''}{count(result['designs'], 'design')}"
+        found.append(f"The limits allowed {designs}. `resume` can raise them.")
     return found
 
 

@@ -9,7 +9,7 @@ COST_OUTCOME_NAMES = {"cheaper": "Cheaper", "better": "Better", "worse": "Worse"
 
 
 def reached_a_limit(result: dict[str, Any]) -> bool:
-    return result["stop_cause"] in [limit.value for limit in Limit]
+    return result.get("stop_cause") in [limit.value for limit in Limit]
 
 
 def cost_headline(result: dict[str, Any], incumbent: str) -> str:
@@ -60,7 +60,8 @@ def missing_proof(result: dict[str, Any]) -> list[str]:
     tolerance = tolerance_in_words(result["tolerance"])
     shown = f"These rows show only that it loses no more than {-100 * gain['low']:.1f} points."
     if rows := result["rows_needed"]:
-        return [f"{shown} To narrow that to {tolerance} would take about {count(rows, 'test row')} with like results."]
+        needed = f"about {count(rows, 'test row')} would narrow that to {tolerance}"
+        return [f"{shown} If the two designs go on differing as seldom as they did here, {needed}."]
     return [f"{shown} No number of rows would narrow that to {tolerance}, unless it does better on them."]
 
 
@@ -73,6 +74,7 @@ def cost_sensitivity(estimate: dict[str, Any]) -> str:
     tolerance = tolerance_in_words(estimate["tolerance"])
     if not estimate["rows_for_tolerance"]:
         return f"{said} Only a better design can be shown to be within {tolerance}."
-    said += f" Ruling out {tolerance} would take about {count(estimate['rows_for_tolerance'], 'test row')}"
+    needed = f"ruling out {tolerance} would take about {count(estimate['rows_for_tolerance'], 'test row')}"
+    said += f" If two designs differ on one row in twenty, {needed}"
     is_out_of_reach = estimate["rows_for_tolerance"] > estimate["max_test_rows"]
     return said + (f", and a search uses at most {estimate['max_test_rows']:,}." if is_out_of_reach else ".")

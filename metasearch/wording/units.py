@@ -1,8 +1,10 @@
 """Figures and commands, as they are written for a reader."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from metasearch.home import Home
@@ -62,7 +64,7 @@ def cost_in_use(each: float, priced: bool) -> str:
 
 def command(words: str, home: Home) -> str:
     """A command for the user to type next. It names the archive in full, so it works from any folder."""
-    return f"metasearch {words}{replace(home, folder=home.folder.absolute()).flags}"
+    return f"metasearch {words}{replace(home, folder=Path(os.path.abspath(home.folder))).flags}"
 
 
 def dollars(amount: float) -> str:
