@@ -18,7 +18,7 @@ from tests.loopback import text_of
 README = ROOT / "README.md"
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [README, *MANUAL, ROOT / "archive" / "README.md"]
-WITHOUT_EXAMPLES = {"reference.md", "results.md", "scale.md"}  # they open with a table or a section
+WITHOUT_EXAMPLES = {"reference.md", "results.md"}  # they open with a table or a section
 WORDS_BEFORE_EXAMPLE = 60
 EXPORT_FLAGS = {"--environment"}  # only an exported module takes these
 FENCED = re.compile(r"^```.*?^```", re.S | re.M)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metasearch.space import SLOTS
+from metasearch.space.space import NEW_CODE
 from metasearch.store import Trial
 
 ROW_VARIANCE = 0.25  # the most that a score from 0 to 1 can have
@@ -26,7 +27,7 @@ class Effect(NamedTuple):
     @property
     def is_written(self) -> bool:
         """Whether a model or the user wrote it, so that `module` is only a hash."""
-        return self.module.startswith("new-") or (self.slot == "guidance" and bool(self.module))
+        return self.module.startswith(NEW_CODE) or (self.slot == "guidance" and bool(self.module))
 
 
 def module_effects(trials: Sequence[Trial]) -> list[Effect]:

@@ -10,7 +10,7 @@ from metasearch.evaluation.prompt_change import sentences
 from metasearch.explain.modules import PHRASES, module_in_words
 from metasearch.explain.texts import excerpt, text_edit
 from metasearch.space.program_space import AROUND
-from metasearch.space.space import MODELS, NONE
+from metasearch.space.space import MODELS, NEW_CODE, NONE
 from metasearch.store import Trial
 from metasearch.wording import count
 
@@ -21,7 +21,6 @@ GIST_CHARACTERS = 56
 
 _TEXT_FACTORS = ("prompt", "guidance", "tuning")
 _STEP_MODEL = ".choice"
-_NEW_CODE = "new-"
 _BASELINES = {
     "your prompt": "your prompt, unchanged",
     "your program": "your program, unchanged",
@@ -137,7 +136,7 @@ class Names:
         module = trial.factors[slot]
         if module == NONE:
             return f"goes without {slot}"
-        if module.startswith(_NEW_CODE):
+        if module.startswith(NEW_CODE):
             author = self._new_code.setdefault(module, trial.design_id)
             return (
                 self._with_gist("new code", trial)
@@ -200,7 +199,7 @@ def _own_knob_changes(before: dict[str, str], after: dict[str, str]) -> list[str
     return [
         f"sets {knob} to {after[f'{function}.{knob}']}"
         for function, _, knob in changed
-        if knob and after.get(function, _NEW_CODE).startswith(_NEW_CODE) and f"{function}.{knob}" != AROUND
+        if knob and after.get(function, NEW_CODE).startswith(NEW_CODE) and f"{function}.{knob}" != AROUND
     ]
 
 

@@ -13,6 +13,7 @@ from metasearch.runtime.recall import Example, Memory
 from metasearch.space import SLOTS, Space
 from metasearch.space.frames import reframed
 from metasearch.space.prompt import missing_passages, prompt_of
+from metasearch.space.space import NEW_CODE
 from metasearch.store import Run, Store, Trial, leader
 from metasearch.strategies.copying import copied_rows
 from metasearch.strategies.transfer import Earlier, Effects, as_rows, priors
@@ -96,7 +97,7 @@ def _winners(leaders: Sequence[tuple[Run, Trial]], task: Task, space: Space) -> 
         except DesignError:
             continue
         factors = space.factors(design)
-        allowed = all(factors[slot] in space.modules[slot] or factors[slot].startswith("new-") for slot in SLOTS)
+        allowed = all(factors[slot] in space.modules[slot] or factors[slot].startswith(NEW_CODE) for slot in SLOTS)
         is_new = trial.step and design.id != space.baseline.id
         if is_new and allowed and not trial.copied_rows and not copied_rows(design, rows):
             found.setdefault(design.id, (run.id, design.source))

@@ -19,6 +19,7 @@ from metasearch.space.shipped_code import code_of
 SLOTS = ("workflow", "planning", "memory", "tools")
 RETRIEVAL = "retrieval"  # a further slot, which only a task with documents has
 NONE = "none"
+NEW_CODE = "new-"  # starts the name of a part that is none of the modules
 GUIDANCE = "GUIDANCE"
 LEARNT = "LEARNT"
 MODELS = "models"  # the factor of a design that has a model plan
@@ -160,7 +161,7 @@ class Space:
         factors = {}
         for slot in self.slots:
             fingerprint = self._fingerprint(design.source, slot)
-            factors[slot] = self._names.get(fingerprint, f"new-{fingerprint[:4]}") if fingerprint else NONE
+            factors[slot] = self._names.get(fingerprint, NEW_CODE + fingerprint[:4]) if fingerprint else NONE
         factors |= {knob.name: repr(knob.value) for knob in knobs(design.source)}
         if prompt := constant(design.source, REWRITTEN_PROMPT, ""):
             factors["prompt"] = digest([ast.Constant(str(prompt))])[:6]

@@ -11,6 +11,7 @@ from metasearch.space.program_design import is_program
 from metasearch.space.program_parts import ProgramPart, texts_of
 from metasearch.space.prompt import all_prompts, prompt_of, with_tags
 from metasearch.space.sentences import changes
+from metasearch.space.space import NEW_CODE
 from metasearch.store import Episode, Trial
 from metasearch.strategies import program_briefs, prompts
 from metasearch.strategies.failures import Findings
@@ -80,7 +81,7 @@ def brief(
     design = Design(parent.source)
     prompt = with_tags(prompt_of(design, task.instructions), task.kept)
     agent = prompts.record(parent)
-    has_own_parts = "guidance" in parent.factors or any(name.startswith("new-") for name in parent.factors.values())
+    has_own_parts = "guidance" in parent.factors or any(name.startswith(NEW_CODE) for name in parent.factors.values())
     if form == "code" or has_own_parts:
         source = program_briefs.without_found_parts(design) if is_program(design) else parent.source
         agent += f"\n\n{fenced(source, 'python')}"

@@ -15,7 +15,7 @@ from metasearch.design import Design
 from metasearch.design.source import parse
 from metasearch.space import RETRIEVAL, SLOTS, Factors
 from metasearch.space.prompt import all_prompts
-from metasearch.space.space import MODELS, guidance
+from metasearch.space.space import MODELS, NEW_CODE, guidance
 
 TEXT_CHARACTERS = 4000  # only the end of a longer prompt is read
 _AMOUNTS = {str(count): 1.5 * math.log2(1 + count) for count in range(21)}
@@ -45,7 +45,7 @@ FEATURE_GROUPS = {
 
 def features(factors: Factors, source: str) -> Features:
     """Known modules are told apart by name. Code and prompts are read only where a model or a user wrote them."""
-    invented = any(factors[slot].startswith("new-") for slot in (*SLOTS, RETRIEVAL) if slot in factors)
+    invented = any(factors[slot].startswith(NEW_CODE) for slot in (*SLOTS, RETRIEVAL) if slot in factors)
     has_own_text = invented or "guidance" in factors or "prompt" in factors
     return _features(tuple(sorted(factors.items())), source if has_own_text else "", invented)
 

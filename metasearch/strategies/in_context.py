@@ -8,6 +8,7 @@ from metasearch.design import Design
 from metasearch.errors import LimitReached
 from metasearch.models.retries import RequestRefused
 from metasearch.space import Space
+from metasearch.space.space import NEW_CODE
 from metasearch.strategies import prompts
 from metasearch.strategies.history import History
 from metasearch.strategies.meta_agent import MetaAgent
@@ -51,7 +52,7 @@ class InContextModel(ValueModel):
         for number, design in enumerate(designs, 1):
             factors = self._space.factors(design)
             name = self._space.describe(factors)
-            is_written = "new-" in name or any(text in factors for text in ("prompt", "guidance", "tuning"))
+            is_written = NEW_CODE in name or any(text in factors for text in ("prompt", "guidance", "tuning"))
             code = f"\n```python\n{design.source}```" if is_written or self._shows_all_code else ""
             texts[f"Candidate {number}"] = name + code
         messages = [{"role": "user", "content": prompts.sections(texts | {"Your turn": REQUEST})}]
