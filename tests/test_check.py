@@ -10,12 +10,13 @@ import signal
 from pathlib import Path
 from xml.etree import ElementTree
 
-import litellm
 import pytest
 
 import metasearch
 from benchmarks import check_power
 from metasearch.models.embedded import EmbeddedServer
+from metasearch.runtime.litellm_setup import load_litellm
+from metasearch.wording.check import broken_title
 from tests import letters
 from tests.conftest import ROOT
 from tests.loopback import Answer, Failure, text_of
@@ -104,6 +105,7 @@ def check(cli, server, rows):
 
 @pytest.mark.end_to_end
 def test_an_old_export_sends_its_own_requests_afresh_and_nothing_is_stored(check, server, rows):
+    litellm = load_litellm()
     completion = litellm.completion
     result = check(old_export(), "--against", "agent.py", "--fail-under", 1).json
     checked, bill = list(server.requests), server.bill
@@ -293,7 +295,10 @@ def test_quoted_rows_are_counted_apart_unless_too_few_others_are_left(check, ser
     finished = check(save_request("agent.json", turns=turns(8)), "--fail-under", 0.3, status=1)
     agent = finished.json["models"][0]["agent"]
     assert (agent["score"], agent["rows"], agent["seen_score"]) == (0, 12, 1) and "8 seen" in finished.err
-    assert 'Of the 20 rows, 8 are "seen": they went into making the agent.' in finished.err
+    assert 'Of the 20 rows, 8 are "seen": they may have gone into making the agent.' in finished.err
+
+    some_seen = finished.json["models"][0] | {"broken": [{"seen": False}, {"seen": True}, {"seen": True}]}
+    assert broken_title(some_seen, 10).endswith("missed 3 rows, counting 2 that were seen")
 
     finished = check(save_request("agent.json", turns=turns(15)), "--fail-under", 0.3)
     assert finished.json["models"][0]["agent"]["score"] == 0.75 and "Too few others are left" in finished.err
@@ -313,6 +318,7 @@ def test_reports_keep_any_text_as_text(server):
     summary = Path("out/s.md").read_text()
     cell = "`` a \\| b `c` <img src=x> [d](e) @f ]]> \ufffd\ufffd[31m \ufffd # g"
     assert summary.count(cell) == 6 and "- On worker, \\<b\\>\\|.json scores 0.0%" in summary
+    assert summary.index("scores 0.0%") < summary.index("| model |")
 
 
 def test_the_decision_seldom_fails_an_unchanged_agent_and_catches_ten_points():

@@ -90,6 +90,21 @@ def test_a_name_gives_the_designs_own_change_and_then_what_it_inherits():
     assert tree.name(0) == "your prompt, unchanged"
 
 
+@pytest.mark.parametrize(
+    ("parent", "child", "name"),
+    [
+        ("Route each ticket.", "Route each ticket. Lawyers go to legal.", 'adds "Lawyers go to legal"'),
+        (f"{PROMPT} {RULE} Be kind.", f"{PROMPT} {RULE}", 'removes "Be kind"'),
+        (f"{PROMPT} {RULE}", f"{PROMPT} {RULE}".replace(" Be brief.", ""), 'removes "Be brief"'),
+    ],
+)
+def test_an_earlier_edit_never_hides_a_designs_own(parent, child, name):
+    tree = Tree()
+    tree.add(saying(parent))
+
+    assert tree.add(saying(child), parent=1) == f"{name}, after 1 earlier edit"
+
+
 def test_guidance_modules_knobs_and_models_are_put_in_words():
     tree = Tree()
     recalling = SPACE.compose({"memory": "retrieved"})

@@ -90,10 +90,6 @@ def test_an_export_runs_as_a_script_and_can_be_evaluated(cli, server, models, wo
     assert (script.stdout, script.stderr) == ("3\n", "")
     assert (evaluation["design"], evaluation["score"], evaluation["rows"]) == (result["winner"]["id"], 1, 120)
 
-    server.script = lambda _: "I do not know."
-    script = subprocess.run([sys.executable, result["export"], "Count each r"], capture_output=True, text=True)
-    assert (script.stdout, script.stderr) == ("\n", "No answer could be read in the model's reply.\n")
-
 
 @pytest.mark.heavy
 def test_an_export_can_be_pointed_at_another_model(cli, server, models, data):

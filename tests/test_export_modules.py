@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import runpy
 import subprocess
 import sys
 import threading
@@ -167,6 +168,17 @@ def test_the_address_in_the_environment_comes_before_the_searchs_own(searched, s
         assert (run(TICKET), run(TICKET, api_base=server.url)) == ("technical", "billing")
     finally:
         production.stop()
+
+
+@each_form
+def test_a_script_says_so_when_it_reads_no_answer(searched, server, monkeypatch, capsys, form):
+    exported(**form)
+    server.script = lambda _: "I do not know."
+    monkeypatch.setattr(sys, "argv", ["agent.py", TICKET])
+
+    runpy.run_path("agent.py", run_name="__main__")
+
+    assert tuple(capsys.readouterr()) == ("\n", "No answer could be read in the model's reply.\n")
 
 
 @each_form

@@ -71,6 +71,12 @@ def test_a_proposal_that_the_limits_had_no_room_for_is_not_called_invalid(notes,
     assert fate("rejected", [], notes=notes, rationale="why") == f"{outcome}: why."
 
 
+def test_a_twin_is_named_by_the_short_id_that_the_log_shows():
+    said = fate("rejected", [], rationale="it sends the same requests as design 0123456789ab")
+
+    assert said.endswith("as design 01234567.")
+
+
 def test_rows_are_not_counted_under_f1():
     said = fate("dropped", [1] * 10, metric="macro_f1", score=0.79)
 

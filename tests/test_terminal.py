@@ -98,10 +98,11 @@ def test_a_design_over_the_ceiling_is_shown_with_both_figures_and_the_prompt_is_
     assert "metasearch export" not in said and finished.json["changed_rows"] is None
 
 
-def test_a_meta_model_that_wrote_nothing_is_named_as_the_cause_and_no_limit_is_blamed(cli, server, models):
+@pytest.mark.parametrize("flags", [[], ["--strategy", "gepa"], ["--max-designs", 2]])
+def test_a_meta_model_that_wrote_nothing_is_named_as_the_cause_and_no_limit_is_blamed(cli, server, models, flags):
     desk.set_up(server, count=60, writer=lambda _: "No idea.")
 
-    finished = cli("search", *desk.FLAGS, *models, "--space", "prompt")
+    finished = cli("search", *desk.FLAGS, *models, "--space", "prompt", *flags)
 
     said = flat(finished.err)
     assert finished.json["failed_proposals"] == said.count(" invalid ") > 0

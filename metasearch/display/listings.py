@@ -161,10 +161,10 @@ def show_difference(out: Console, difference: Entry) -> None:
     show_design_name(out, "To", second, difference["second_name"])
     out.print()
     if change := difference["prompt_change"]:
-        out.print("The prompt:", style="bold")
+        out.print("The changes:", style="bold")
         show_diff_lines(out, change["diff"].splitlines())
     if not difference["only_prompt"]:
-        out.print("\nThe code:" if change else "The code:", style="bold")
+        out.print("\nThe design's code:" if change else "The design's code:", style="bold")
         _show_code(out, f"{difference['diff'] or 'Their code is the same.'}\n", "diff")
     shared = count(difference["shared_rows"], "row")
     changes = f"{second} fixed {len(difference['fixed'])} and broke {len(difference['broken'])}"

@@ -186,7 +186,7 @@ def show_plan(out: Console, plan: dict[str, Any]) -> None:
     spend = f", for {dollars(guess['usd'])} in all" if guess["usd"] else ""
     tokens = f"{count(round(guess['tokens_per_input']), 'token')} an input"
     fields = {
-        "Cost": f"about {price}{tokens}, if the baseline's replies have {guess['assumed_reply_tokens']:,} tokens",
+        "Cost": f"about {price}{tokens}, if the baseline's replies have {_reply_length(guess)}",
         "Samples": f"up to {guess['validation_rows']} validation rows; about {guess['test_rows']} test rows",
         "Test": sensitivity(guess),
         "Buys": f"about {count(guess['designs'], 'design')}{spend}" if guess["designs"] else "as much as time allows",
@@ -198,12 +198,17 @@ def show_plan(out: Console, plan: dict[str, Any]) -> None:
     out.print(f"\n{_ABOUT_THE_PLAN}")
 
 
+def _reply_length(guess: dict[str, Any]) -> str:
+    thinking = guess["assumed_thinking_tokens"]
+    return count(guess["assumed_reply_tokens"], "token") + (f" after {thinking:,} of thinking" if thinking else "")
+
+
 def _if_short(guess: dict[str, Any]) -> str:
     """A label is far shorter than the usual reply, and only a call can tell which the model will give."""
     cost = cost_in_use(guess["usd_per_input"] or guess["tokens_per_input"], priced=bool(guess["usd_per_input"]))
     bought = [count(guess["designs"], "design")] if guess["designs"] else []
     bought.append(count(guess["test_rows"], "test row"))
-    return f"with replies of a few words, about {cost}, which buys about {' and '.join(bought)}"
+    return f"with replies of {_reply_length(guess)}, about {cost}, which buys about {' and '.join(bought)}"
 
 
 def _planned_time(guess: dict[str, Any]) -> str:

@@ -14,6 +14,7 @@ from metasearch.evaluation import confirmation, goal
 from metasearch.evaluation.pareto import Ceilings
 from metasearch.explain.names import NOT_IN_THE_SEARCH
 from metasearch.store import Run, Trial
+from metasearch.store.tables import was_skipped
 from metasearch.wording import amount_of_points, baseline_name, count, dollars_alike, percent, tolerance_in_words
 from metasearch.wording.units import is_over_set
 
@@ -82,7 +83,7 @@ class Fates:
         if trial.operator in NOT_IN_THE_SEARCH:
             return Fate("scored", "it was in no race")
         if trial.status == "rejected":
-            is_skipped = getattr(trial, "is_skipped", False)  # a list's rows cannot tell
+            is_skipped = was_skipped(getattr(trial, "notes", ()))  # a list's rows have no notes
             reason = _LONG_ID.sub(r"\1", trial.rationale) or "it gave no design that could race"
             return Fate("skipped" if is_skipped else "invalid", reason)
         if trial.status == "racing" and not self._is_held:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from metasearch.evaluation.prompt_change import sentences
 from metasearch.explain.modules import PHRASES, module_in_words
-from metasearch.explain.texts import excerpt, text_edit
+from metasearch.explain.texts import ADDS, excerpt, text_edit
 from metasearch.space.program_space import AROUND
 from metasearch.space.space import MODELS, NEW_CODE, NONE
 from metasearch.store import Trial
@@ -146,13 +146,16 @@ class Names:
         return module_in_words(slot, trial.factors, trial.description)
 
     def _text_edit(self, parent: _Line, trial: Trial) -> str:
-        """All the edits since the root are counted, so that the name agrees with the diff that a result shows."""
+        """Edits that all add sentences are counted together, so that the name agrees with a result's diff."""
         sources = [getattr(each, "source", "") for each in (parent.root, parent.trial, trial)]  # a list has none
         root_source, parent_source, source = sources
-        can_quote = self._quotes and all(sources)
-        if can_quote and (edit := text_edit(root_source, source, self._instructions, parent_source)):
-            return edit
-        edit = self._with_gist("edits the prompt", trial)
+        own = whole = None
+        if self._quotes and all(sources):
+            own = text_edit(parent_source, source, self._instructions)
+            whole = text_edit(root_source, source, self._instructions, parent_source)
+        if own and whole and own.startswith(ADDS) and whole.startswith(ADDS):
+            return whole
+        edit = own or self._with_gist("edits the prompt", trial)
         return f"{edit}, after {count(parent.text_edits, 'earlier edit')}" if parent.text_edits else edit
 
     def _with_gist(self, words: str, trial: Trial) -> str:

@@ -6,9 +6,8 @@ from typing import Any
 from metasearch.explain.designs import designs_of, rows_right
 from metasearch.loop.outcome import full_result
 from metasearch.store import Run, Store, queries
-from metasearch.strategies.authors import FORMS
+from metasearch.store.tables import was_skipped
 
-_WRITING_OPERATORS = (*FORMS, "guidance")
 _ROW_FIELDS = ("split", "position", "input", "target", "first_answer", "second_answer")
 _AGREEMENT_FIELDS = ("rows", "agreed", "low", "high", "kappa")
 
@@ -29,17 +28,17 @@ def explained_result(archive: Store, run: Run, quotes: bool = True) -> dict[str,
         "front": list(map(named, result.get("front", ()))),
         "changed_rows": _changed_rows(archive, run, result),
         "judge_agreement": judge_agreement(run),
-        "failed_proposals": _failed_proposals(archive, run, steps),
+        "failed_proposals": _failed_proposals(steps, archive, run),
     }
 
 
-def _failed_proposals(archive: Store, run: Run, steps: Sequence[Any]) -> int:
-    """How many replies of the meta-model gave no design, or zero if any of them was scored."""
-    written = [step for step in steps if step.operator in _WRITING_OPERATORS]
+def _failed_proposals(steps: Sequence[Any], archive: Store, run: Run) -> int:
+    """How many proposals of the meta-model gave no design, or zero if any of them was scored."""
+    written = [step for step in steps if step.proposal_usage.get("tokens")]
     if not written or any(step.rows for step in written):
         return 0
-    rejected = [trial for trial in archive.trials(run.id) if trial.status == "rejected" and not trial.is_skipped]
-    return sum(trial.operator in _WRITING_OPERATORS for trial in rejected)
+    rejected = [trial for trial in archive.trials(run.id) if trial.status == "rejected"]
+    return sum(trial.is_written and not was_skipped(trial.notes) for trial in rejected)
 
 
 def judge_agreement(run: Run) -> dict[str, Any] | None:

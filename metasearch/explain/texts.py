@@ -20,6 +20,7 @@ QUOTED_CHARACTERS = 48
 SHORTENED = 0.8  # of its length, that a text may keep and be called shortened
 REWRITTEN = 0.5  # of a text's characters, that must go for it to be called rewritten
 PROMPT = "the prompt"
+ADDS = "adds "  # starts the words for an edit that removes nothing
 
 _STATEMENT_START = re.compile(r"\n(?=[^\s)\]}])")
 _WORD = re.compile(r"\w+")
@@ -34,7 +35,7 @@ class _Texts(NamedTuple):
 def text_edit(old_source: str, new_source: str, instructions: str | None, parent_source: str = "") -> str | None:
     """Such as `adds "Refunds abroad go to customs"`. None if that takes `instructions` and there are none.
 
-    If the new design is several edits from the old one, the quotation is taken from what it adds to its parent.
+    If the new design is several edits from the old one, an added sentence that its parent lacks is quoted.
     """
     old = _texts_of(old_source, instructions or "")
     new = _texts_of(new_source, instructions or "")
@@ -84,10 +85,10 @@ def _edit_in_words(before: str, after: str, place: str, in_parent: str) -> str:
             return f"rearranges {place}"
         return f"removes {_quoted(removed, after)}" + ("" if is_prompt else f" from {place}")
     if sum(map(len, removed)) > REWRITTEN * len(before):
-        return f"rewrites {place} to say {_quoted(added, in_parent)}"
+        return f"rewrites {place} to say {_quoted(added, before)}"
     if removed:
-        return f"edits {place} to say {_quoted(added, in_parent)}"
-    return f"adds {_quoted(added, in_parent)}" + ("" if is_prompt else f" to {place}")
+        return f"edits {place} to say {_quoted(added, before)}"
+    return f"{ADDS}{_quoted(added, in_parent)}" + ("" if is_prompt else f" to {place}")
 
 
 def _changed_sentences(before: str, after: str) -> tuple[list[str], list[str]]:

@@ -22,6 +22,7 @@ def advised(run: Run) -> dict[str, Any]:
         outcome, winner_holds = _for_quality(gain)
     advises_change = winner_holds and result["winner"]["id"] != incumbent
     return result | {
+        "stop_cause": result.get("stop_cause") or run.stop_cause or None,  # version 0.1 stored none in a result
         "incumbent": incumbent,
         "documents": bool(run.task.get("documents")),
         "own_prompt": bool(run.task.get("own_prompt")),

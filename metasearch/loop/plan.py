@@ -145,7 +145,8 @@ def estimate(
     return {
         "usd_per_input": inference.usd,
         "tokens_per_input": inference.tokens,
-        "assumed_reply_tokens": reply_tokens,
+        "assumed_reply_tokens": reply,
+        "assumed_thinking_tokens": reply_tokens - reply,
         "validation_rows": validation_rows,
         **power_of_test(test.rows, settings.tolerance_in_points),
         **_power_over_set(task, rows["test"], test.rows, for_cost),

@@ -8,6 +8,7 @@ from metasearch.design.constants import assigned, constant
 from metasearch.design.edit import REWRITTEN_PROMPT
 from metasearch.space.program_design import is_program
 from metasearch.space.program_parts import texts_of
+from metasearch.space.space import GUIDANCE
 
 _KEEP_TAG = re.compile(r"</?keep>", re.I)
 
@@ -29,7 +30,9 @@ def with_prompt(design: Design, prompt: str, instructions: str) -> Design:
 
 
 def differ_only_in_prompt(first: Design, second: Design) -> bool:
-    return assigned(first, REWRITTEN_PROMPT, "").id == assigned(second, REWRITTEN_PROMPT, "").id
+    """Guidance counts as a part of the prompt."""
+    blanked = {assigned(assigned(each, REWRITTEN_PROMPT, ""), GUIDANCE, "").id for each in (first, second)}
+    return len(blanked) == 1
 
 
 def reads_prompt(design: Design) -> bool:

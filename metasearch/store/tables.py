@@ -1,6 +1,6 @@
 """The schema. A change here needs a new file in migrations/versions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -163,10 +163,10 @@ class Trial(SQLModel, table=True):
         """Whether its strategy tried a sound idea on a few rows, and turned it down."""
         return DECLINED in self.notes
 
-    @property
-    def is_skipped(self) -> bool:
-        """Whether it was rejected through no fault of its author."""
-        return self.declined or LIMIT in self.notes
+
+def was_skipped(notes: Container[str]) -> bool:
+    """Whether a trial with these notes was rejected through no fault of its author."""
+    return DECLINED in notes or LIMIT in notes
 
 
 def leader(trials: Sequence[Trial]) -> Trial:

@@ -68,7 +68,7 @@ def caveats(check: Figures) -> list[str]:
     rows = check["rows"]
     seen = 0 if check["status"] == "stopped" else check["seen_rows"]
     who = "one or both of the agents" if check["models"][0]["against"] else "the agent"
-    held = f'Of the {count(rows, "row")}, {seen:,} are "seen": they went into making {who}.'
+    held = f'Of the {count(rows, "row")}, {seen:,} are "seen": they may have gone into making {who}.'
     if seen and check["judged_rows"] < rows:
         sentences.append(f"{held} They are scored separately, and the verdict rests on the other {rows - seen:,}.")
     elif seen:

@@ -93,9 +93,6 @@ def caveats(result: dict[str, Any]) -> list[str]:
         found.append(
             f"{rule} did at least as well as {_role_of_winner(result)}. Are the rows as varied as real inputs?"
         )
-    if result.get("goal") != "cost" and incumbent_figures(result)["test_score"] == 1:
-        perfect = f"{incumbent_name(result).capitalize()} scored 100% on the test rows, so no gain could show."
-        found.append(f"{perfect} Add rows that it gets wrong, or look for a saving with --goal cost.")
     vote = result.get("self_consistency")
     if vote and vote["gain"]["mean"] <= 0:
         found.append("For about the same cost, a vote of several answers did at least as well as the winner.")
@@ -129,16 +126,19 @@ def caveats(result: dict[str, Any]) -> list[str]:
 
 
 def _why_it_found_little(result: dict[str, Any]) -> list[str]:
-    found = []
+    """The likeliest cause, with its cure."""
+    if result.get("goal") != "cost" and incumbent_figures(result)["test_score"] == 1:
+        perfect = f"{incumbent_name(result).capitalize()} scored 100% on the test rows, so no gain could show."
+        return [f"{perfect} Add rows that it gets wrong, or look for a saving with --goal cost."]
     if failed := result.get("failed_proposals"):
-        tries = f"The meta-model was asked {'once' if failed == 1 else f'{failed:,} times'}"
-        found.append(f"{tries}, and wrote nothing that could be scored. Try another --meta-model.")
+        made = f"The meta-model made {count(failed, 'proposal')}"
+        return [f"{made}, and wrote nothing that could be scored. Try another --meta-model."]
     is_short = result["designs"] < FEW_DESIGNS
     is_unchanged = result["winner"]["id"] == result["incumbent"]
     if reached_a_limit(result) and result["outcome"] not in ("better", "cheaper") and (is_short or is_unchanged):
         designs = f"{'only ' if is_short else ''}{count(result['designs'], 'design')}"
-        found.append(f"The limits allowed {designs}. `resume` can raise them.")
-    return found
+        return [f"The limits allowed {designs}. `resume` can raise them."]
+    return []
 
 
 def _role_of_winner(result: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ COST_OUTCOME_NAMES = {"cheaper": "Cheaper", "better": "Better", "worse": "Worse"
 
 
 def reached_a_limit(result: dict[str, Any]) -> bool:
-    return result.get("stop_cause") in [limit.value for limit in Limit]
+    return result["stop_cause"] in [limit.value for limit in Limit]
 
 
 def cost_headline(result: dict[str, Any], incumbent: str) -> str:
