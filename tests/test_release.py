@@ -178,7 +178,7 @@ def test_every_search_can_be_shown_and_reported(stored, cli):
         assert run in Path(f"{name}.html").read_text()
     archive = metasearch.Archive()
     finished = [archive.result(run.id) for run in archive.runs() if run.outcome]
-    assert {"budget", "designs"} <= {result.stop_cause for result in finished}
+    assert {"budget", "design"} <= {result.stop_cause for result in finished}
     tree = cli("archive", "list", "--tree").out
     assert [design["id"] for design in stored.printed("list") if design["id"][:8] not in tree] == []
 
