@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from metasearch import wording
 from metasearch.api.settings import settings_from
 from metasearch.evaluation import pareto
 from metasearch.evaluation.latency import longest_path
@@ -40,6 +41,9 @@ def test_a_dear_winner_is_shown_beside_a_vote_of_its_cost_with_the_front_and_the
     each = [(entry["test_score"], entry["usd_per_input"]) for entry in (winner, baseline)]
     assert result["break_even"] == pareto.break_even(result["spent_usd"], *each)
     assert f"the most common of {vote['samples']} answers" in finished.err
+    lucky = result | {"self_consistency": vote | {"test_rows": 1, "gain": {"mean": 0, "low": -1, "high": 1}}}
+    assert "vote" not in [line.role for line in wording.score_table(lucky)[1]]
+    assert "a vote" not in " ".join(wording.caveats(lucky))
     assert len(cli("archive", "list", "--front", "--json").json) == 2
 
 

@@ -1,5 +1,6 @@
 """What the commands print on a terminal of 80 columns, in scripted worlds."""
 
+import io
 import re
 import shlex
 import subprocess
@@ -10,6 +11,7 @@ from rich.console import Console
 
 import metasearch
 from metasearch.display import terminal
+from metasearch.display.prompt_change import show_diff_lines
 from tests import desk, letters
 from tests.loopback import Answer
 
@@ -141,6 +143,14 @@ def test_a_dry_run_says_how_long_it_takes_a_reply_to_be(cli, worker):
     usual, short = re.findall(r"about \$([\d.]+) per 1,000 inputs", flat(planned.out))
     assert float(usual) - float(short) == pytest.approx((150 - 16) * 2 / 1000, abs=0.01)
     assert all(len(line) <= 80 for line in planned.out.splitlines())
+
+
+def test_a_long_line_of_a_prompts_diff_is_wrapped_between_words():
+    out = Console(force_terminal=True, width=20, record=True, file=io.StringIO())
+
+    show_diff_lines(out, ["+ Refunds from abroad go to customs."])
+
+    assert out.export_text() == "+ Refunds from\n  abroad go to\n  customs.\n"
 
 
 def test_help_starts_with_a_first_run_and_shows_no_type_for_a_switch(cli):

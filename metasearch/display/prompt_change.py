@@ -1,5 +1,6 @@
 """What the winner changes in the incumbent's prompt, cut to fit a screen."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,7 +35,8 @@ def show_prompt_change(out: Console, result: dict[str, Any]) -> None:
 
 def show_diff_lines(out: Console, lines: Iterable[str]) -> None:
     for line in lines:
-        out.print(text(line, _STYLES.get(line[:1], "dim")), soft_wrap=True)
+        wrapped = textwrap.fill(line, out.width, subsequent_indent="  ") if out.is_terminal else line
+        out.print(text(wrapped, _STYLES.get(line[:1], "dim")), soft_wrap=True)
 
 
 def _shortened(line: str) -> str:

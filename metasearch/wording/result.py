@@ -5,6 +5,7 @@ from typing import Any
 
 from metasearch.wording.breakdown import class_caveats
 from metasearch.wording.saving import missing_proof, reached_a_limit
+from metasearch.wording.table import shown_vote
 from metasearch.wording.units import count, dollars, dollars_alike, is_over_set, percent
 from metasearch.wording.verdict import baseline_name, incumbent_figures, incumbent_name
 
@@ -90,10 +91,8 @@ def caveats(result: dict[str, Any]) -> list[str]:
     found = missing_proof(result) + class_caveats(result)
     if result["no_model"] and result["no_model"]["test_score"] >= result["winner"]["test_score"]:
         rule = f"A rule that calls no model ({result['no_model']['description']})"
-        found.append(
-            f"{rule} did at least as well as {_role_of_winner(result)}. Are the rows as varied as real inputs?"
-        )
-    vote = result.get("self_consistency")
+        found.append(f"{rule} did at least as well as {_role_of_winner(result)}.")
+    vote = shown_vote(result)
     if vote and vote["gain"]["mean"] <= 0:
         found.append("For about the same cost, a vote of several answers did at least as well as the winner.")
     found += _repeated_tool_calls(result)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from metasearch.wording.units import costs_alike, count, gain_in_points, metric_in_words, percent, seconds, signed
 from metasearch.wording.verdict import baseline_name, design_name, incumbent_figures, incumbent_name
 
+FEWEST_VOTE_ROWS = 10
 _ROLES = ("winner", "start", "baseline")
 _PERCENTILES = {"median time": "median_seconds", "p95 time": "p95_seconds"}
 
@@ -24,6 +25,12 @@ def is_priced(result: dict[str, Any]) -> bool:
 
 def cost_column(priced: bool) -> str:
     return "per 1,000 inputs" if priced else "tokens per input"
+
+
+def shown_vote(result: dict[str, Any]) -> dict[str, Any] | None:
+    """The vote at the winner's cost, unless the limits left it too few of the test rows to say anything."""
+    vote = result.get("self_consistency")
+    return vote if vote and vote["test_rows"] >= min(FEWEST_VOTE_ROWS, result["test_rows"]) else None
 
 
 def score_table(result: dict[str, Any]) -> tuple[list[str], list[Line]]:
@@ -76,7 +83,7 @@ def _contenders(result: dict[str, Any]) -> list[tuple[Line, dict[str, Any]]]:
     for model in result.get("models", ()):
         if model["id"] not in shown:
             found.append((Line(model["name"], [], _model_description(model, result)), model))
-    if vote := result.get("self_consistency"):
+    if vote := shown_vote(result):
         fewer = f", on {count(vote['test_rows'], 'row')}" if vote["test_rows"] < result["test_rows"] else ""
         found.append((Line("vote", [], f"the most common of {vote['samples']} answers{fewer}"), vote))
     return found
