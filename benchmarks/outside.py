@@ -39,6 +39,14 @@ def step(result: Path, *arguments: object) -> dict[str, Any]:
     return dict(json.loads(result.read_text()))
 
 
+def write_splits(task: str, data: Path, folder: Path) -> None:
+    file, inputs, _ = TASKS[task]
+    folder.mkdir(parents=True, exist_ok=True)
+    splits = split(read_task(TaskOptions(str(data / file), inputs)))
+    for name, most in ROWS.items():
+        (folder / f"{name}.json").write_text(json.dumps([row._asdict() for row in getattr(splits, name)[:most]]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
@@ -46,11 +54,8 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     options = parser.parse_args()
     folder = options.output.absolute() / options.task
-    file, inputs, start = TASKS[options.task]
-    folder.mkdir(parents=True, exist_ok=True)
-    splits = split(read_task(TaskOptions(str(options.data / file), inputs)))
-    for name, most in ROWS.items():
-        (folder / f"{name}.json").write_text(json.dumps([row._asdict() for row in getattr(splits, name)[:most]]))
+    start = TASKS[options.task][2]
+    write_splits(options.task, options.data, folder)
     files = ["train.json", "--validation", "validation.json", "--test", "test.json"]
     step(folder / "search.json", "search", *files, "--start", ARCHIVE / start, "--max-designs", 2, "--hold")
     for number in range(1, BRIEFS + 1):
