@@ -15,6 +15,11 @@ from joblib import Memory
 from benchmarks import matrices, overhead, prompts, spend
 
 DOCS = Path(__file__).parents[1] / "docs"
+HEAD = "| Benchmark | Figure |\n|---|---|\n"  # no other table of the page starts so
+
+
+def with_table(page: str, rows: str) -> str:
+    return re.sub(rf"{re.escape(HEAD)}(\|.*\n)*", lambda _: HEAD + rows, page)
 
 
 def main() -> None:
@@ -34,10 +39,9 @@ def main() -> None:
     figures += map(cached(overhead.figure), overhead.MEASURES)
     table = "".join(f"| {name} | {text} |\n" for name, text in figures)
     page = DOCS / "results.md"
-    head = "| Measure | Figure |\n|---|---|\n"
-    page.write_text(re.sub(rf"{re.escape(head)}(\|.*\n)*", lambda _: head + table, page.read_text("utf-8")), "utf-8")
+    page.write_text(with_table(page.read_text("utf-8"), table), "utf-8")
     spend.plot(curves, DOCS / "spend.svg")
-    print(head + table)
+    print(HEAD + table)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks import record, rivals, spend, worlds
+from benchmarks.__main__ import DOCS, with_table
 from metasearch.models.budget import Limits
 
 
@@ -20,3 +21,12 @@ def test_each_strategy_gains_on_the_table_within_its_tokens(rival):
 
     assert score > 100 * world.test[world.place(world.space.baseline)] + 10
     assert limit / 2 < tokens <= limit
+
+
+def test_make_bench_rewrites_its_own_table_of_the_results_and_no_other():
+    page = (DOCS / "results.md").read_text()
+
+    rewritten = with_table(page, "| New | 1 |\n")
+
+    assert rewritten.count("| New | 1 |") == 1 and "| Racing, swebench_verified" not in rewritten
+    assert rewritten.count("|---|") == page.count("|---|")
