@@ -34,7 +34,7 @@ def verdict(gain, saving=CLEAR_SAVING, tolerance=2, **changes):
         "priced": True,
         "test_rows": 100,
     }
-    return advised(SimpleNamespace(result=result | changes, task={}))
+    return advised(SimpleNamespace(result=result | changes, task={}, stop_cause=""))
 
 
 @pytest.mark.parametrize(
