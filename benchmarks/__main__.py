@@ -2,7 +2,7 @@
 
     python -m benchmarks DATA_FOLDER WORK_FOLDER
 
-It takes about 25 minutes on two idle cores. WORK_FOLDER keeps each finished part: empty it after changing the code.
+It takes up to an hour on two cores. WORK_FOLDER keeps each finished part: empty it after changing the code.
 """
 
 import argparse
