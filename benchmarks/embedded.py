@@ -8,8 +8,10 @@ Each command's JSON is kept in OUTPUT_FOLDER, and is not made again. If a search
 import argparse
 import csv
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks import hotpot_folder, rare_intent
 from benchmarks.outside import ARCHIVE, ROWS, TASKS, step, write_splits
@@ -58,12 +60,12 @@ def transfer(data: Path, folder: Path) -> Iterator[str]:
 def shipped(data: Path, folder: Path) -> Iterator[str]:
     """The baseline and the two shipped designs of each task, on its first test rows."""
     for task, (_, _, from_modules) in TASKS.items():
-        own = folder.with_name(f"{folder.name}-{task}")
+        own = folder / task
         write_splits(task, data, own)
         (own / "baseline.py").write_text(load_space().baseline.source)
         scores = []
         for design in (own / "baseline.py", ARCHIVE / from_modules, ARCHIVE / WRITTEN[task]):
-            found = step(own / f"{design.stem}.json", "evaluate", design, "test.json", "--train", "train.json")
+            found = _result(own / f"{design.stem}.json", "evaluate", design, "test.json", "--train", "train.json")
             episodes = Archive(own / "runs").episodes(found["design"], run=found["run"])
             scores.append([each.score for each in sorted(episodes, key=lambda each: each.position)])
             yield f"{task}, {design.name}: {wording.percent(found['score'])} on {ROWS['test']} rows"
@@ -72,7 +74,7 @@ def shipped(data: Path, folder: Path) -> Iterator[str]:
 
 
 def _searched(folder: Path, *arguments: object) -> Iterator[str]:
-    result = step(folder / "search.json", "search", *arguments)
+    result = _result(folder / "search.json", "search", *arguments)
     yield f"{result['designs']} designs. {wording.advice(result)} {wording.headline(result)}"
     columns, lines = wording.score_table(result)
     for line in lines:
@@ -82,13 +84,22 @@ def _searched(folder: Path, *arguments: object) -> Iterator[str]:
 
 def _checked(folder: Path, rows: str, *flags: object) -> Iterator[str]:
     """The winner's export against the baseline's."""
-    result = step(folder / "search.json")
+    result = _result(folder / "search.json")
     for role in ("winner", "baseline"):
-        step(folder / f"{role}.json", "export", result[role]["id"], "-o", f"{role}.py")
-    check = step(folder / "check.json", "check", "winner.py", rows, "--against", "baseline.py", *flags)
+        _result(folder / f"{role}.json", "export", result[role]["id"], "-o", f"{role}.py")
+    check = _result(folder / "check.json", "check", "winner.py", rows, "--against", "baseline.py", *flags)
     for model in check["models"]:
         scores = " to ".join(wording.percent(model[role]["score"]) for role in ("against", "agent"))
         yield f"{model['agent']['model']}, {rows}: {scores}, {wording.gain_with_interval(model['difference'])}"
+
+
+def _result(path: Path, *arguments: object) -> dict[str, Any]:
+    """A refusal ends the benchmark and is not kept, so that the command is tried again."""
+    found = step(path, *arguments)
+    if "refused" in found:
+        path.unlink()
+        sys.exit(found["refused"])
+    return found
 
 
 def _rows(path: Path) -> list[tuple[str, str]]:

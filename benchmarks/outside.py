@@ -33,7 +33,7 @@ def step(result: Path, *arguments: object) -> dict[str, Any]:
         command = [sys.executable, "-m", "metasearch", *map(str, arguments), "--json"]
         with FileLock(result.parents[1] / "turn.lock"):
             ended = subprocess.run(command, cwd=result.parent, capture_output=True, text=True)
-        if ended.returncode not in (0, 2):
+        if not ended.stdout and ended.returncode != 2:  # a check that fails has a result too
             sys.exit(ended.stderr)
         result.write_text(ended.stdout or json.dumps({"refused": ended.stderr}))
     return dict(json.loads(result.read_text()))

@@ -16,7 +16,7 @@ def trial(step, status, **fields):
 
 def fate(status, scores, settings=(), metric="label", **fields):
     trials = [trial(0, "led"), trial(1, status, lead=int(status == "led"), **fields)]
-    run = Run(id="run", settings=dict(settings), task={"own_prompt": True, "metric": metric}, stop_cause="designs")
+    run = Run(id="run", settings=dict(settings), task={"own_prompt": True, "metric": metric}, stop_cause="design")
     designs = RunDesigns(run, lambda: trials, lambda each: dict(enumerate(scores if each.step else RIGHT)))
     return str(designs.fates().of(trials[1]))
 
@@ -89,7 +89,7 @@ def fates(trials, is_held=True, **settings):
     def row_scores(each):
         return {row: int(row < 5 + each.step) for row in range(10)}
 
-    run = Run(id="run", settings=settings, task={"own_prompt": True}, stop_cause="designs")
+    run = Run(id="run", settings=settings, task={"own_prompt": True}, stop_cause="design")
     found = RunDesigns(run, lambda: trials, row_scores, is_held=lambda: is_held).fates()
     return [str(found.of(each)) for each in trials]
 

@@ -20,7 +20,7 @@ from metasearch.home import Home
 from metasearch.loop.observer import Observer
 from metasearch.loop.plan import power_of_test
 from metasearch.space import load_space
-from metasearch.space.prompt import with_prompt
+from metasearch.space.prompt import differ_only_in_prompt, with_prompt
 from metasearch.store import Store, Trial
 from metasearch.web.server import Site
 from tests import letters
@@ -271,6 +271,14 @@ def test_a_long_paragraph_differs_only_in_the_sentence_that_changed():
     diff = change_between(BASELINE, rewritten, prompt)["diff"]
 
     assert diff.splitlines() == ["  …", "  Rule 19 holds.", "- Rule 20 holds.", "  Rule 21 holds.", "  …"]
+
+
+def test_guidance_is_a_change_of_the_prompt_and_a_module_is_not():
+    guided = assigned(BASELINE, "GUIDANCE", "Check twice.")
+    recalling = load_space("default").compose({"memory": "retrieved"})
+
+    assert differ_only_in_prompt(guided, with_prompt(BASELINE, "Add up.", PROMPT))
+    assert not differ_only_in_prompt(guided, recalling)
 
 
 def test_a_sentence_that_only_moved_or_was_wrapped_anew_is_not_lost():

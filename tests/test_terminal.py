@@ -14,6 +14,7 @@ from metasearch.display import terminal
 from metasearch.display.prompt_change import show_diff_lines
 from tests import desk, letters
 from tests.loopback import Answer
+from tests.priced_models import Model, World, files, misses, trials
 
 NAME = re.compile(r'adds "Tickets that say \w+ go to \w+"')
 
@@ -75,6 +76,7 @@ def test_a_search_gives_advice_then_evidence_then_the_change_and_commands_for_an
     assert (winner.name, winner.fate[:16]) == (result["winner"]["name"], "Leads: it fixed ")
     for listing in (["archive", "list"], ["archive", "show"], ["archive", "diff", winner.id], ["recommend"]):
         assert winner.name in flat(cli(*listing).out)
+    assert "The design's code" not in cli("archive", "diff", winner.id).out
     assert f"{winner.right}/{winner.rows}" in cli("archive", "list").out
     assert "use the winner: gain, +" in cli("archive", "runs").out
 
@@ -111,6 +113,15 @@ def test_a_meta_model_that_wrote_nothing_is_named_as_the_cause_and_no_limit_is_b
     assert "wrote nothing that could be scored. Try another --meta-model." in said and "can raise them" not in said
 
 
+def test_a_survey_of_models_does_not_hide_that_the_meta_model_wrote_nothing(cli, server):
+    world = World({"pro": Model((10, 40), misses(0, 1)), "flash": Model((1, 4), misses(0))}, lambda _: "No idea.")
+
+    finished = cli("search", *files(40, 40, 30), *world.serve(server), "--space", "prompt", "--json")
+
+    assert any(trial.operator == "models" and trial.rows for trial in trials())
+    assert finished.json["failed_proposals"] == flat(finished.err).count(" invalid ") > 0
+
+
 def test_check_opens_with_its_verdict_and_turns_an_exports_warnings_into_a_note(cli, server, worker, recwarn):
     data = letters.write_csv("letters.csv", letters.rows(20))
     cli("search", data, *worker, "--max-designs", 1, "--strategy", "random")
@@ -143,14 +154,19 @@ def test_a_dry_run_says_how_long_it_takes_a_reply_to_be(cli, worker):
     usual, short = re.findall(r"about \$([\d.]+) per 1,000 inputs", flat(planned.out))
     assert float(usual) - float(short) == pytest.approx((150 - 16) * 2 / 1000, abs=0.01)
     assert all(len(line) <= 80 for line in planned.out.splitlines())
+    assert "of thinking" not in flat(planned.out)
+
+    thinking = cli("search", "letters.csv", *worker, "--model", "openai/o3", "--dry-run")
+    assert re.search(r"replies have 150 tokens after [\d,]+ of thinking", flat(thinking.out))
 
 
-def test_a_long_line_of_a_prompts_diff_is_wrapped_between_words():
+def test_a_long_line_of_a_prompts_diff_is_wrapped_between_words_and_code_is_not():
     out = Console(force_terminal=True, width=20, record=True, file=io.StringIO())
+    code = ["@ In the code of route.py:", "-     if ticket.refund and ticket.abroad:"]
 
-    show_diff_lines(out, ["+ Refunds from abroad go to customs."])
+    show_diff_lines(out, ["+ Refunds go to customs-abroad.", *code])
 
-    assert out.export_text() == "+ Refunds from\n  abroad go to\n  customs.\n"
+    assert out.export_text().splitlines() == ["+ Refunds go to", "    customs-abroad.", *code]
 
 
 def test_help_starts_with_a_first_run_and_shows_no_type_for_a_switch(cli):

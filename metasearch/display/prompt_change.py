@@ -8,6 +8,7 @@ from rich.console import Console
 
 from metasearch.display.terminal import show_fields, text
 from metasearch.wording import incumbent_name, lost_sentences
+from metasearch.wording.verdict import CODE_HEADING
 
 SHOWN_LINES = 16
 SHOWN_SENTENCES = 4  # of those removed, and of those reworded
@@ -34,9 +35,13 @@ def show_prompt_change(out: Console, result: dict[str, Any]) -> None:
 
 
 def show_diff_lines(out: Console, lines: Iterable[str]) -> None:
+    """Sentences are wrapped, further in than an unchanged line starts. Code comes last, and keeps its own lines."""
+    wrapper = textwrap.TextWrapper(out.width, subsequent_indent="    ", break_on_hyphens=False)
+    is_code = False
     for line in lines:
-        wrapped = textwrap.fill(line, out.width, subsequent_indent="  ") if out.is_terminal else line
-        out.print(text(wrapped, _STYLES.get(line[:1], "dim")), soft_wrap=True)
+        is_code = is_code or line.startswith(CODE_HEADING)
+        shown = wrapper.fill(line) if out.is_terminal and not is_code else line
+        out.print(text(shown, _STYLES.get(line[:1], "dim")), soft_wrap=True)
 
 
 def _shortened(line: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from metasearch.explain.designs import designs_of, rows_right
 from metasearch.loop.outcome import full_result
+from metasearch.space.space import MODELS
 from metasearch.store import Run, Store, queries
 from metasearch.store.tables import was_skipped
 
@@ -34,7 +35,8 @@ def explained_result(archive: Store, run: Run, quotes: bool = True) -> dict[str,
 
 def _failed_proposals(steps: Sequence[Any], archive: Store, run: Run) -> int:
     """How many proposals of the meta-model gave no design, or zero if any of them was scored."""
-    written = [step for step in steps if step.proposal_usage.get("tokens")]
+    # A survey of models also spends tokens on its proposal, but they are not the meta-model's.
+    written = [step for step in steps if step.proposal_usage.get("tokens") and step.operator != MODELS]
     if not written or any(step.rows for step in written):
         return 0
     rejected = [trial for trial in archive.trials(run.id) if trial.status == "rejected"]

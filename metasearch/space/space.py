@@ -22,7 +22,7 @@ NONE = "none"
 NEW_CODE = "new-"  # starts the name of a part that is none of the modules
 GUIDANCE = "GUIDANCE"
 LEARNT = "LEARNT"
-MODELS = "models"  # the factor of a design that has a model plan
+MODELS = "models"  # the factor of a design that has a model plan, and the operator that proposes one
 ALL_ATTEMPTS = "AllAttempts"
 
 # The fingerprints that modules had in earlier releases, by which stored designs are still described.

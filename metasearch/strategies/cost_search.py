@@ -11,7 +11,7 @@ from metasearch.design import Design
 from metasearch.errors import Limit, LimitReached
 from metasearch.space.prompt import all_prompts
 from metasearch.store import Trial
-from metasearch.store.tables import LIMIT
+from metasearch.store.tables import LIMIT, was_skipped
 from metasearch.strategies import authors, model_choice, operators, step_edits
 from metasearch.strategies.history import SURVEY, Exhausted, History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
@@ -112,7 +112,7 @@ class CostSearch:
         is_written = operator in authors.FORMS
         patience = 1.0
         for trial in self._history.trials:
-            is_unusable = trial.status in ("rejected", "failed") and not trial.declined and LIMIT not in trial.notes
+            is_unusable = trial.status in ("rejected", "failed") and not was_skipped(trial.notes)
             if trial.operator == operator and trial.status == "led":
                 patience = 1.0
             elif is_written and is_unusable and trial.operator in authors.FORMS:

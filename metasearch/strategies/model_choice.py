@@ -10,13 +10,14 @@ from metasearch.evaluation.goal import CostGoal
 from metasearch.evaluation.pareto import Ceilings
 from metasearch.runtime.model_plan import Choice
 from metasearch.space.model_plans import alone, in_words, with_plan
+from metasearch.space.space import MODELS
 from metasearch.store import Trial
 from metasearch.strategies.history import SCREENED, SURVEY, UNTRAINED, History, Proposal
 from metasearch.strategies.meta_agent import MetaAgent
 from metasearch.strategies.screening import Merit, Replies, Screen, Screened
 from metasearch.strategies.survey import Extent, Survey, SurveyReplies
 
-OPERATOR = "models"
+OPERATOR = MODELS
 # The share of what the search has left, that a survey may spend.
 FIRST_COST_SHARE = 0.9
 SURVEY_SHARE = 0.5
