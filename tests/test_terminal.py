@@ -136,6 +136,15 @@ def test_check_opens_with_its_verdict_and_turns_an_exports_warnings_into_a_note(
     assert not [each for each in recwarn if "cut off" in str(each.message)]
 
 
+def test_the_baselines_line_gives_the_same_estimate_as_the_result(cli, server, worker):
+    server.script = lambda _: "Answer: 999"
+
+    held = cli("search", letters.write_csv("letters.csv", letters.rows(40)), *worker, "--max-designs", 1, "--hold")
+
+    said = flat(held.err + held.out)
+    assert re.findall(r"best est\. (\d+%)", said) == re.findall(r"leads with an estimated (\d+%)", said) == ["2%"]
+
+
 def test_a_test_that_is_sized_anew_is_said_to_be_a_revision(cli, server, worker):
     server.script = lambda _: Answer("Answer: 1", usage={"prompt_tokens": 10, "completion_tokens": 1000})
     data = letters.write_csv("letters.csv", letters.rows(200))

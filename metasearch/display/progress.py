@@ -44,7 +44,7 @@ class Progress(Observer):
         self._introduce = introduce
         self._budget: Budget | None = None
         self._designs: RunDesigns | None = None
-        self._leader: Trial | None = None
+        self._best = ""  # the leader's figures, as the last race left them
         self._plan: dict[str, Any] = {}
         self._test_rows: Sequence[Row] = ()
         self._tolerance: float | None = None  # in points, if the goal is cost
@@ -137,16 +137,16 @@ class Progress(Observer):
 
     def trial_ended(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
         assert self._designs
-        if not self._leader:
+        if not self._best:
             self._out.print(f"\n{LEGEND}", style="dim")
-        self._leader = leader
+        self._note_leader(leader)
         self._show(trial, self._designs.fates().of(trial))
         if trial.copied_rows and (trial is leader or trial.operator in ("meta", "outside", "start")):
             self.notice(f"Its code holds {count(trial.copied_rows, 'training row')}.")
 
     def confirmed(self, finalists: list[Trial], winner: Trial) -> None:
         assert self._designs
-        self._leader = winner
+        self._note_leader(winner)
         self._out.print("\nThe finals, on more validation rows:", style="dim")
         by_step = {trial.step: trial for trial in [winner, *finalists]}
         ranked = sorted(by_step.values(), key=lambda trial: (trial is not winner, -trial.rows))
@@ -198,14 +198,14 @@ class Progress(Observer):
     def _totals(self) -> str:
         if not self._budget:
             return ""
-        parts = [self._best_so_far(), _spend(self._budget), _time(self._budget, self._countdown)]
+        parts = [self._best, _spend(self._budget), _time(self._budget, self._countdown)]
         return " · ".join(filter(None, parts))
 
-    def _best_so_far(self) -> str:
-        if not self._leader:
-            return ""
-        best = f"best {estimate(self._leader.score)}"
-        return best if self._tolerance is None else f"{best} at {cost_in_use(self._leader.cost, self._priced)}"
+    def _note_leader(self, leader: Trial) -> None:
+        """During a race its score is a plain mean of the rows so far, so only this moment's estimate is kept."""
+        self._best = f"best {estimate(leader.score)}"
+        if self._tolerance is not None:
+            self._best += f" at {cost_in_use(leader.cost, self._priced)}"
 
 
 class Tally(Progress):
@@ -216,7 +216,7 @@ class Tally(Progress):
 
     def comparison_step(self, strategy: str, seed: int, place: int, searches: int) -> None:
         self._search = f"{place}/{searches}  {strategy}, seed {seed}"
-        self._leader = None
+        self._best = ""
 
     def task_read(self, task: Task, splits: Splits | None) -> None:
         if not self._search:
@@ -245,10 +245,10 @@ class Tally(Progress):
         """One search's time would be taken for the whole comparison's."""
 
     def trial_ended(self, trial: Trial, leader: Trial, to_beat: float | None) -> None:
-        self._leader = leader
+        self._note_leader(leader)
 
     def confirmed(self, finalists: list[Trial], winner: Trial) -> None:
-        self._leader = winner
+        self._note_leader(winner)
 
     def stopped(self, reason: str, testing: bool) -> None:
         self._out.print(

@@ -350,6 +350,7 @@ class Search:
         self._samples.store_sizes()
         test = self.reserves.planned_test(self.leader)
         self._observer.samples_sized(self.session.run.validation_rows or 0, test.rows, test.usage)
+        self.races.rescore()
         self._save_and_report(list(self.trials))
 
     def _measure_incumbent(self) -> None:
