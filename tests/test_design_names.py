@@ -133,6 +133,15 @@ def test_new_code_is_named_by_the_part_of_its_rationale_that_says_what_changed()
     assert tree.add(with_plan(code, alone(Choice("mini"))), parent=1) == f"uses mini; runs the code of {code.id[:8]}"
 
 
+def test_an_edit_of_code_counts_its_lines_and_quotes_none():
+    program = unchanged({}, {"route.py": "def route(ticket):\n    return ask(ticket)\n"})
+    code = "def route(ticket):\n    queue = ask(ticket)\n    return queue.strip()\n"
+
+    child = with_text(program, ProgramPart("file", "route.py"), code)
+
+    assert texts.text_edit(program.source, child.source, "") == "edits the code of route.py: 2 lines added, 1 removed"
+
+
 def test_a_programs_change_names_its_step_or_its_file():
     program = unchanged({"step1": ProgramStep(system=PROMPT, model="pro")}, {"rules.md": f"{PROMPT}\n"})
     edited = {kind: ProgramPart(kind, name) for kind, name in (("instruction", "step1"), ("file", "rules.md"))}

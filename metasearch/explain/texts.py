@@ -5,6 +5,7 @@ A list may name thousands of designs, so only the constants that hold texts are 
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from metasearch.design.constants import constant
 from metasearch.design.edit import PROGRAM_FILES, PROGRAM_STEPS, REWRITTEN_PROMPT, TUNING
 from metasearch.evaluation.prompt_change import sentences
 from metasearch.space.space import GUIDANCE
+from metasearch.tasks.program import is_prose
 from metasearch.wording import count, percent
 
 QUOTED_CHARACTERS = 48
@@ -30,6 +32,7 @@ _SHORTEST_WORD = 4  # shorter ones are mostly articles and prepositions
 class _Texts(NamedTuple):
     by_place: dict[str, str]
     examples: dict[str, list[Any]]  # by step
+    code_files: frozenset[str]  # the places that hold code
 
 
 def text_edit(old_source: str, new_source: str, instructions: str | None, parent_source: str = "") -> str | None:
@@ -47,6 +50,8 @@ def text_edit(old_source: str, new_source: str, instructions: str | None, parent
         place = next((each for each in changed if parent.by_place.get(each) != new.by_place.get(each)), changed[0])
         before, after, latest = (texts.by_place.get(place, texts.by_place[PROMPT]) for texts in (old, new, parent))
         others = f", and edits {count(len(changed) - 1, 'other text')}" if changed[1:] else ""
+        if place in new.code_files:
+            return _code_edit_in_words(old.by_place.get(place, ""), after, place) + others
         return _edit_in_words(before, after, place, latest) + others
     for step in new.examples | old.examples:
         if (examples := new.examples.get(step, [])) != old.examples.get(step, []):
@@ -91,6 +96,13 @@ def _edit_in_words(before: str, after: str, place: str, in_parent: str) -> str:
     return f"{ADDS}{_quoted(added, in_parent)}" + ("" if is_prompt else f" to {place}")
 
 
+def _code_edit_in_words(before: str, after: str, file: str) -> str:
+    """Code has no sentence to quote, so its lines are counted."""
+    old = Counter(before.splitlines())
+    new = Counter(after.splitlines())
+    return f"edits the code of {file}: {count((new - old).total(), 'line')} added, {(old - new).total():,} removed"
+
+
 def _changed_sentences(before: str, after: str) -> tuple[list[str], list[str]]:
     """Those that were added, and those that were removed. Only the lines that differ are split into sentences."""
     old_lines = dict.fromkeys(before.splitlines())
@@ -132,9 +144,10 @@ def _texts_of(source: str, instructions: str) -> _Texts:
         for tool, description in {**_mapping(found.get("tools")), **_mapping(tuned.get("tools"))}.items():
             by_place[f"the tool {tool}"] = str(description)
         examples[str(step)] = tuned["demos"] if isinstance(tuned.get("demos"), list) else []
-    for name, lines in _mapping(_literal(source, PROGRAM_FILES)).items():
+    files = _mapping(_literal(source, PROGRAM_FILES))
+    for name, lines in files.items():
         by_place[str(name)] = "".join(map(str, lines)) if isinstance(lines, list) else ""
-    return _Texts(by_place, examples)
+    return _Texts(by_place, examples, frozenset(name for name in map(str, files) if not is_prose(name)))
 
 
 def _own_prompt(source: str) -> str:
