@@ -15,9 +15,10 @@ from typing import Any
 
 from benchmarks import hotpot_folder, rare_intent
 from benchmarks.outside import ARCHIVE, ROWS, TASKS, step, write_splits
-from metasearch import Archive, wording
+from metasearch import wording
 from metasearch.evaluation.statistics import paired_interval
 from metasearch.space import load_space
+from metasearch.store import Store
 
 BANKING20 = "banking77/banking20.csv"
 SIZES = ("local:HuggingFaceTB/SmolLM2-135M-Instruct", "local", "local:HuggingFaceTB/SmolLM2-1.7B-Instruct")
@@ -65,8 +66,10 @@ def shipped(data: Path, folder: Path) -> Iterator[str]:
         (own / "baseline.py").write_text(load_space().baseline.source)
         scores = []
         for design in (own / "baseline.py", ARCHIVE / from_modules, ARCHIVE / WRITTEN[task]):
-            found = _result(own / f"{design.stem}.json", "evaluate", design, "test.json", "--train", "train.json")
-            episodes = Archive(own / "runs").episodes(found["design"], run=found["run"])
+            flags = ("--train", "train.json", "--runs-dir", design.stem)
+            found = _result(own / f"{design.stem}.json", "evaluate", design, "test.json", *flags)
+            with Store(own / design.stem) as archive:
+                episodes = archive.episodes(archive.runs("evaluate")[-1].id, found["design"])
             scores.append([each.score for each in sorted(episodes, key=lambda each: each.position)])
             yield f"{task}, {design.name}: {wording.percent(found['score'])} on {ROWS['test']} rows"
         gain = paired_interval(scores[2], scores[1])._asdict()
@@ -96,7 +99,7 @@ def _checked(folder: Path, rows: str, *flags: object) -> Iterator[str]:
 def _result(path: Path, *arguments: object) -> dict[str, Any]:
     """A refusal ends the benchmark and is not kept, so that the command is tried again."""
     found = step(path, *arguments)
-    if "refused" in found:
+    if found.keys() == {"refused"}:  # an evaluation also has a count of that name
         path.unlink()
         sys.exit(found["refused"])
     return found

@@ -20,6 +20,8 @@ from metasearch.home import Home
 from metasearch.loop.observer import Observer
 from metasearch.loop.plan import power_of_test
 from metasearch.space import load_space
+from metasearch.space.program_design import unchanged
+from metasearch.space.program_parts import ProgramPart, with_text
 from metasearch.space.prompt import differ_only_in_prompt, with_prompt
 from metasearch.store import Store, Trial
 from metasearch.web.server import Site
@@ -271,6 +273,14 @@ def test_a_long_paragraph_differs_only_in_the_sentence_that_changed():
     diff = change_between(BASELINE, rewritten, prompt)["diff"]
 
     assert diff.splitlines() == ["  …", "  Rule 19 holds.", "- Rule 20 holds.", "  Rule 21 holds.", "  …"]
+
+
+def test_a_change_of_a_programs_code_is_not_headed_as_a_change_to_the_prompt():
+    program = unchanged({}, {"route.py": "ask(ticket)\n"})
+    edited = with_text(program, ProgramPart("file", "route.py"), "ask(ticket).strip()\n")
+
+    assert wording.changed_thing(change_between(program, edited)) == "the program"
+    assert wording.changed_thing(change_between(BASELINE, with_prompt(BASELINE, "Add up.", PROMPT))) == "the prompt"
 
 
 def test_guidance_is_a_change_of_the_prompt_and_a_module_is_not():

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from metasearch.display.terminal import show_fields, text
-from metasearch.wording import incumbent_name, lost_sentences
+from metasearch.wording import changed_thing, incumbent_name, lost_sentences
 from metasearch.wording.verdict import CODE_HEADING
 
 SHOWN_LINES = 16
@@ -22,7 +22,7 @@ def show_prompt_change(out: Console, result: dict[str, Any]) -> None:
         return
     lines = change["diff"].splitlines()
     lost = {"Removed": change["removed"], "Reworded": [each["before"] for each in change["reworded"]]}
-    out.print("The winner's changes to the prompt:", style="bold")
+    out.print(f"The winner's changes to {changed_thing(change)}:", style="bold")
     show_diff_lines(out, map(_shortened, lines[:SHOWN_LINES]))
     out.print(text(f"\n{lost_sentences(change, incumbent_name(result))}", "yellow" if any(lost.values()) else ""))
     for name, sentences in lost.items():

@@ -130,6 +130,11 @@ def sensitivity(estimate: dict[str, Any]) -> str:
     return said
 
 
+def changed_thing(change: dict[str, Any]) -> str:
+    """What a `prompt_change` is a change to, for its heading."""
+    return "the program" if CODE_HEADING in change["diff"] else "the prompt"
+
+
 def lost_sentences(change: dict[str, Any], incumbent: str) -> str:
     """How much of the incumbent's prompt a `prompt_change` did not keep word for word."""
     losses = [f"{verb} {count(len(change[key]), 'sentence')}" for key, verb in _LOSSES.items() if change[key]]
