@@ -4,6 +4,7 @@ Each kind gives 4 of its train variations, 2 of dev and 2 of test, with the simu
 scienceworld:boil,melt keeps only those kinds. Progress is the simulator's highest score. Wang et al. 2022.
 """
 
+import atexit
 import queue
 import shutil
 from collections.abc import Iterator
@@ -57,6 +58,13 @@ def _simulator() -> Any:
         return _IDLE.get_nowait()
     except queue.Empty:
         return ScienceWorldEnv(envStepLimit=10**6)  # it counts ticks, of which a wait is ten
+
+
+@atexit.register
+def _end_simulators() -> None:
+    """One closes when it is dropped. Left until Python has taken its modules apart, that would print a traceback."""
+    while not _IDLE.empty():
+        _IDLE.get()
 
 
 class Laboratory:

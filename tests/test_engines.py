@@ -1,6 +1,8 @@
 """On the real engines, a known-good sequence of actions succeeds through a sandboxed design. Run by `make engines`."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -101,3 +103,16 @@ def test_pddl_with_known_plans(cli, worker, shared_data):
     sizes = [(row["additional_info"]["subtask"], len(row["subgoals"])) for row in published]
     assert sorted((text.split()[1][:-1], len(re.findall(r"\((?!case)", text))) for text in plans) == sorted(sizes)
     replayed(cli, worker, "pddl", plans, shared_data)
+
+
+def test_scienceworld_ends_without_a_traceback(server, worker):
+    server.script = lambda _: "look around"
+    flags = ["--space", "one_call", "--strategy", "random", "--max-designs", "1", "--max-steps", "1", *worker]
+
+    ended = subprocess.run(
+        [sys.executable, "-m", "metasearch", "search", "scienceworld:find-plant,find-animal", *flags],
+        capture_output=True,
+        text=True,
+    )
+
+    assert ended.returncode == 0 and "Traceback" not in ended.stderr
