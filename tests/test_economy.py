@@ -1,6 +1,7 @@
 """Cost as an objective: ceilings, the front, the vote at the winner's cost, break-even and stopping early."""
 
 import json
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -154,12 +155,22 @@ def test_designs_race_side_by_side_at_high_concurrency_and_resume_alike_at_low(c
             figures |= {"run": 0, "latency": 0}
         return json.dumps(entries)
 
+    def racing():
+        with Store("broken") as archive:
+            return [each.status for each in archive.trials(archive.searches()[0].id)].count("racing")
+
+    def failure():
+        """The first design's calls can come before the second is stored, so they wait for it."""
+        deadline = time.monotonic() + 10
+        while racing() < 2 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return Failure(401, "bad key")
+
     cli(*search, "--max-designs", 8, "--runs-dir", "whole")
     script, server.requests = server.script, []
-    server.script = lambda request: script(request) if len(server.requests) < 25 else Failure(401, "bad key")
+    server.script = lambda request: script(request) if len(server.requests) < 25 else failure()
     cli(*search, "--max-designs", 8, "--runs-dir", "broken", status=3)
-    with Store("broken") as archive:
-        assert [each.status for each in archive.trials(archive.searches()[0].id)].count("racing") > 1
+    assert racing() > 1
     server.script = script
     cli("resume", "--concurrency", 2, "--runs-dir", "broken")
 
